@@ -1,0 +1,1 @@
+"""Offline analysis: event tables, sub-levels, kinetics, reports and batches."""

@@ -1,0 +1,1 @@
+"""The running experiment: loop, safety gate, supervisor, recorder and server."""

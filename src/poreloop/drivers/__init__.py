@@ -1,0 +1,1 @@
+"""Rigs: the sources of signal and the sinks of voltage, behind one protocol."""

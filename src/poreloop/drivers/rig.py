@@ -1,0 +1,64 @@
+"""The one protocol behind which a card, a simulated pore and a replay look alike."""
+
+from typing import NamedTuple, Protocol
+
+from poreloop.errors import PoreloopError
+from poreloop.records import Block, Source
+
+
+class RigFault(PoreloopError):
+    """The rig cannot go on. Faults that it can ride out come as marks in a block instead."""
+
+
+class Pulse(NamedTuple):
+    mv: float
+    duration_s: float
+
+
+class Stamp(NamedTuple):
+    """When an output took effect: at `sample`, counted in samples acquired, or up to `uncertainty` later."""
+
+    sample: int
+    uncertainty: int = 0
+
+
+class Rig(Protocol):
+    """A source of samples and a sink of voltage. It holds no limits: only the daemon's gate may drive it.
+
+    Every change of voltage, asked for or played from a file, comes back as a mark in the block that it falls in.
+    """
+
+    source: Source
+    paced: bool  # False when samples come as fast as they are asked for
+    hardware: bool  # True when the output is a real voltage
+    adjustable: bool  # False when the bias is a recording's, and `set_bias` only cuts a pulse short
+    measured_mv: float | None  # the latest reading of a voltage channel, where there is one
+    ended: bool  # True once a finite source has given its last sample
+
+    def start(self) -> None:
+        """Begin to acquire. The output is 0 V until `set_bias`."""
+
+    def read(self, count: int) -> Block:
+        """Wait for the next `count` samples, at most 0.1 s longer than they take. Fewer come at a stall, gap or end."""
+
+    @property
+    def acquired(self) -> int:
+        """The index of the next sample to be converted: the samples read, plus the backlog."""
+
+    def due_s(self, sample: int) -> float:
+        """When that sample was due at the converter, on the clock of `time.perf_counter`."""
+
+    def set_bias(self, mv: float) -> Stamp:
+        """Hold this voltage from now on. A running pulse is cut short, and a loaded one ends here from now on."""
+
+    def load_pulse(self, pulse: Pulse) -> None:
+        """Get ready to play this pulse and return to the bias. It stays loaded after it has been played."""
+
+    def eject(self) -> Stamp:
+        """Start the loaded pulse, and return at once."""
+
+    def set_gain(self, mv_per_pa: float) -> None:
+        """Take the user's word for the amplifier's gain."""
+
+    def close(self) -> None:
+        """Leave the output at 0 V and let go of the device. Safe to call twice, and after a fault."""

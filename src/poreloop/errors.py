@@ -1,0 +1,17 @@
+"""The one kind of error that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class PoreloopError(ValueError):
+    """A mistake or fault that the user can act on. Commands print its message, and no traceback."""
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest right word, or all of them when none is near."""
+    by_folded = {word.casefold(): word for word in known}
+    nearest = get_close_matches(wrong.casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from: {', '.join(by_folded.values())}."

@@ -1,0 +1,1 @@
+"""The Qt monitor. It knows the daemon only through the wire protocol."""

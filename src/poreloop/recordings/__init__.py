@@ -1,0 +1,1 @@
+"""Recordings: the native format, readers for other formats, and export."""

@@ -1,0 +1,81 @@
+"""The lazy recording that every format opens as."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from poreloop.records import Block, GainChange, JournalEntry, Mark, Samples, Source
+
+BLOCK_SAMPLES = 1 << 17  # small enough to stay in the processor's cache between conversion and detection
+
+_sample_of = attrgetter("sample")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a user says of a file that does not describe itself."""
+
+    rate_hz: float | None = None
+    dtype: str | None = None
+    scale: float | None = None  # pA per stored unit
+    channel: int | str | None = None
+
+
+@dataclass(eq=False)
+class Recording:
+    """One current channel of a file, with its sweeps laid end to end. Samples are read only when asked for."""
+
+    path: Path | None  # None for an array in memory
+    source: Source
+    samples: int
+    read_raw: Callable[[int, int], np.ndarray] = field(repr=False)  # stored values of a range inside the file
+    channels: int = 1
+    sweeps: int = 1
+    marks: Sequence[Mark] = field(default=(), repr=False)  # in order of sample
+    journal: Callable[[], Iterator[JournalEntry]] | None = field(default=None, repr=False)  # of a poreloop run
+    notes: list[str] = field(default_factory=list)  # what the user should hear: a truncation, the channel chosen
+    metadata: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def rate_hz(self) -> float:
+        return self.source.rate_hz
+
+    @property
+    def duration_s(self) -> float:
+        return self.samples / self.rate_hz
+
+    def read(self, start: int = 0, stop: int | None = None) -> Samples:
+        """The current in pA over a range of samples, which is cut to the recording as a slice would be."""
+        start, stop, _ = slice(start, stop).indices(self.samples)
+        return self._to_pa(start, self.read_raw(start, stop)) if stop > start else np.empty(0, np.float32)
+
+    def block(self, start: int, stop: int) -> Block:
+        """The samples and marks of a range inside the recording."""
+        raw = self.read_raw(start, stop)
+        return Block(start, raw, self._to_pa(start, raw), _between(self.marks, start, stop))
+
+    def blocks(self, size: int = BLOCK_SAMPLES) -> Iterator[Block]:
+        for start in range(0, self.samples, size):
+            yield self.block(start, min(start + size, self.samples))
+
+    @cached_property
+    def _gains(self) -> list[GainChange]:
+        return [GainChange(0, self.source.scaling), *(mark for mark in self.marks if isinstance(mark, GainChange))]
+
+    def _to_pa(self, start: int, raw: np.ndarray) -> Samples:
+        first = bisect_left(self._gains, start + 1, key=_sample_of) - 1
+        pa = self._gains[first].scaling.to_pa(raw)
+        for change in _between(self._gains, start + 1, start + len(raw)):
+            assert isinstance(change, GainChange)
+            pa[change.sample - start :] = change.scaling.to_pa(raw[change.sample - start :])
+        return pa
+
+
+def _between(marks: Sequence[Mark], start: int, stop: int) -> Sequence[Mark]:
+    return marks[bisect_left(marks, start, key=_sample_of) : bisect_left(marks, stop, key=_sample_of)]

@@ -1,0 +1,155 @@
+"""The plain types that every layer shares. Time is the index of a recorded sample."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+Samples = NDArray[np.float32]
+
+UNKNOWN = "unknown"  # the label of a molecule that is like none of a model's classes
+
+
+class Scaling(Struct, frozen=True):
+    """How stored samples become picoamps."""
+
+    coefficients: tuple[float, ...] = (0.0, 1.0)  # a polynomial of the stored value, constant term first
+    rails: tuple[float, float] | None = None  # stored values at or past which a sample is clipped
+
+    def to_pa(self, raw: np.ndarray) -> Samples:
+        """Convert sample by sample, so that a run and its recording give the engine the very same numbers."""
+        *lower, highest = self.coefficients
+        # Wide types keep their precision until the end: amperes as float64 would lose digits to an offset.
+        pa = np.multiply(raw, highest, dtype=np.result_type(raw.dtype, np.float32))
+        for coefficient in lower[:0:-1]:
+            pa += coefficient
+            pa *= raw
+        if lower[0]:
+            pa += lower[0]
+        return pa.astype(np.float32, copy=False)
+
+    @property
+    def rails_pa(self) -> tuple[float, float]:
+        """The lowest and highest current that can be recorded; infinite where unknown."""
+        if self.rails is None:
+            return (-np.inf, np.inf)
+        low, high = sorted(self.to_pa(np.array(self.rails, np.float32)).tolist())
+        return (low, high)
+
+
+class Entry(Struct, frozen=True, tag_field="kind"):
+    """One line of a journal."""
+
+    sample: int
+
+
+class VoltageChange(Entry, frozen=True, tag="voltage"):
+    """The applied voltage is `mv` from `sample` on, or from up to `uncertainty` samples later."""
+
+    mv: float | None  # None where a file does not say
+    uncertainty: int = 0
+    pulse: bool = False  # True at the start of an ejection pulse; the change that ends it has False
+
+
+class GainChange(Entry, frozen=True, tag="gain"):
+    """Stored samples have another scaling from `sample` on."""
+
+    scaling: Scaling
+
+
+class Gap(Entry, frozen=True, tag="gap"):
+    """`sample` does not follow the one before it in time."""
+
+    lost: int  # samples that should have been recorded; 0 for a planned pause, as between sweeps
+    cause: str = ""
+
+
+class Jump(Entry, frozen=True, tag="jump"):
+    """From `sample` on, a replay plays its source from `source_sample`."""
+
+    source_sample: int
+
+
+class Note(Entry, frozen=True, tag="note"):
+    text: str
+
+
+class Alarm(Entry, frozen=True, tag="alarm"):
+    """Something that the user must be told. `code` names the kind of trouble for programs."""
+
+    code: str
+    text: str
+    disarm: bool = False
+
+
+End = Literal["natural", "ejected", "clog", "truncated", "withdrawn"]
+"""`withdrawn` closes a capture that proved to be none (a baseline step, say). Tables leave it out."""
+
+
+class Capture(Entry, frozen=True, tag="capture"):
+    """A blockade began at `sample`. Its `Event`, decisions and actions all refer to it by that index."""
+
+    open_pa: float
+    noise_pa: float
+
+
+class Event(Entry, frozen=True, tag="event"):
+    """A finished blockade, over the samples from `sample` up to but not including `stop`."""
+
+    stop: int
+    open_pa: float  # signed
+    noise_pa: float  # rms of the open pore
+    residual: float  # mean current ÷ open current
+    bias_mv: float | None
+    end: End
+
+
+Verdict = Literal["keep", "eject", "look", "release"]
+
+
+class Decision(Entry, frozen=True, tag="decision"):
+    """What the policy wants for a capture, and why, from the samples before `sample`."""
+
+    capture: int
+    verdict: Verdict
+    reason: str
+    label: str | None = None
+    confidence: float | None = None
+    control: bool = False
+
+
+class Action(Entry, frozen=True, tag="action"):
+    """What the rig did at `sample`. `reason` says why, where that is not what was decided."""
+
+    capture: int | None
+    action: Literal["eject", "release", "retry", "unclog", "manual", "none"]
+    reason: str = ""
+    uncertainty: int = 0
+    latency_ms: float | None = None
+
+
+Mark = VoltageChange | GainChange | Gap | Jump | Alarm
+"""What a source of signal has to say about its own samples."""
+
+JournalEntry = Mark | Note | Capture | Event | Decision | Action
+
+
+class Block(NamedTuple):
+    """Consecutive samples, with the marks that fall on them, in order. Rigs and recordings both give these."""
+
+    start: int
+    raw: np.ndarray  # as stored
+    pa: Samples
+    marks: Sequence[Mark] = ()
+
+
+class Source(Struct, frozen=True):
+    """What is known of a signal at its first sample."""
+
+    rate_hz: float
+    dtype: str = "float32"
+    scaling: Scaling = Scaling()
+    bias_mv: float | None = None
+    filter_hz: float | None = None

@@ -1,0 +1,20 @@
+"""Times as people type them."""
+
+import math
+import re
+
+from poreloop.errors import PoreloopError
+
+_SECONDS = {"us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+
+
+def parse_seconds(text: str) -> float:
+    """Read a time with its unit, such as `100ms`, `60 s` or `8h`."""
+    match = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\w+)\s*", text.lower())
+    if not match or match[2] not in _SECONDS or not math.isfinite(float(match[1])):
+        raise PoreloopError(f"{text!r} is not a time: give a number and a unit, such as 100ms, 60s, 10min or 8h.")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+class Seconds(float):
+    """A time in settings: a float in Python, and text with a unit (`"100ms"`) in a file."""

@@ -1,0 +1,174 @@
+"""The messages of the wire protocol. docs/protocol.md describes them for other languages.
+
+A published message has the frames [topic, JSON body] or, for samples, [topic, JSON body, little-endian float32].
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from poreloop.records import Alarm, JournalEntry
+
+PROTOCOL_VERSION = 1
+MAX_COMMAND_BYTES = 64 * 1024
+ENVELOPE_BIN_S = 0.001
+
+
+class Published(Struct):
+    run: str  # differs for each start of a daemon, so that a client can tell that the sample count began again
+    seq: int  # counts from 0 within each topic; a skip means that this subscriber missed messages
+
+
+class Raw(Published):
+    """Topic `raw`: the current in pA, sample by sample, from `start` on."""
+
+    start: int
+    rate_hz: float
+
+
+class Envelope(Published):
+    """Topic `envelope`: pairs of least and greatest current in pA, each over `bin` samples, from `start` on."""
+
+    start: int
+    rate_hz: float
+    bin: int
+
+
+class Entries(Published):
+    """Topics `events` (captures and events), `decisions` (decisions and actions) and `marks` (all the rest)."""
+
+    entries: list[JournalEntry]
+
+
+class Latency(Struct):
+    p50: float | None = None
+    p99: float | None = None
+    max: float | None = None
+
+
+class Summary(Struct):
+    """The totals of a run so far."""
+
+    samples: int = 0
+    samples_lost: int = 0
+    captures: int = 0
+    ejections: int = 0  # captures that the rules rejected and the rig pulsed
+    releases: int = 0  # kept molecules pulsed out after their hold
+    pulses: int = 0
+    labels: dict[str, int] = {}  # by first call
+    cpu_share: float | None = None
+    latency_ms: Latency = Latency()
+    open_s: float = 0.0  # time for which the pore was open at the capture voltage
+    capture_rate_hz: float | None = None  # captures ÷ open_s
+    enrichment: float | None = None  # kept classes' share of the blocked time ÷ their share of the captures
+
+
+class Candidate(Struct):
+    """A protein that the evidence so far points to."""
+
+    name: str
+    score: float
+    p_value: float
+    confident: bool
+
+
+Pore = Literal["learning", "open", "blocked", "clogged", "settling", "absent", "railed"]
+
+
+class Status(Published):
+    """Topic `status`, five times a second: the state as the loop confirmed it."""
+
+    name: str
+    rig: Literal["sim", "replay", "ni"]
+    rate_hz: float
+    running: bool  # False in the last status of a run
+    armed: bool
+    dry_run: bool
+    zeroed: bool  # 0 V is latched
+    bias_mv: float | None
+    measured_mv: float | None
+    cap_mv: float
+    rails_pa: tuple[float, float] | None
+    pore: Pore
+    open_pa: float | None
+    noise_pa: float | None
+    backlog_ms: float
+    recording: str
+    disk_left_s: float | None
+    model: str | None
+    classes: list[str]
+    keep: list[str]
+    alarms: list[Alarm]  # the latest of each kind that still stands
+    summary: Summary
+    candidates: list[Candidate] = []
+    molecules: int = 0  # behind the candidates
+
+
+class Command(Struct, tag_field="command", tag=str.lower, forbid_unknown_fields=True):
+    """A request on the control socket."""
+
+
+class GetStatus(Command, tag="status"): ...
+
+
+class GetSnapshot(Command, tag="snapshot"): ...
+
+
+class Eject(Command): ...
+
+
+class Zero(Command): ...
+
+
+class Arm(Command): ...
+
+
+class Disarm(Command): ...
+
+
+class Stop(Command): ...
+
+
+class Bias(Command):
+    mv: float
+
+
+class Keep(Command):
+    labels: list[str]
+
+
+class Model(Command):
+    path: str
+
+
+class Gain(Command):
+    mv_per_pa: float
+
+
+class Record(Command):
+    path: str | None = None
+
+
+class AddNote(Command, tag="note"):
+    text: str
+
+
+AnyCommand = (
+    GetStatus | GetSnapshot | Eject | Zero | Arm | Disarm | Stop | Bias | Keep | Model | Gain | Record | AddNote
+)
+
+
+class Snapshot(Struct):
+    """What a late joiner has missed. A second frame holds the last 10 s of envelope."""
+
+    envelope: Envelope
+    entries: list[JournalEntry]  # the latest, up to a bound; they may overlap what the stream brings next
+
+
+class Reply(Struct):
+    """The answer to a command, sent once the loop has carried it out or refused it."""
+
+    ok: bool
+    message: str = ""
+    status: Status | None = None
+    snapshot: Snapshot | None = None
