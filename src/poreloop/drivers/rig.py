@@ -14,6 +14,9 @@ class Pulse(NamedTuple):
     mv: float
     duration_s: float
 
+    def samples(self, rate_hz: float) -> int:
+        return max(1, round(self.duration_s * rate_hz))
+
 
 class Stamp(NamedTuple):
     """When an output took effect: at `sample`, counted in samples acquired, or up to `uncertainty` later."""

@@ -1,0 +1,32 @@
+"""Real time for rigs that have no converter to wait for."""
+
+import time
+
+LONGEST_WAIT_S = 0.1  # beyond the time that the samples of a read take
+
+
+class Pacer:
+    """The clock of an imagined converter. Sample `n` is ready once `n + 1` periods have passed."""
+
+    def __init__(self, rate_hz: float) -> None:
+        self._rate_hz = rate_hz
+        self._origin_s = time.perf_counter()
+
+    def restart(self, sample: int = 0) -> None:
+        """Say that this sample's conversion begins now."""
+        self._origin_s = time.perf_counter() - sample / self._rate_hz
+
+    def lose(self, count: int) -> None:
+        """Take this many samples out of the numbering."""
+        self._origin_s += count / self._rate_hz
+
+    @property
+    def converted(self) -> int:
+        return int((time.perf_counter() - self._origin_s) * self._rate_hz)
+
+    def due_s(self, sample: int) -> float:
+        return self._origin_s + (sample + 1) / self._rate_hz
+
+    def wait_for(self, sample: int) -> None:
+        while (early_s := self.due_s(sample) - time.perf_counter()) > 0:
+            time.sleep(early_s)

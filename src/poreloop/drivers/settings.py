@@ -1,0 +1,133 @@
+"""The `[rig]` table of a settings file. Nothing heavy is imported here."""
+
+import math
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from poreloop.errors import PoreloopError
+from poreloop.units import Seconds
+
+# Each has two bounds, which keeps out the inf and nan that TOML allows.
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+NotNegative = Annotated[float, Meta(ge=0, le=1e9)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Signed = Annotated[float, Meta(ge=-1e4, le=1e4)]
+Rate = Annotated[float, Meta(ge=1e3, le=2e7)]
+
+FIVE_HAIRPINS = ("8GC", "9GC", "9CG", "9AT", "9TA")
+
+
+def _check_time(name: str, seconds: float | None, least_s: float, most_s: float) -> None:
+    if seconds is not None and not least_s <= seconds <= most_s:
+        raise PoreloopError(f"{name} must be from {least_s:g}s to {most_s:g}s, not {seconds:g}s")
+
+
+class HairpinSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A hairpin's levels and kinetics. What is left out comes from the built-in species of its name, or `like`."""
+
+    like: str | None = None
+    intermediate: Fraction | None = None  # each level is current ÷ open current
+    upper: Fraction | None = None
+    lower: Fraction | None = None
+    spike: Fraction | None = None
+    intermediate_dwell: Seconds | None = None
+    upper_dwell: Seconds | None = None
+    lower_dwell: Seconds | None = None  # spikes do not end it
+    spike_dwell: Seconds | None = None
+    spikes_per_s: Annotated[float, Meta(ge=0, le=1e4)] | None = None  # of lower level
+    stay: Seconds | None = None  # mean time until the molecule leaves by itself
+    level_spread: Fraction | None = None  # standard deviation between molecules
+    rate_spread: Annotated[float, Meta(ge=1, le=10)] | None = None  # the same, as a factor
+
+    def __post_init__(self) -> None:
+        for name in ("intermediate_dwell", "upper_dwell", "lower_dwell", "spike_dwell", "stay"):
+            _check_time(name, getattr(self, name), 1e-6, 3600)
+
+
+class Trouble(Struct, frozen=True, forbid_unknown_fields=True):
+    """Something that befalls the simulated bench. With an `insertion`, there is no pore until then."""
+
+    at: Seconds
+    what: Literal["insertion", "clog", "second-pore", "rupture", "gain"]
+    factor: Positive = 10.0  # gain: how far the knob is turned; clog: how many times as slowly it is ejected
+
+
+class SimSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="sim"):
+    """A simulated pore with its amplifier and card. The defaults are DNA hairpins in α-hemolysin."""
+
+    rate_hz: Rate = 250_000.0
+    filter_hz: Annotated[float, Meta(ge=100, le=1e7)] = 10_000.0  # four-pole Bessel
+    gain_mv_per_pa: Positive = 10.0  # the card clips at ±10 V
+    buffer: Seconds = Seconds(4.0)
+
+    conductance_ns: Positive = 1.0
+    rectification: Positive = 0.8  # conductance against the capture voltage ÷ conductance with it
+    offset_mv: Signed = 0.0  # of the electrodes; it adds to the bias
+    noise_pa: NotNegative = 2.7  # white noise, rms after the filter
+    flicker: Fraction = 0.003  # 1/f noise, rms ÷ current
+    drift: Fraction = 0.01  # wander over minutes, rms ÷ current
+    capacitance_pf: NotNegative = 40.0
+    charging_time: Seconds = Seconds(100e-6)
+    tail_pa_per_mv: NotNegative = 0.1  # the slow current that follows a voltage step
+    tail_time: Seconds = Seconds(0.003)
+
+    mixture: dict[str, NotNegative] = field(default_factory=lambda: dict.fromkeys(FIVE_HAIRPINS, 1.0))
+    capture_mv: Signed = 120.0  # molecules enter at this polarity, and are ejected by the other
+    capture_rate_hz: Annotated[float, Meta(ge=0, le=1e5)] = 4.0  # per second of open pore, at capture_mv
+    eject_time: Seconds = Seconds(0.0008)  # mean time to leave at minus capture_mv
+    stubborn_share: Fraction = 0.02  # of molecules, which take `stubborn_factor` times as long
+    stubborn_factor: Positive = 10.0
+
+    hairpins: dict[str, HairpinSettings] = {}
+    troubles: tuple[Trouble, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_time("buffer", self.buffer, 0.01, 600)
+        for name in ("charging_time", "tail_time", "eject_time"):
+            _check_time(name, getattr(self, name), 1e-7, 60)
+        if not self.capture_mv:
+            raise PoreloopError("capture_mv cannot be 0: its sign says which way molecules enter")
+        if self.capture_rate_hz and not math.fsum(self.mixture.values()):
+            raise PoreloopError("mixture needs a species with a share above 0; for none, set capture_rate_hz = 0")
+
+
+class NiSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="ni"):
+    """An amplifier on an NI-DAQmx card."""
+
+    device: str = "Dev1"
+    rate_hz: Rate = 250_000.0
+    buffer: Seconds = Seconds(10.0)
+    terminals: Literal["default", "differential", "rse", "nrse"] = "default"
+    usb_transfer_bytes: Annotated[int, Meta(ge=1, le=1 << 24)] | None = None
+
+    current_channel: str = "ai0"
+    command_channel: str = "ao0"
+    command_mv_per_v: Signed | None = None  # has no default, since a wrong guess is a fivefold error
+    voltage_channel: str | None = None
+    voltage_mv_per_v: Signed = 100.0  # the Axopatch's 10 Vm output
+
+    amplifier: Literal["axopatch-200b", "plain"] = "axopatch-200b"
+    gain_mv_per_pa: Positive | None = None  # Axopatch: α times β
+    pa_per_v: Annotated[float, Meta(ge=-1e12, le=1e12)] | None = None  # plain amplifier
+    filter_hz: Positive | None = None
+    gain_telegraph: str | None = None
+    filter_telegraph: str | None = None
+    mode_telegraph: str | None = None
+    reset_channel: str | None = None  # the Axopatch's DATA NOT VALID output
+
+    def __post_init__(self) -> None:
+        _check_time("buffer", self.buffer, 0.1, 120)
+
+
+class ReplaySettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="replay"):
+    """A recording, played as if it were live."""
+
+    path: str
+    rate_hz: Positive | None = None  # these four are for files that do not describe themselves
+    dtype: str | None = None
+    scale: float | None = None
+    channel: int | str | None = None
+
+
+RigSettings = SimSettings | NiSettings | ReplaySettings
