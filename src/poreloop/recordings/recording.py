@@ -10,11 +10,22 @@ from typing import Any
 
 import numpy as np
 
+from poreloop.errors import PoreloopError
 from poreloop.records import Block, GainChange, JournalEntry, Mark, Samples, Source
 
 BLOCK_SAMPLES = 1 << 17  # small enough to stay in the processor's cache between conversion and detection
+MAX_RATE_HZ = 1e10
+
+RawReader = Callable[[int, int], np.ndarray]
+"""Gives the stored values of a range inside a file, in this machine's byte order."""
 
 _sample_of = attrgetter("sample")
+
+
+def check_rate(rate_hz: float, whose: object) -> float:
+    if not 1e-6 <= rate_hz <= MAX_RATE_HZ:
+        raise PoreloopError(f"{whose}: {rate_hz:g} Hz cannot be a sample rate.")
+    return float(rate_hz)
 
 
 @dataclass(frozen=True)
@@ -34,7 +45,7 @@ class Recording:
     path: Path | None  # None for an array in memory
     source: Source
     samples: int
-    read_raw: Callable[[int, int], np.ndarray] = field(repr=False)  # stored values of a range inside the file
+    read_raw: RawReader = field(repr=False)
     channels: int = 1
     sweeps: int = 1
     marks: Sequence[Mark] = field(default=(), repr=False)  # in order of sample
@@ -74,6 +85,12 @@ class Recording:
         for change in _between(self._gains, start + 1, start + len(raw)):
             assert isinstance(change, GainChange)
             pa[change.sample - start :] = change.scaling.to_pa(raw[change.sample - start :])
+        if raw.dtype.kind == "f" and not np.isfinite(pa).all():
+            at = int(np.isfinite(pa).argmin())
+            what = "NaN (not a number)" if np.isnan(pa[at]) else "infinite"
+            raise PoreloopError(
+                f"{self.path or 'The array'}: sample {start + at:,} ({(start + at) / self.rate_hz:g} s) is {what}."
+            )
         return pa
 
 

@@ -1,0 +1,157 @@
+"""What a reader finds in a file, and how one of its channels becomes a recording in pA."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from poreloop.errors import PoreloopError, suggest
+from poreloop.recordings.quantities import unit_size
+from poreloop.recordings.recording import RawReader, ReadOptions, Recording, check_rate
+from poreloop.records import JournalEntry, Mark, Scaling, Source, VoltageChange
+
+_RATE_TOLERANCE = 1e-3  # a rate as people round it: 403 for 403.226 Hz
+
+
+class NoCurrent(PoreloopError):
+    """The file can be described, but nothing in it is known to be a current."""
+
+
+@dataclass
+class Channel:
+    name: str
+    unit: str  # as the file spells it; empty if it does not say
+    rate_hz: float
+    samples: int
+    dtype: str
+    read_raw: RawReader
+    scaling: Scaling = field(default_factory=Scaling)  # from stored values to `unit`
+    filter_hz: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name!r} ({self.unit or 'no unit'})"
+
+
+@dataclass
+class Contents:
+    """All channels of a file. Each format has a module whose `read_contents(path, options)` gives this."""
+
+    path: Path
+    format: str
+    channels: list[Channel]
+    sweeps: int = 1
+    bias_mv: float | None = None  # before any mark
+    marks: Sequence[Mark] = ()
+    journal: Callable[[], Iterator[JournalEntry]] | None = None
+    notes: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    def choose(self, wanted: int | str | None) -> Channel:
+        """The channel of that name or number; by default the first current, or else the first of all."""
+        if wanted is None:
+            return next(iter(self._currents() or self.channels))
+        by_name = {_folded(channel.name): channel for channel in reversed(self.channels)}
+        if isinstance(wanted, str) and _folded(wanted) in by_name:
+            return by_name[_folded(wanted)]
+        if not str(wanted).strip().isdecimal():
+            hint = suggest(str(wanted), [channel.name for channel in self.channels])
+            raise PoreloopError(f"{self.path} has no channel {wanted!r}. {hint}")
+        if int(wanted) >= len(self.channels):
+            raise PoreloopError(f"{self.path} has no channel {wanted}. It has {self._listing()}.")
+        return self.channels[int(wanted)]
+
+    def recording(self, options: ReadOptions) -> Recording:
+        channel = self.choose(options.channel)
+        self._check_agreement(channel, options)
+        to_pa = self._pa_per_unit(channel, options)
+        scaling = Scaling(tuple(float(term * to_pa) for term in channel.scaling.coefficients), channel.scaling.rails)
+        notes = list(self.notes)
+        if options.channel is None and len(self._currents() or self.channels) > 1:
+            notes.append(f"{self.path.name}: reading the first channel that fits, {channel}; --channel picks another.")
+        bias_mv = self.bias_mv
+        for mark in self.marks:
+            if mark.sample > 0:
+                break
+            if isinstance(mark, VoltageChange):
+                bias_mv = mark.mv
+        return Recording(
+            self.path,
+            Source(channel.rate_hz, channel.dtype, scaling, bias_mv, channel.filter_hz),
+            channel.samples,
+            channel.read_raw,
+            len(self.channels),
+            self.sweeps,
+            self.marks,
+            self.journal,
+            notes,
+            self.metadata,
+        )
+
+    def _currents(self) -> list[Channel]:
+        return [channel for channel in self.channels if unit_size(channel.unit, "current")]
+
+    def _listing(self) -> str:
+        return ", ".join(f"{number}: {channel}" for number, channel in enumerate(self.channels[:16]))
+
+    def _check_agreement(self, channel: Channel, options: ReadOptions) -> None:
+        """An option that the file contradicts is a mistake in one of the two, and never passed over."""
+        check_rate(channel.rate_hz, self.path)
+        if options.rate_hz is not None and not math.isclose(options.rate_hz, channel.rate_hz, rel_tol=_RATE_TOLERANCE):
+            raise PoreloopError(
+                f"{self.path} gives its own rate, {channel.rate_hz:.7g} Hz, but --rate says {options.rate_hz:.7g}. "
+                "Leave --rate out."
+            )
+        if options.dtype is not None and sample_type(options.dtype).name != channel.dtype:
+            raise PoreloopError(
+                f"{self.path} holds {channel.dtype} samples, but --dtype says {options.dtype}. Leave --dtype out."
+            )
+
+    def _pa_per_unit(self, channel: Channel, options: ReadOptions) -> float:
+        if size := unit_size(channel.unit, "current"):
+            agreeing = (size, size * channel.scaling.coefficients[1])
+            if options.scale is not None and not any(math.isclose(options.scale, s, rel_tol=1e-4) for s in agreeing):
+                raise PoreloopError(
+                    f"{self.path} gives its own scale (its current is in {channel.unit}), "
+                    f"but --scale says {options.scale:g}. Leave --scale out."
+                )
+            return size
+        if options.scale is not None:
+            return options.scale
+        if channel.unit:
+            cause = f"no current channel: it has {self._listing()}"
+            if options.channel is not None:
+                cause = f"no current in channel {channel}"
+            raise NoCurrent(
+                f"{self.path} has {cause}. {channel.unit!r} is not a known unit of current; "
+                f"if it stands for one, give --scale in pA per {channel.unit}."
+            )
+        if np.dtype(channel.dtype).kind != "f":
+            raise NoCurrent(f"{self.path} holds whole numbers with no unit: give --scale, in pA per count.")
+        peak = float(np.abs(channel.read_raw(0, min(channel.samples, 1 << 16))).max(initial=0))
+        if 0 < peak < 1e-3:
+            raise NoCurrent(
+                f"{self.path} gives no unit, and its values (up to {peak:.2g}) are too small for pA. "
+                "Give --scale in pA per unit: 1e12 for amperes."
+            )
+        return 1.0
+
+
+def _folded(name: str) -> str:
+    return "".join(name.casefold().split())
+
+
+def sample_type(name: str) -> np.dtype:
+    """The type that `--dtype` names: little-endian unless it says otherwise, as `>i2` does."""
+    try:
+        dtype = np.dtype(name.strip().lower() if isinstance(name, str) else name)
+    except (TypeError, ValueError, SyntaxError):
+        dtype = np.dtype(object)
+    if dtype.kind not in "iuf" or dtype.itemsize > 8 or dtype.name == "float16":
+        raise PoreloopError(
+            f"--dtype {name} is not a sample type. Choose float32, float64, int16, uint16 or int32; "
+            "or >f4, >f8, >i2 for big-endian files."
+        )
+    return dtype

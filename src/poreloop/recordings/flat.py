@@ -1,0 +1,87 @@
+"""Samples that lie in a file at a fixed stride: the storage behind nearly every format."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from poreloop.errors import PoreloopError
+from poreloop.recordings.recording import RawReader
+
+_PIECE_BYTES = 1 << 20  # interleaved channels pass through a buffer of this size
+
+
+class FlatFile:
+    """Reads one column of a table of numbers on disk.
+
+    Each read opens the file anew. So reads are thread-safe, the reader can go to another process, Windows lets the
+    file be moved, and, unlike a memory map, nothing that was read stays resident.
+    """
+
+    def __init__(self, path: Path, dtype: np.dtype | str, offset: int = 0, columns: int = 1, column: int = 0) -> None:
+        self.path = path.absolute()
+        self.dtype = np.dtype(dtype)
+        self._offset = offset
+        self._columns = columns
+        self._column = column
+        self._row_bytes = columns * self.dtype.itemsize
+
+    def count(self, notes: list[str], promised: int | None = None) -> int:
+        """How many whole samples the file holds, up to those that its header promises. A shortfall is noted."""
+        whole, spare = divmod(max(self.path.stat().st_size - self._offset, 0), self._row_bytes)
+        if promised is None:
+            if spare:
+                notes.append(f"{self.path.name} is truncated inside a sample; its {whole:,} whole samples are read.")
+            return whole
+        if whole < promised:
+            notes.append(f"{self.path.name} is truncated: it holds {whole:,} of its {promised:,} samples.")
+        return min(whole, promised)
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        values = np.empty(stop - start, self.dtype.newbyteorder("="))
+        with self.path.open("rb") as file:
+            file.seek(self._offset + int(start) * self._row_bytes)
+            if self._columns == 1 and self.dtype.isnative:
+                self._check(file.readinto(values.data), values)
+                return values
+            step = max(_PIECE_BYTES // self._row_bytes, 1)
+            buffer = np.empty((min(step, len(values)), self._columns), self.dtype)
+            for at in range(0, len(values), step):
+                rows = buffer[: len(values) - at]
+                self._check(file.readinto(rows.data), rows)
+                values[at : at + step] = rows[:, self._column]
+        return values
+
+    def _check(self, bytes_read: int, wanted: np.ndarray) -> None:
+        if bytes_read < wanted.nbytes:
+            raise PoreloopError(f"{self.path} has become shorter since it was opened.")
+
+
+class Joined:
+    """Reads several stretches of samples as if they were laid end to end."""
+
+    def __init__(self, readers: Sequence[RawReader], lengths: Sequence[int]) -> None:
+        self._readers = readers
+        self._edges = [0, *accumulate(lengths)]
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        pieces = []
+        for part in range(min(bisect_right(self._edges, start), len(self._readers)) - 1, len(self._readers)):
+            first, end = self._edges[part : part + 2]
+            pieces.append(self._readers[part](max(start, first) - first, min(stop, end) - first))
+            if end >= stop:
+                break
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+class InMemory:
+    """Reads an array. What it gives cannot be written to, since it is the array itself."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self._values = values.view()
+        self._values.flags.writeable = False
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        return self._values[start:stop]

@@ -1,0 +1,74 @@
+"""Opening a recording, whatever its format."""
+
+import math
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from poreloop.errors import PoreloopError
+from poreloop.recordings.contents import Contents
+from poreloop.recordings.flat import InMemory
+from poreloop.recordings.recording import ReadOptions, Recording, check_rate
+from poreloop.records import Source
+
+# Modules of this package, imported on use so that no format pays for another's library.
+_READER_BY_SUFFIX = {
+    ".npy": "npy",
+}
+_NATIVE_PARTS = {"manifest.json", "signal.bin", "journal.jsonl"}
+
+
+def open_recording(
+    path: str | PathLike[str],
+    *,
+    rate_hz: float | None = None,
+    dtype: str | None = None,
+    scale: float | None = None,
+    channel: int | str | None = None,
+) -> Recording:
+    """Open a file or a poreloop run. Samples are read only when asked for, and come in pA.
+
+    `rate_hz`, `dtype` and `scale` (pA per stored unit) are for files that do not describe themselves.
+    `channel` is a name or a number from 0; by default it is the first channel that holds a current.
+    """
+    return open_with(path, ReadOptions(rate_hz, dtype, scale, channel))
+
+
+def open_with(path: str | PathLike[str], options: ReadOptions) -> Recording:
+    return contents_of(path, options).recording(options)
+
+
+def contents_of(path: str | PathLike[str], options: ReadOptions) -> Contents:
+    """All that a file holds, whether or not there is a current in it."""
+    if options.rate_hz is not None:
+        check_rate(options.rate_hz, "--rate")
+    if options.scale is not None and not 1e-20 < math.fabs(options.scale) < 1e20:
+        raise PoreloopError(f"--scale is pA per stored unit, and cannot be {options.scale:g}.")
+    path, reader = _locate(Path(path))
+    return import_module(f"poreloop.recordings.{reader}").read_contents(path, options)
+
+
+def _locate(path: Path) -> tuple[Path, str]:
+    """The file or folder to read, and the module that reads it."""
+    if not path.exists():
+        raise PoreloopError(f"{path} does not exist.")
+    if path.is_dir():
+        return path, "native"
+    if path.name in _NATIVE_PARTS and path.with_name("manifest.json").is_file():
+        return path.parent, "native"
+    return path, _READER_BY_SUFFIX.get(path.suffix.lower(), "raw")
+
+
+def array_recording(pa: ArrayLike, rate_hz: float) -> Recording:
+    """A recording of currents in pA that are in memory already."""
+    values = np.asarray(pa)
+    if values.ndim != 1 or values.dtype.kind not in "iuf":
+        raise PoreloopError(
+            f"The current must be a one-dimensional array of numbers, not {values.dtype} of shape {values.shape}."
+        )
+    if not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    return Recording(None, Source(check_rate(rate_hz, "rate_hz"), values.dtype.name), len(values), InMemory(values))
