@@ -79,6 +79,9 @@ class Status(Published):
     """Topic `status`, five times a second: the state as the loop confirmed it."""
 
     name: str
+    protocol: int
+    stream_port: int
+    stream_keyed: bool
     rig: Literal["sim", "replay", "ni"]
     rate_hz: float
     running: bool  # False in the last status of a run
@@ -102,6 +105,16 @@ class Status(Published):
     summary: Summary
     candidates: list[Candidate] = []
     molecules: int = 0  # behind the candidates
+
+
+TOPICS: dict[str, type[Published]] = {
+    "envelope": Envelope,
+    "raw": Raw,
+    "events": Entries,
+    "decisions": Entries,
+    "marks": Entries,
+    "status": Status,
+}
 
 
 class Command(Struct, tag_field="command", tag=str.lower, forbid_unknown_fields=True):

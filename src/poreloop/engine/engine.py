@@ -1,0 +1,91 @@
+"""The engine: blocks of samples and their marks go in; captures, events and decisions come out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poreloop.engine.detector import Detector, as_events
+from poreloop.engine.detector_settings import DetectorSettings
+from poreloop.engine.history import History
+from poreloop.engine.policy import Rules
+from poreloop.engine.trial import NEVER, Trial
+from poreloop.models.classifier import Classifier
+from poreloop.records import Alarm, Capture, Decision, Event, Mark, Samples, Source
+
+Output = Capture | Event | Decision | Alarm
+
+
+class Engine:
+    """What it says, and in which order, does not depend on how the signal is cut into blocks."""
+
+    def __init__(
+        self,
+        source: Source,
+        settings: DetectorSettings | None = None,
+        classifier: Classifier | None = None,
+        rules: Rules | None = None,
+    ) -> None:
+        self.detector = Detector(source, settings or DetectorSettings())
+        self._rate_hz = source.rate_hz
+        self._history = History()
+        self._lookback = self.detector.lookback
+        self._trial: Trial | None = None
+        self.configure(classifier, rules)
+
+    def configure(self, classifier: Classifier | None, rules: Rules | None) -> None:
+        """Take a new model or new rules. The molecule in the pore stays with the model that began on it."""
+        if rules:
+            rules.check_labels(None if classifier is None else map(str, classifier.classes_))
+        first_due = classifier.look(self._rate_hz, 0.02).due if classifier else None
+        if self._trial and classifier is self.classifier:
+            self._trial.change_rules(rules, self.position)
+        self.classifier: Classifier | None = classifier
+        self.rules = rules
+        self._soonest = first_due or (rules.hold * self._rate_hz if rules else NEVER)
+
+    @property
+    def position(self) -> int:
+        """How many samples have been fed."""
+        return self._history.stop
+
+    @property
+    def in_pore(self) -> int | None:
+        """The start of the capture that is under way."""
+        return self._trial.capture.sample if self._trial else None
+
+    @property
+    def horizon(self) -> float:
+        """About the first sample at which a decision can come, so that an unpaced loop may read up to it at once."""
+        return min(self.position + self._soonest, self._trial.due if self._trial else NEVER)
+
+    def feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> list[Output]:
+        """Take the next samples. The array is held for a while, and must not be written to."""
+        self._history.append(pa)
+        ended = self.detector.feed(pa, marks)
+        said = self._close(ended) if len(ended) else []
+        needed = self.position - self._lookback
+        if capture := self.detector.capture:
+            trial = self._trial or self._begin(Capture(capture.start, capture.open_pa, capture.noise_pa), said)
+            said += trial.advance(self._history, capture.sure_until)
+            if trial.look_due != NEVER:
+                needed = min(needed, trial.weighed_until)
+        self._history.forget_before(needed)
+        return said
+
+    def finish(self) -> list[Output]:
+        return self._close(self.detector.finish())
+
+    def _begin(self, capture: Capture, said: list[Output]) -> Trial:
+        said.append(capture)
+        self._trial = Trial(capture, self._rate_hz, self.classifier, self.rules)
+        return self._trial
+
+    def _close(self, ended: np.ndarray) -> list[Output]:
+        said: list[Output] = []
+        for event, live in zip(as_events(ended), ended["live"].tolist(), strict=True):
+            if live:
+                trial = self._trial or self._begin(Capture(event.sample, event.open_pa, event.noise_pa), said)
+                said += trial.end(self._history, event.stop, whole=event.end == "natural")
+                self._trial = None
+            said.append(event)
+        return said
