@@ -51,13 +51,12 @@ def write_archive(path: Path | str, kind: str, header: Mapping[str, Any], arrays
     if _HEADER in members or any(array.dtype.kind not in "biuf" for array in members.values()):
         raise TypeError(f"A model's arrays are numeric, and none is called {_HEADER!r}.")
     members[_HEADER] = np.frombuffer(text, np.uint8)
-    with whole_file(Path(path)) as scratch:
-        with zipfile.ZipFile(scratch, "w") as archive:
-            for name, array in members.items():
-                packed = io.BytesIO()
-                npy.write_array(packed, array, version=(1, 0), allow_pickle=False)
-                archive.writestr(zipfile.ZipInfo(f"{name}.npy"), packed.getbuffer(), zipfile.ZIP_DEFLATED, 1)
-            _check_limits(path, archive.infolist())
+    with whole_file(Path(path)) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, array in members.items():
+            packed = io.BytesIO()
+            npy.write_array(packed, array, version=(1, 0), allow_pickle=False)
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), packed.getbuffer(), zipfile.ZIP_DEFLATED, 1)
+        _check_limits(path, archive.infolist())
 
 
 def read_archive(path: Path | str, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -85,7 +84,7 @@ def _unpack(path: Path, archive: zipfile.ZipFile, kind: str) -> tuple[dict[str, 
     envelope = msgspec.json.decode(_read_array(archive, members.pop(_HEADER)).tobytes(), type=_Envelope)
     if envelope.version > VERSION:
         raise PoreloopError(
-            f"{path} is a model of format {envelope.version}, and this poreloop reads up to {VERSION}: upgrade poreloop."
+            f"{path} has model format {envelope.version}; this poreloop reads up to {VERSION}: upgrade poreloop."
         )
     if envelope.kind != kind:
         raise PoreloopError(f"{path} is a {envelope.kind!r} model, but a {kind!r} model is needed here.")
