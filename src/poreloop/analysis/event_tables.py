@@ -1,0 +1,128 @@
+"""The columns of the event and level tables, from the detector's rows."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from poreloop.analysis.batch import usable_cores
+from poreloop.analysis.levels import levels_of
+from poreloop.analysis.levels_kernels import LEVEL
+from poreloop.analysis.levels_response import ENOUGH_EVENTS, response_of
+from poreloop.analysis.tables import Columns
+from poreloop.engine.detector import ENDS, ROW
+from poreloop.recordings.recording import Recording
+from poreloop.records import Gap
+
+_BATCH_EVENTS = 1 << 14
+_BATCH_SAMPLES = 1 << 23  # events are read a second time, and should still be in the system's cache by then
+_MOST_THREADS = 4  # keep up with the detector even when the pore is always blocked
+
+
+class Tables(NamedTuple):
+    events: Columns
+    levels: Columns  # empty unless asked for; `event` counts from this piece's first
+
+
+def measure(recording: Recording, scan: Callable[[Recording], Iterable[np.ndarray]], levels: bool) -> Iterator[Tables]:
+    """The tables, in one or more pieces, of the rows that `scan` finds. Other threads fit levels while it goes on."""
+    recording = _one_reader_at_a_time(recording)
+    gaps = gaps_of(recording)
+    threads = min(usable_cores(), _MOST_THREADS)
+    fitting: deque[tuple[np.ndarray, Future[np.ndarray]]] = deque()
+    last_stop = np.nan
+
+    def finish_oldest() -> Tables:
+        nonlocal last_stop
+        rows, future = fitting.popleft()
+        tables = _tables(recording, rows, future.result(), gaps, last_stop)
+        last_stop = rows["stop"][-1]
+        return tables if levels else tables._replace(levels={})
+
+    with ThreadPoolExecutor(threads) as pool:
+        response = None
+        for rows in _batches(scan(recording)):
+            response = response or response_of(recording, rows)
+            fitting.append((rows, pool.submit(levels_of, recording, rows, response)))
+            if len(fitting) > threads:
+                yield finish_oldest()
+        while fitting:
+            yield finish_oldest()
+    if not response:
+        yield _tables(recording, np.empty(0, ROW), np.empty(0, LEVEL), gaps, last_stop)
+
+
+def gaps_of(recording: Recording) -> np.ndarray:
+    return np.array([mark.sample for mark in recording.marks if isinstance(mark, Gap)], np.int64)
+
+
+def detector_columns(recording: Recording, rows: np.ndarray, gaps: np.ndarray, last_stop: float = np.nan) -> Columns:
+    """The columns that need no second look at the signal, and so are the same for a run and for its recording."""
+    rate_hz, starts = recording.rate_hz, rows["start"]
+    dwell_s = (rows["stop"] - starts) / rate_hz
+    earlier = np.concatenate([[last_stop], rows["stop"]])[:-1]
+    unbroken = np.searchsorted(gaps, earlier) == np.searchsorted(gaps, starts, side="right")
+    return {
+        "file": np.array([str(recording.path or "")], object).repeat(len(rows)),
+        "start_s": starts / rate_hz,
+        "dwell_s": dwell_s,
+        "bias_mv": rows["bias_mv"].astype(float),
+        "open_pa": rows["open_pa"].astype(float),
+        "residual": rows["residual"].astype(float),
+        "end": np.array(ENDS, object)[rows["end"]],
+        "noise_pa": rows["noise_pa"].astype(float),
+        "charge_deficit_fc": (1 - rows["residual"]) * np.abs(rows["open_pa"]) * dwell_s * 1e3,
+        "since_last_s": np.where(unbroken, (starts - earlier) / rate_hz, np.nan),
+    }
+
+
+def _tables(recording: Recording, rows: np.ndarray, levels: np.ndarray, gaps: np.ndarray, last_stop: float) -> Tables:
+    event, residual, variance = levels["event"], levels["residual"], levels["variance"]
+    lengths = levels["stop"] - levels["start"]
+    counts = np.bincount(event, minlength=len(rows))
+    firsts = np.cumsum(counts) - counts
+    length = np.add.reduceat(lengths, firsts)
+    lowest, highest = np.minimum.reduceat(residual, firsts), np.maximum.reduceat(residual, firsts)
+    settled = np.where(np.isnan(variance), 0.0, lengths)
+    with np.errstate(invalid="ignore"):
+        noise = np.sqrt(np.add.reduceat(np.nan_to_num(variance) * settled, firsts) / np.add.reduceat(settled, firsts))
+    events = detector_columns(recording, rows, gaps, last_stop) | {
+        "levels": counts,
+        "deepest_residual": np.where(rows["residual"] > 1, highest, lowest),
+        "blocked_noise_pa": noise * np.abs(rows["open_pa"]),
+        "corrected_dwell_s": length / recording.rate_hz,
+        "corrected_residual": np.add.reduceat(residual * lengths, firsts) / length,
+    }
+    start_s, dwell_s = levels["start"] / recording.rate_hz, lengths / recording.rate_hz
+    return Tables(events, {"event": event.copy(), "start_s": start_s, "dwell_s": dwell_s, "residual": residual.copy()})
+
+
+def _batches(found: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """The rows in batches that are worth a thread's while. The first is large enough to show the filter."""
+    waiting: list[np.ndarray] = []
+    count, least, since = 0, ENOUGH_EVENTS, 0
+    for rows in found:
+        if not len(rows):
+            continue
+        waiting.append(rows)
+        count += len(rows)
+        if count >= least and (count >= _BATCH_EVENTS or rows["stop"][-1] - since >= _BATCH_SAMPLES):
+            yield np.concatenate(waiting, dtype=ROW)
+            waiting, count, least, since = [], 0, 1, rows["stop"][-1]
+    if waiting:
+        yield np.concatenate(waiting, dtype=ROW)
+
+
+def _one_reader_at_a_time(recording: Recording) -> Recording:
+    """Vendors' libraries seek and read on one open file."""
+    lock = threading.Lock()
+
+    def read_raw(start: int, stop: int) -> np.ndarray:
+        with lock:
+            return recording.read_raw(start, stop)
+
+    return replace(recording, read_raw=read_raw)

@@ -1,0 +1,127 @@
+"""From a recording to its events: the live detector, fed with large blocks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from poreloop.analysis.event_tables import Tables, measure
+from poreloop.analysis.lowpass import low_passed
+from poreloop.analysis.runs import run_table
+from poreloop.analysis.tables import joined
+from poreloop.engine.detector import ENDS, Detector
+from poreloop.engine.detector_settings import DetectorSettings
+from poreloop.errors import PoreloopError, suggest
+from poreloop.recordings.formats import array_recording, open_recording
+from poreloop.recordings.recording import Recording
+from poreloop.records import Block
+from poreloop.units import Seconds, parse_seconds
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+__all__ = ["analyse", "detect", "find_events", "run_table", "scan", "settings_for"]
+
+Signal = Recording | str | PathLike[str] | ArrayLike
+
+
+@overload
+def detect(
+    signal: Signal, rate_hz: float | None = None, *, levels: Literal[False] = False, **options: Any
+) -> "DataFrame": ...
+@overload
+def detect(
+    signal: Signal, rate_hz: float | None = None, *, levels: Literal[True], **options: Any
+) -> tuple["DataFrame", "DataFrame"]: ...
+def detect(
+    signal: Signal,
+    rate_hz: float | None = None,
+    *,
+    levels: bool = False,
+    lowpass_hz: float | None = None,
+    **settings: Any,
+) -> "DataFrame | tuple[DataFrame, DataFrame]":
+    """The table of events in a recording, a file, or an array of pA sampled at `rate_hz`.
+
+    With `levels=True`, return the events and the table of their sub-levels. `lowpass_hz` filters the signal first.
+    Other keywords are detector settings, such as `direction="enhancement"` or `min_depth=0.1`.
+    """
+    from pandas import DataFrame
+
+    pieces = list(analyse(_as_recording(signal, rate_hz), lowpass_hz=lowpass_hz, levels=levels, **settings))
+    events = DataFrame(joined(piece.events for piece in pieces), copy=False)
+    if not levels:
+        return events
+    table = joined(piece.levels for piece in pieces)
+    table["event"] = np.repeat(np.arange(len(events)), events["levels"])
+    return events, DataFrame(table, copy=False)
+
+
+def analyse(
+    recording: Recording, *, lowpass_hz: float | None = None, levels: bool = False, **settings: Any
+) -> Iterator[Tables]:
+    """The tables of `detect`, in one or more pieces, as the recording is worked through."""
+    if lowpass_hz is not None:
+        recording = low_passed(recording, lowpass_hz)
+    detector = Detector(recording.source, settings_for(recording, **settings))
+    return measure(recording, lambda shared: scan(shared.blocks(), detector), levels=levels)
+
+
+def find_events(
+    recording: Recording, settings: DetectorSettings | None = None, progress: Callable[[float], None] | None = None
+) -> np.ndarray:
+    """The detector's rows for a whole recording. `progress` is told the share that is done."""
+    detector = Detector(recording.source, settings or settings_for(recording))
+    found = []
+    for rows in scan(recording.blocks(), detector):
+        found.append(rows)
+        if progress:
+            progress(detector.position / max(recording.samples, 1))
+    return np.concatenate([rows for rows in found if len(rows)] or found[:1], dtype=found[0].dtype)
+
+
+def scan(blocks: Iterable[Block], detector: Detector) -> Iterator[np.ndarray]:
+    """The events that end in each block, and last the one that the end cuts short."""
+    for block in blocks:
+        yield _real(detector.feed(block.pa, block.marks))
+    yield _real(detector.finish())
+
+
+def settings_for(recording: Recording, **changes: Any) -> DetectorSettings:
+    """The settings that a poreloop run was made with, or else the defaults; with the changes that are not None."""
+    known = DetectorSettings.__struct_fields__
+    for name in changes:
+        if name not in known:
+            raise PoreloopError(f"There is no detector setting {name!r}. {suggest(name, known)}")
+    try:
+        stored = dict(recording.metadata.get("settings", {}).get("detector", {}))
+        chosen = stored | {name: value for name, value in changes.items() if value is not None}
+        return msgspec.convert(
+            {name: chosen[name] for name in known if name in chosen}, DetectorSettings, dec_hook=_time
+        )
+    except (msgspec.ValidationError, AttributeError, TypeError) as error:
+        raise PoreloopError(f"Bad detector setting: {error}") from error
+
+
+def _time(_: type, value: Any) -> Seconds:
+    return Seconds(parse_seconds(value) if isinstance(value, str) else value)
+
+
+def _real(rows: np.ndarray) -> np.ndarray:
+    ends, withdrawn = rows["end"], ENDS.index("withdrawn")
+    return rows[ends != withdrawn] if withdrawn in ends.tolist() else rows
+
+
+def _as_recording(signal: Signal, rate_hz: float | None) -> Recording:
+    if isinstance(signal, Recording):
+        if rate_hz not in (None, signal.rate_hz):
+            raise PoreloopError(f"The recording's rate is {signal.rate_hz:g} Hz; leave rate_hz out.")
+        return signal
+    if isinstance(signal, str | PathLike):
+        return open_recording(signal, rate_hz=rate_hz)
+    if rate_hz is None:
+        raise PoreloopError("An array of currents needs its rate: detect(pa, rate_hz=250_000).")
+    return array_recording(signal, rate_hz)

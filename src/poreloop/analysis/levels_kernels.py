@@ -1,0 +1,304 @@
+"""The compiled sub-level fit: split eagerly, then merge what the noise can explain.
+
+A two-sided CUSUM over bins of one rise time proposes too many edges. The least significant are dropped, round by
+round, and the rest are moved to the sample that fits best. Means come from running sums, so their length is free.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from poreloop.compiled import kernel
+
+LEVEL = np.dtype([("event", "i8"), ("start", "f8"), ("stop", "f8"), ("residual", "f8"), ("variance", "f8")])
+"""`start` and `stop` are in samples. `variance` is of the settled samples, as a fraction; NaN if there are too few."""
+
+RISE_SIGMAS = 2.563  # the 10 to 90% rise time of a Gaussian filter, in standard deviations of its impulse response
+
+_CUSUM_SLACK = 0.5  # in standard deviations of a bin, as is the next
+_CUSUM_ALARM = 5.0
+_SURPRISE = 15.0  # z² that an edge needs beyond the largest that noise is expected to give in a blockade so long
+_WANDER = 0.15  # share of the noise that is too slow to average out (1/f)
+_LEAST_STEP = 0.03  # of the blockade's depth
+_NOISE_BINS = (12, 512)  # the fewest and the most from which a blockade's own noise is taken
+_SHORT_RISES = 2.5  # a blockade shorter than this has too little plateau to be measured from it
+_NARROWEST_RISES = 0.5  # below this width, a pulse's shape no longer tells depth from dwell
+
+_STEP_SIGMAS, _STEP_POINTS = 4.0, 256
+_STEP = np.array([0.5 + 0.5 * math.erf(z / math.sqrt(2)) for z in np.linspace(-1, 1, _STEP_POINTS + 1) * _STEP_SIGMAS])
+
+
+class Response(NamedTuple):
+    """What the filter does to a signal, in samples."""
+
+    rise: float  # an edge's time from 10 to 90%
+    correlation: float  # how many samples of noise count as one independent sample
+
+
+@kernel()
+def fit_spans(
+    pa: np.ndarray,
+    offset: int,
+    first_event: int,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    open_pa: np.ndarray,
+    noise_pa: np.ndarray,
+    whole: np.ndarray,
+    rise: float,
+    correlation: float,
+) -> np.ndarray:
+    """The levels of each span of a signal whose first sample is `offset`. A `whole` span has open pore on each side."""
+    width = max(2, round(rise))
+    longest, room = 0, 0
+    for span in range(len(starts)):
+        longest = max(longest, stops[span] - starts[span])
+        room += (stops[span] - starts[span]) // width + 1
+    sums = np.empty(longest + 1)
+    edges = np.empty(longest // width + 2, np.int64)
+    means = np.empty(len(edges))
+    scores = np.empty(len(edges))
+    levels = np.empty(room, LEVEL)
+    found = 0
+    for span in range(len(starts)):
+        first, last, opened = starts[span] - offset, stops[span] - offset, open_pa[span]
+        signal = pa[first:last]
+        _accumulate(signal, sums)
+        count = _segment(sums, len(signal), width, opened, noise_pa[span], rise, correlation, edges, means, scores)
+        for index in range(count):
+            low, high = _settled(edges[index], edges[index + 1], rise)
+            mean = (sums[high] - sums[low]) / (high - low)
+            level = levels[found]
+            found += 1
+            level["event"] = first_event + span
+            level["start"], level["stop"] = starts[span] + edges[index], starts[span] + edges[index + 1]
+            level["residual"] = mean / opened
+            settled = high - low >= 2 * correlation and low - edges[index] >= rise
+            level["variance"] = _variance(signal[low:high], mean, correlation) / opened**2 if settled else np.nan
+        if count == 1 and whole[span] and len(signal) < _SHORT_RISES * rise:
+            # The open pore beside it, as far as the filter reaches and no neighbour does.
+            low = max(first - width - 1, stops[span - 1] - offset + width if span else 0)
+            high = min(last + width + 1, starts[span + 1] - offset - width if span + 1 < len(starts) else len(pa))
+            low, high = min(low, first), max(high, last)
+            centre, dwell, depth = _fit_pulse(pa[low:high], opened, first - low, last - low, rise)
+            level = levels[found - 1]
+            level["start"], level["stop"] = offset + low + centre - dwell / 2, offset + low + centre + dwell / 2
+            level["residual"] = 1 - depth
+    return levels[:found].copy()  # lets go of the room that was not needed
+
+
+@kernel()
+def _accumulate(signal: np.ndarray, sums: np.ndarray) -> None:
+    total = sums[0] = 0.0
+    after = sums[1:]
+    for index in range(len(signal)):
+        total += signal[index]
+        after[index] = total
+
+
+@kernel()
+def _segment(
+    sums: np.ndarray,
+    length: int,
+    width: int,
+    open_pa: float,
+    noise_pa: float,
+    rise: float,
+    correlation: float,
+    edges: np.ndarray,
+    means: np.ndarray,
+    scores: np.ndarray,
+) -> int:
+    """Put the levels' bounds in `edges`, from 0 to `length`, and return the number of levels."""
+    bins = length // width - 2  # the blockade's own two edges are left out
+    edges[0], edges[1] = 0, length
+    if bins < 2:
+        return 1
+    bin_share = math.sqrt(_share(width, correlation))
+    least_step = _LEAST_STEP * abs(open_pa - sums[length] / length)
+    # A molecule often makes more noise than the open pore. The last term serves a signal that has none.
+    noise = max(noise_pa, _bin_noise(sums, width, bins) / bin_share, 0.01 * least_step, 1e-9)
+    count = _split(sums, length, width, bins, noise * bin_share, edges)
+    needed = 2 * math.log(bins) + _SURPRISE
+    placed = False
+    while count > 1:
+        _score(sums, edges, count, open_pa, noise, least_step, rise, correlation, means, scores)
+        kept = _drop_weakest(edges, count, scores, needed)
+        if kept == count:
+            if placed:
+                break
+            _place(sums, edges, count, means, width, noise**2 * correlation)
+        placed, count = kept == count, kept
+    return count
+
+
+@kernel()
+def _share(samples: int, correlation: float) -> float:
+    """The share of the noise's variance that is left in a mean of so many samples."""
+    return correlation / math.sqrt(samples * samples + correlation * correlation - 1)
+
+
+@kernel()
+def _settled(start: int, stop: int, rise: float) -> tuple[int, int]:
+    """A level's samples that are a rise time from both of its edges, or else its middle third."""
+    skipped = min(math.ceil(rise), (stop - start) // 3)
+    return start + skipped, stop - skipped
+
+
+@kernel()
+def _bin_noise(sums: np.ndarray, width: int, bins: int) -> float:
+    """The standard deviation of a bin's mean, from the differences between bins, clipped so that steps hardly count."""
+    if bins < _NOISE_BINS[0]:
+        return 0.0
+    stride = width * (bins // _NOISE_BINS[1] + 1)
+    limit = np.inf
+    for _ in range(4):
+        total, count = 0.0, 0
+        for at in range(width, (bins - 1) * width, stride):
+            total += min(abs(sums[at + 3 * width] - sums[at + 2 * width] - sums[at + width] + sums[at]), limit)
+            count += 1
+        limit = 2.0 * total / count
+    return limit / 1.511 / math.sqrt(2) / width  # for Gaussian noise the limit tends to 1.511 standard deviations
+
+
+@kernel()
+def _split(sums: np.ndarray, length: int, width: int, bins: int, bin_noise: float, edges: np.ndarray) -> int:
+    slack, alarm = _CUSUM_SLACK * bin_noise * width, _CUSUM_ALARM * bin_noise * width
+    end = (bins + 1) * width
+    count, start = 1, width
+    while True:
+        up = down = 0.0
+        at = up_from = down_from = start + width
+        before, seen = sums[start], 1.0
+        while at < end and max(up, down) < alarm:
+            here = sums[np.uint64(at)]
+            at += width
+            excess = sums[np.uint64(at)] - here - (here - before) / seen
+            seen += 1.0
+            up, down = max(up + (excess - slack), 0.0), max(down - (excess + slack), 0.0)
+            up_from = at if up == 0.0 else up_from
+            down_from = at if down == 0.0 else down_from
+        if max(up, down) < alarm:
+            edges[count] = length
+            return count
+        start = edges[count] = up_from if up > down else down_from
+        count += 1
+
+
+@kernel()
+def _score(
+    sums: np.ndarray,
+    edges: np.ndarray,
+    count: int,
+    open_pa: float,
+    noise: float,
+    least_step: float,
+    rise: float,
+    correlation: float,
+    means: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Each level's settled mean, and each inner edge's z². An edge that cannot stand whatever its z² gets under 1."""
+    earlier = 0.0
+    for index in range(count):
+        low, high = _settled(edges[index], edges[index + 1], rise)
+        means[index] = (sums[high] - sums[low]) / (high - low)
+        share = _share(high - low, correlation) + _WANDER**2
+        if index:
+            step = means[index] - means[index - 1]
+            score = (step / noise) ** 2 / (share + earlier)
+            scores[index] = score if abs(step) >= least_step else score / (1 + score)
+        earlier = share
+    scores[0] = scores[count] = np.inf
+    for index in range(count):
+        before = means[index - 1] if index else open_pa
+        after = means[index + 1] if index + 1 < count else open_pa
+        # Brief, and on the way from one level to the next: this is the filter's slope, not a level.
+        if edges[index + 1] - edges[index] < 2 * rise + 1 and (means[index] - before) * (after - means[index]) > 0:
+            weaker = index if scores[index] < scores[index + 1] else index + 1
+            scores[weaker] /= 1 + scores[weaker]
+
+
+@kernel()
+def _drop_weakest(edges: np.ndarray, count: int, scores: np.ndarray, needed: float) -> int:
+    """Drop the edges that fall short and are weaker than both neighbours, whose scores may then change."""
+    kept = 1
+    for index in range(1, count):
+        if not (scores[index] < needed and scores[index] < scores[index - 1] and scores[index] <= scores[index + 1]):
+            edges[kept] = edges[index]
+            kept += 1
+    edges[kept] = edges[count]
+    return kept
+
+
+@kernel()
+def _place(sums: np.ndarray, edges: np.ndarray, count: int, means: np.ndarray, width: int, density: float) -> None:
+    """Move each inner edge to its likeliest sample, which for a clean step is the half-way crossing."""
+    for index in range(1, count):
+        step, middle = means[index] - means[index - 1], (means[index] + means[index - 1]) / 2
+        reach = 2 * width + int(min(40 * density / step**2, edges[count]))
+        low, high = max(edges[index] - reach, edges[index - 1] + 1), min(edges[index] + reach, edges[index + 1] - 1)
+        least, best = np.inf, edges[index]
+        for at in range(low, high + 1):
+            misfit = step * (sums[np.uint64(at)] - middle * at)
+            best = at if misfit < least else best
+            least = min(misfit, least)
+        edges[index] = best
+
+
+@kernel(fastmath=True)
+def _variance(signal: np.ndarray, mean: float, correlation: float) -> float:
+    total, centre = np.float32(0.0), np.float32(mean)
+    for index in range(len(signal)):
+        total += (signal[index] - centre) ** 2
+    return float(total) / len(signal) / (1 - _share(len(signal), correlation))
+
+
+@kernel()
+def _fit_pulse(pa: np.ndarray, open_pa: float, first: int, last: int, rise: float) -> tuple[float, float, float]:
+    """Centre, dwell and depth of the square pulse that, through a Gaussian filter, is nearest to the samples."""
+    weights = moment = deepest = 0.0
+    for index in range(first, last):
+        depth = 1 - pa[index] / open_pa
+        deepest = max(deepest, depth)
+        weights += abs(depth)
+        moment += abs(depth) * (index + 0.5)
+    centre = moment / weights if weights else (first + last) / 2
+    low, high = max(_NARROWEST_RISES * rise, 0.5), last - first + 1 + 0.25 * rise
+    # The correction never takes the current past zero.
+    most = max(1.0, deepest)
+    for _ in range(7):
+        middle, nudge = (low + high) / 2, (high - low) / 64
+        narrower = _pulse_misfit(pa, open_pa, centre, middle - nudge, rise, most)[0]
+        if narrower < _pulse_misfit(pa, open_pa, centre, middle + nudge, rise, most)[0]:
+            high = middle
+        else:
+            low = middle
+    dwell = (low + high) / 2
+    return centre, dwell, _pulse_misfit(pa, open_pa, centre, dwell, rise, most)[1]
+
+
+@kernel()
+def _pulse_misfit(
+    pa: np.ndarray, open_pa: float, centre: float, dwell: float, rise: float, most: float
+) -> tuple[float, float]:
+    """The squared error, less a constant, of a pulse of this dwell at its best depth; and that depth."""
+    per_sample = RISE_SIGMAS / rise
+    overlap = energy = 0.0
+    for index in range(len(pa)):
+        away = index + 0.5 - centre
+        shape = _step((away + dwell / 2) * per_sample) - _step((away - dwell / 2) * per_sample)
+        overlap += shape * (open_pa - pa[index])
+        energy += shape * shape
+    overlap /= open_pa
+    depth = min(overlap / energy, most) if energy else 0.0
+    return depth * (depth * energy - 2 * overlap), depth
+
+
+@kernel()
+def _step(sigmas: float) -> float:
+    """A Gaussian filter's response to a step, from a table: several times as fast as `math.erf`."""
+    place = min(max((sigmas + _STEP_SIGMAS) * (_STEP_POINTS / 2 / _STEP_SIGMAS), 0.0), _STEP_POINTS - 1e-9)
+    index = int(place)
+    return _STEP[index] + (place - index) * (_STEP[index + 1] - _STEP[index])

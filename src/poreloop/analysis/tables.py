@@ -1,0 +1,119 @@
+"""Writing tables as CSV or Parquet, piece by piece. CSV needs neither pandas nor pyarrow, which are slow to import."""
+
+import csv
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from poreloop.errors import PoreloopError
+from poreloop.files import check_output, whole_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Columns = dict[str, np.ndarray]
+Table: TypeAlias = "Mapping[str, np.ndarray] | pd.DataFrame"
+
+_ROWS_AT_ONCE = 4096  # bounds the text that is held in memory
+_EXACT_COLUMNS = ("start_s", "dwell_s", "since_last_s")  # 13 digits name one sample at 5 MHz after a week
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def check_table_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse, before any work is done, a table that cannot be written or would replace an input."""
+    check_output(path, inputs)
+    if path.suffix.lower() not in _WRITERS:
+        raise PoreloopError(f"Cannot tell what kind of table {path} should be: end its name in .csv or .parquet.")
+
+
+def write_table(table: Table, path: Path | str) -> None:
+    """Write a DataFrame, or a dict of columns, in the format that the path's ending names."""
+    with table_writer(Path(path)) as append:
+        append(table)
+
+
+@contextmanager
+def table_writer(path: Path) -> Iterator[Callable[[Table], None]]:
+    """Yield a function that appends rows. The file appears when the block ends without an error."""
+    check_table_output(path)
+    with whole_file(path) as scratch, _WRITERS[path.suffix.lower()](scratch) as append:
+        yield lambda table: append({str(name): np.asarray(table[name]) for name in table})
+
+
+def joined(pieces: Iterable[Columns]) -> Columns:
+    """One table from one or more pieces with the same columns."""
+    pieces = list(pieces)
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+def row_count(columns: Columns) -> int:
+    return len(next(iter(columns.values()), ()))
+
+
+def as_cell(text: str) -> str:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    return f"'{text}" if text.lstrip("'").startswith(_FORMULA_STARTS) else text
+
+
+def from_cell(cell: str) -> str:
+    """Undo `as_cell`."""
+    return cell.removeprefix("'") if cell.lstrip("'").startswith(_FORMULA_STARTS) else cell
+
+
+@contextmanager
+def _csv_writer(path: Path) -> Iterator[Callable[[Columns], None]]:
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.writer(file, lineterminator="\n")
+
+        def append(columns: Columns) -> None:
+            if not file.tell():
+                writer.writerow(map(as_cell, columns))
+            for first in range(0, row_count(columns), _ROWS_AT_ONCE):
+                cells = (_cells(name, values[first : first + _ROWS_AT_ONCE]) for name, values in columns.items())
+                writer.writerows(zip(*cells, strict=True))
+
+        yield append
+
+
+def _cells(name: str, values: np.ndarray) -> list[Any]:
+    if values.dtype.kind in "biu":
+        return values.tolist()
+    if values.dtype.kind == "f":
+        cells = list(map(("%.13g" if name in _EXACT_COLUMNS else "%.7g").__mod__, values.tolist()))
+        for row in np.flatnonzero(np.isnan(values)).tolist():
+            cells[row] = ""
+        return cells
+    texts = values.tolist()
+    cell_of = {text: as_cell(text) if isinstance(text, str) else "" if _missing(text) else text for text in set(texts)}
+    return [cell_of[text] for text in texts]
+
+
+def _missing(value: object) -> bool:
+    return value is None or str(value) in ("nan", "<NA>")
+
+
+@contextmanager
+def _parquet_writer(path: Path) -> Iterator[Callable[[Columns], None]]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def typed(values: np.ndarray) -> pa.Array:
+        array = pa.array(values, from_pandas=True)
+        return array.cast(pa.string()) if pa.types.is_null(array.type) else array  # text, of which there is none yet
+
+    with ExitStack() as stack:
+        writer = None
+
+        def append(columns: Columns) -> None:
+            nonlocal writer
+            table = pa.table({name: typed(values) for name, values in columns.items()})
+            writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema))
+            writer.write_table(table)
+
+        yield append
+
+
+_WRITERS = {".csv": _csv_writer, ".parquet": _parquet_writer}
