@@ -1,6 +1,7 @@
 """What a reader finds in a file, and how one of its channels becomes a recording in pA."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,16 +12,18 @@ import numpy as np
 from poreloop.errors import PoreloopError, suggest
 from poreloop.recordings.quantities import unit_size
 from poreloop.recordings.recording import RawReader, ReadOptions, Recording, check_rate
+from poreloop.recordings.voltage import RecordedVoltage
 from poreloop.records import JournalEntry, Mark, Scaling, Source, VoltageChange
 
 _RATE_TOLERANCE = 1e-3  # a rate as people round it: 403 for 403.226 Hz
+_BIAS_NAME = re.compile(r"volt|bias|potential|command|cmd|(?<![a-z])(?:u|v[mcp]?)(?![a-z])", re.IGNORECASE)
 
 
 class NoCurrent(PoreloopError):
     """The file can be described, but nothing in it is known to be a current."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Channel:
     name: str
     unit: str  # as the file spells it; empty if it does not say
@@ -33,6 +36,15 @@ class Channel:
 
     def __str__(self) -> str:
         return f"{self.name!r} ({self.unit or 'no unit'})"
+
+    def scaled_by(self, factor: float) -> Scaling:
+        return Scaling(tuple(float(term * factor) for term in self.scaling.coefficients), self.scaling.rails)
+
+    @property
+    def is_bias(self) -> bool:
+        """Spare inputs (a trigger, a photodiode) are in volts too, so a channel in volts needs a fitting name."""
+        size = unit_size(self.unit, "voltage")
+        return size == 1 or bool(size and _BIAS_NAME.search(self.name))
 
 
 @dataclass
@@ -66,17 +78,11 @@ class Contents:
     def recording(self, options: ReadOptions) -> Recording:
         channel = self.choose(options.channel)
         self._check_agreement(channel, options)
-        to_pa = self._pa_per_unit(channel, options)
-        scaling = Scaling(tuple(float(term * to_pa) for term in channel.scaling.coefficients), channel.scaling.rails)
+        scaling = channel.scaled_by(self._pa_per_unit(channel, options))
         notes = list(self.notes)
         if options.channel is None and len(self._currents() or self.channels) > 1:
             notes.append(f"{self.path.name}: reading the first channel that fits, {channel}; --channel picks another.")
-        bias_mv = self.bias_mv
-        for mark in self.marks:
-            if mark.sample > 0:
-                break
-            if isinstance(mark, VoltageChange):
-                bias_mv = mark.mv
+        bias_mv, marks = self._voltage(channel)
         return Recording(
             self.path,
             Source(channel.rate_hz, channel.dtype, scaling, bias_mv, channel.filter_hz),
@@ -84,11 +90,35 @@ class Contents:
             channel.read_raw,
             len(self.channels),
             self.sweeps,
-            self.marks,
+            marks,
             self.journal,
             notes,
             self.metadata,
         )
+
+    def rank(self, channel: Channel) -> int:
+        """Which of the file's amplifiers that channel belongs to, from 0."""
+        currents = self._currents()
+        return currents.index(channel) if channel in currents else 0
+
+    def _voltage(self, current: Channel) -> tuple[float | None, Sequence[Mark]]:
+        """The first bias and the marks. A recorded voltage outranks a commanded one, unless it does not follow it."""
+        commanded = [mark for mark in self.marks if isinstance(mark, VoltageChange)]
+        bias_mv = next((mark.mv for mark in reversed(commanded) if mark.sample == 0), self.bias_mv)
+        shape = (current.samples, current.rate_hz)
+        biases = [c for c in self.channels if c is not current and c.is_bias and (c.samples, c.rate_hz) == shape]
+        if biases and current.samples:
+            bias = biases[self.rank(current) if len(biases) == len(self._currents()) else 0]
+            others = [mark for mark in self.marks if not isinstance(mark, VoltageChange)]
+            recorded = RecordedVoltage(
+                bias.read_raw, bias.scaled_by(unit_size(bias.unit, "voltage") or 1), *shape, others
+            )
+            step = next((mark for mark in commanded if mark.sample > 0 and mark.mv is not None), None)
+            if step is None or recorded.moves_at(step.sample):
+                return recorded.first_mv, recorded
+        if self.journal:
+            return bias_mv, self.marks
+        return bias_mv, [mark for mark in self.marks if mark.sample > 0]  # the first level is no change
 
     def _currents(self) -> list[Channel]:
         return [channel for channel in self.channels if unit_size(channel.unit, "current")]

@@ -16,6 +16,7 @@ from poreloop.records import Source
 
 # Modules of this package, imported on use so that no format pays for another's library.
 _READER_BY_SUFFIX = {
+    ".abf": "abf",
     ".npy": "npy",
 }
 _NATIVE_PARTS = {"manifest.json", "signal.bin", "journal.jsonl"}

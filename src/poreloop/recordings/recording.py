@@ -28,6 +28,10 @@ def check_rate(rate_hz: float, whose: object) -> float:
     return float(rate_hz)
 
 
+class LazyMarks(Sequence[Mark]):
+    """Marks that take a pass through the file to find. None is a change of gain, so `read` does without them."""
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """What a user says of a file that does not describe itself."""
@@ -77,7 +81,8 @@ class Recording:
 
     @cached_property
     def _gains(self) -> list[GainChange]:
-        return [GainChange(0, self.source.scaling), *(mark for mark in self.marks if isinstance(mark, GainChange))]
+        marks = () if isinstance(self.marks, LazyMarks) else self.marks
+        return [GainChange(0, self.source.scaling), *(mark for mark in marks if isinstance(mark, GainChange))]
 
     def _to_pa(self, start: int, raw: np.ndarray) -> Samples:
         first = bisect_left(self._gains, start + 1, key=_sample_of) - 1

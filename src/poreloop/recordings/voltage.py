@@ -1,0 +1,115 @@
+"""Finding the steps in a recorded voltage."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from heapq import merge
+from itertools import islice
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from poreloop.recordings.recording import BLOCK_SAMPLES, LazyMarks, RawReader
+from poreloop.records import Mark, Scaling, VoltageChange
+
+MAX_STEPS = 1_000_000  # past these, the voltage counts as unknown
+
+_LEAST_STEP_MV, _MOST_NOISE_MV = 0.9, 20.0
+_MAINS_PERIOD_S = 0.02
+_STEADY_S = 0.0002  # a level lasts at least this long
+_EDGE_S = 0.005  # a change that takes longer is a ramp, during which the voltage is unknown
+
+
+class RecordedVoltage(LazyMarks):
+    """A file's marks, with the changes in its voltage channel. That is read through when they are first asked for."""
+
+    def __init__(self, read_raw: RawReader, to_mv: Scaling, samples: int, rate_hz: float, others: Sequence[Mark]):
+        self._read_raw = read_raw
+        self._to_mv = to_mv
+        self._samples = samples
+        self._others = others
+        self._steady = int(np.clip(_STEADY_S * rate_hz, 4, 4096))
+        self._period = int(np.clip(_MAINS_PERIOD_S * rate_hz, 16, BLOCK_SAMPLES))
+        self._edge = max(round(_EDGE_S * rate_hz), 4)
+
+    def __len__(self) -> int:
+        return len(self._marks)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._marks[index]
+
+    @cached_property
+    def first_mv(self) -> float | None:
+        """The bias at the start. None when it is 0, as an input with nothing plugged into it also reads."""
+        mv = self._read(0, self._steady)
+        if len(mv) == 0 or not np.ptp(mv) <= self._tolerance:
+            return None
+        level = self._level(0)
+        return level if abs(level) > self._tolerance else None
+
+    def moves_at(self, sample: int) -> bool:
+        """Whether the channel shows a change around that sample."""
+        return bool(np.ptp(self._read(max(sample - self._edge, 0), 2 * self._edge)) > self._tolerance)
+
+    @cached_property
+    def _marks(self) -> list[Mark]:
+        changes = list(islice(self._changes(), MAX_STEPS))
+        if len(changes) == MAX_STEPS:
+            changes[-1] = VoltageChange(changes[-1].sample, None)
+        if changes and changes[0].sample == 0 and (self.first_mv is not None or len(changes) == 1):
+            del changes[0]
+        return list(merge(self._others, changes, key=attrgetter("sample")))
+
+    @cached_property
+    def _tolerance(self) -> float:
+        """The least change that is a step: more than the noise and hum of the quieter parts of the file."""
+        starts = np.linspace(0, max(self._samples - self._period, 0), 16).astype(int)
+        spans = np.nan_to_num([np.ptp(self._read(start, self._period)) for start in starts.tolist()])
+        return float(np.clip(1.5 * np.quantile(spans, 0.25), _LEAST_STEP_MV, _MOST_NOISE_MV))
+
+    def _read(self, start: int, count: int) -> np.ndarray:
+        return self._to_mv.to_pa(self._read_raw(start, min(start + count, self._samples)))
+
+    def _changes(self) -> Iterator[VoltageChange]:
+        left, level = 0, np.nan
+        while left < self._samples:
+            settled = self._next_steady(left)
+            slow = settled - left > self._edge
+            if slow and left:
+                yield VoltageChange(left, None)
+            if settled == self._samples:
+                return
+            new = self._level(settled)
+            if slow or not abs(new - level) <= self._tolerance:  # else it was a glitch
+                level = new
+                yield VoltageChange(settled if slow else left, level)
+            left = self._next_away(settled + self._steady, level)
+
+    def _pieces(self, start: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Ever longer pieces, so that a search costs little whether its goal is near or far."""
+        size = 16 * self._steady
+        while start < self._samples:
+            yield start, self._read(start, size)
+            start += size
+            size *= 2 if size < BLOCK_SAMPLES else 1
+
+    def _next_away(self, start: int, level: float) -> int:
+        low, high = level - self._tolerance, level + self._tolerance
+        for at, mv in self._pieces(start):
+            if not (low <= mv.min() and mv.max() <= high):
+                return at + int(((low <= mv) & (mv <= high)).argmin())
+        return self._samples
+
+    def _next_steady(self, start: int) -> int:
+        for at, mv in self._pieces(start):
+            windows = mv[: len(mv) - len(mv) % self._steady].reshape(-1, self._steady)
+            steady = np.flatnonzero(np.ptp(windows, axis=1) <= self._tolerance)
+            if len(steady):
+                return at + int(steady[0]) * self._steady
+        return self._samples
+
+    def _level(self, start: int) -> float:
+        """The level that begins there: the median of a mains period, or of what comes before the next step."""
+        mv = self._read(start, self._period)
+        near = np.abs(mv - mv[: self._steady][-1]) <= 4 * self._tolerance
+        return round(float(np.median(mv if near.all() else mv[: max(near.argmin(), 1)])), 1) + 0.0
