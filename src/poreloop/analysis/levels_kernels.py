@@ -18,10 +18,10 @@ RISE_SIGMAS = 2.563  # the 10 to 90% rise time of a Gaussian filter, in standard
 
 _CUSUM_SLACK = 0.5  # in standard deviations of a bin, as is the next
 _CUSUM_ALARM = 5.0
-_SURPRISE = 15.0  # z² that an edge needs beyond the largest that noise is expected to give in a blockade so long
+_SURPRISE = 12.0  # z² that an edge needs beyond the largest that noise is expected to give in a blockade so long
 _WANDER = 0.15  # share of the noise that is too slow to average out (1/f)
 _LEAST_STEP = 0.03  # of the blockade's depth
-_NOISE_BINS = (12, 512)  # the fewest and the most from which a blockade's own noise is taken
+_TRUST = 5.0  # the open pore's noise counts as so many independent samples of a blockade's
 _SHORT_RISES = 2.5  # a blockade shorter than this has too little plateau to be measured from it
 _NARROWEST_RISES = 0.5  # below this width, a pulse's shape no longer tells depth from dwell
 
@@ -50,7 +50,7 @@ def fit_spans(
     correlation: float,
 ) -> np.ndarray:
     """The levels of each span of a signal whose first sample is `offset`. A `whole` span has open pore on each side."""
-    width = max(2, round(rise))
+    width = _bin_width(rise)
     longest, room = 0, 0
     for span in range(len(starts)):
         longest = max(longest, stops[span] - starts[span])
@@ -65,17 +65,16 @@ def fit_spans(
         first, last, opened = starts[span] - offset, stops[span] - offset, open_pa[span]
         signal = pa[first:last]
         _accumulate(signal, sums)
-        count = _segment(sums, len(signal), width, opened, noise_pa[span], rise, correlation, edges, means, scores)
+        count = _segment(signal, sums, opened, noise_pa[span], rise, correlation, edges, means, scores)
         for index in range(count):
-            low, high = _settled(edges[index], edges[index + 1], rise)
-            mean = (sums[high] - sums[low]) / (high - low)
+            start, stop = edges[index], edges[index + 1]
+            mean, squares, freedom = _moments(signal, sums, start, stop, rise, correlation)
             level = levels[found]
             found += 1
             level["event"] = first_event + span
-            level["start"], level["stop"] = starts[span] + edges[index], starts[span] + edges[index + 1]
+            level["start"], level["stop"] = starts[span] + start, starts[span] + stop
             level["residual"] = mean / opened
-            settled = high - low >= 2 * correlation and low - edges[index] >= rise
-            level["variance"] = _variance(signal[low:high], mean, correlation) / opened**2 if settled else np.nan
+            level["variance"] = squares / freedom / opened**2 if freedom >= 2 * correlation else np.nan
         if count == 1 and whole[span] and len(signal) < _SHORT_RISES * rise:
             # The open pore beside it, as far as the filter reaches and no neighbour does.
             low = max(first - width - 1, stops[span - 1] - offset + width if span else 0)
@@ -99,9 +98,8 @@ def _accumulate(signal: np.ndarray, sums: np.ndarray) -> None:
 
 @kernel()
 def _segment(
+    signal: np.ndarray,
     sums: np.ndarray,
-    length: int,
-    width: int,
     open_pa: float,
     noise_pa: float,
     rise: float,
@@ -110,27 +108,42 @@ def _segment(
     means: np.ndarray,
     scores: np.ndarray,
 ) -> int:
-    """Put the levels' bounds in `edges`, from 0 to `length`, and return the number of levels."""
+    """Put the levels' bounds in `edges`, from 0 to the signal's length, and return the number of levels."""
+    length, width = len(signal), _bin_width(rise)
     bins = length // width - 2  # the blockade's own two edges are left out
     edges[0], edges[1] = 0, length
     if bins < 2:
         return 1
-    bin_share = math.sqrt(_share(width, correlation))
     least_step = _LEAST_STEP * abs(open_pa - sums[length] / length)
-    # A molecule often makes more noise than the open pore. The last term serves a signal that has none.
-    noise = max(noise_pa, _bin_noise(sums, width, bins) / bin_share, 0.01 * least_step, 1e-9)
-    count = _split(sums, length, width, bins, noise * bin_share, edges)
+    noise = open_noise = max(noise_pa, 0.01 * least_step, 1e-9)  # a made-up signal may have none
+    count = _split(sums, length, width, bins, noise * math.sqrt(_share(width, correlation)), edges)
     needed = 2 * math.log(bins) + _SURPRISE
     placed = False
     while count > 1:
         _score(sums, edges, count, open_pa, noise, least_step, rise, correlation, means, scores)
         kept = _drop_weakest(edges, count, scores, needed)
-        if kept == count:
-            if placed:
-                break
+        if kept < count:
+            count, placed = kept, False
+        elif not placed:
             _place(sums, edges, count, means, width, noise**2 * correlation)
-        placed, count = kept == count, kept
+            placed = True
+        else:
+            # A molecule often makes more noise than the open pore. Each round of merging shows more of it.
+            squares, freedom = _TRUST * correlation * open_noise**2, _TRUST * correlation
+            for index in range(count):
+                _, more_squares, more_freedom = _moments(
+                    signal, sums, edges[index], edges[index + 1], rise, correlation
+                )
+                squares, freedom = squares + more_squares, freedom + more_freedom
+            if squares / freedom < (1.05 * noise) ** 2:
+                break
+            noise = math.sqrt(squares / freedom)
     return count
+
+
+@kernel()
+def _bin_width(rise: float) -> int:
+    return max(2, round(rise))
 
 
 @kernel()
@@ -140,26 +153,23 @@ def _share(samples: int, correlation: float) -> float:
 
 
 @kernel()
-def _settled(start: int, stop: int, rise: float) -> tuple[int, int]:
-    """A level's samples that are a rise time from both of its edges, or else its middle third."""
-    skipped = min(math.ceil(rise), (stop - start) // 3)
+def _settled(start: int, stop: int, settling: float) -> tuple[int, int]:
+    """A level's samples without so many at each end, or else its middle third."""
+    skipped = min(math.ceil(settling), (stop - start) // 3)
     return start + skipped, stop - skipped
 
 
-@kernel()
-def _bin_noise(sums: np.ndarray, width: int, bins: int) -> float:
-    """The standard deviation of a bin's mean, from the differences between bins, clipped so that steps hardly count."""
-    if bins < _NOISE_BINS[0]:
-        return 0.0
-    stride = width * (bins // _NOISE_BINS[1] + 1)
-    limit = np.inf
-    for _ in range(4):
-        total, count = 0.0, 0
-        for at in range(width, (bins - 1) * width, stride):
-            total += min(abs(sums[at + 3 * width] - sums[at + 2 * width] - sums[at + width] + sums[at]), limit)
-            count += 1
-        limit = 2.0 * total / count
-    return limit / 1.511 / math.sqrt(2) / width  # for Gaussian noise the limit tends to 1.511 standard deviations
+@kernel(fastmath=True)
+def _moments(
+    signal: np.ndarray, sums: np.ndarray, start: int, stop: int, rise: float, correlation: float
+) -> tuple[float, float, float]:
+    """A level's settled mean, the squares about it, and the count that turns those into a variance."""
+    low, high = _settled(start, stop, rise)
+    mean = (sums[high] - sums[low]) / (high - low)
+    squares, centre = np.float32(0.0), np.float32(mean)
+    for index in range(np.uint64(low), np.uint64(high)):
+        squares += (signal[index] - centre) ** 2
+    return mean, np.float64(squares), (high - low) * (1 - _share(high - low, correlation))
 
 
 @kernel()
@@ -202,7 +212,7 @@ def _score(
     """Each level's settled mean, and each inner edge's z². An edge that cannot stand whatever its z² gets under 1."""
     earlier = 0.0
     for index in range(count):
-        low, high = _settled(edges[index], edges[index + 1], rise)
+        low, high = _settled(edges[index], edges[index + 1], rise / 2)
         means[index] = (sums[high] - sums[low]) / (high - low)
         share = _share(high - low, correlation) + _WANDER**2
         if index:
@@ -245,14 +255,6 @@ def _place(sums: np.ndarray, edges: np.ndarray, count: int, means: np.ndarray, w
             best = at if misfit < least else best
             least = min(misfit, least)
         edges[index] = best
-
-
-@kernel(fastmath=True)
-def _variance(signal: np.ndarray, mean: float, correlation: float) -> float:
-    total, centre = np.float32(0.0), np.float32(mean)
-    for index in range(len(signal)):
-        total += (signal[index] - centre) ** 2
-    return float(total) / len(signal) / (1 - _share(len(signal), correlation))
 
 
 @kernel()

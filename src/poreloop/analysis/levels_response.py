@@ -38,9 +38,10 @@ def response_from_noise(stretches: list[np.ndarray], noise: float) -> Response:
         spreads.append(_spread(np.concatenate([stretch[lag:] - stretch[:-lag] for stretch in stretches])))
         if spreads[-1] >= noise and spreads[-1] < 1.25 * spreads[-2]:
             break
-    # Where the spread is 1/√2 of its plateau, the correlation is a half: that is at 1.665 standard deviations.
-    rising = np.maximum.accumulate(spreads)
-    sigma = float(np.interp(rising[-1] / np.sqrt(2), rising, lags)) / 1.665 if rising[-1] else 0.0
+    # Their correlation is exp(-(lag / 2σ)²), so `distances` rises in a straight line, and reaches 1 at a lag of 2σ.
+    shares = np.square(np.maximum.accumulate(spreads) / max(*spreads, 1e-30))
+    distances = np.sqrt(-np.log1p(-np.minimum(shares, 0.999)))
+    sigma = float(np.interp(1.0, distances, lags)) / 2 if max(spreads) else 0.0
     return Response(max(RISE_SIGMAS * sigma, _FASTEST_RISE), max(2 * math.sqrt(math.pi) * sigma, 1.0))
 
 
