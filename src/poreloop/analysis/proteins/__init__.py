@@ -1,0 +1,1 @@
+"""Identifying proteins from sub-nanopore blockades, offline and in a run."""
