@@ -29,21 +29,14 @@ def samples_needed(count: int, rate_hz: float, to_hz: float) -> int:
     return math.ceil(count * rate_hz / to_hz - _ROUNDING)
 
 
-def frames_of(fraction: Samples, rate_hz: float, frame_hz: float) -> np.ndarray:
-    """The means of a signal's whole frames, each 1 / `frame_hz` long."""
-    step = rate_hz / frame_hz
-    means = np.empty(int(len(fraction) / step + _ROUNDING), np.float32)
-    fill_frames(np.ascontiguousarray(fraction, np.float32), step, means)
-    return means
-
-
 @kernel(fastmath=True)
-def fill_frames(samples: Samples, step: float, means: np.ndarray) -> None:
-    """Average each `step` samples. Edges round to whole samples without drifting; a step under 1 repeats samples."""
+def frames_of(samples: Samples, width: int) -> Samples:
+    """The mean of each `width` samples, without the samples that are left over."""
+    means = np.empty(len(samples) // width, np.float32)
     for frame in range(len(means)):
-        start = min(int(frame * step + _ROUNDING), len(samples) - 1)
-        piece = samples[start : max(int((frame + 1) * step + _ROUNDING), start + 1)]
+        piece = samples[frame * width : (frame + 1) * width]
         total = np.float32(0.0)
         for index in range(len(piece)):
             total += piece[index]
-        means[frame] = total / len(piece)
+        means[frame] = total / width
+    return means

@@ -1,0 +1,133 @@
+"""Finding the levels that many molecules' blockades share. It works on frames: means of a few samples each."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from poreloop.compiled import kernel
+from poreloop.records import Samples
+
+OUTLIER = 4.0  # noise units from its level, past which a frame is a spike or an edge
+MAX_LEVELS = 8
+LEAST_NOISE = 1e-4  # keeps a noiseless signal from dividing by zero
+
+_FRAME_S = 1e-4
+_LONGEST_FRAME_S = 2e-3
+_SWITCH_COST = 5.5  # in log likelihood, so that noise alone makes about one false dwell in 10⁵ frames
+_SAME_LEVEL = 0.025  # molecules of one kind may differ by this much of the open current
+_MAD_TO_SD = 1.4826
+
+
+def noise_of(signals: Sequence[np.ndarray], lag: int = 1) -> float:
+    """The noise about the current level, from differences, which steps and spikes barely move."""
+    sizes = np.abs(np.concatenate([signal[lag:] - signal[:-lag] for signal in signals]))
+    if not len(sizes):
+        return LEAST_NOISE
+    # A mean of the smaller sizes, since the median of a coarsely digitised signal jumps from step to step.
+    ordinary = sizes[sizes <= 3 * _MAD_TO_SD * np.median(sizes)]
+    return max(float(ordinary.mean()) * np.sqrt(np.pi) / 2, LEAST_NOISE)
+
+
+def edge_width(signals: Sequence[np.ndarray], rate_hz: float) -> int:
+    """How many samples the filter spreads an edge over, judged by how long the noise stays correlated."""
+    step = max(len(signals) // 50, 1)
+    some = [signal[:4000] for signal in signals[::step]]
+    lag = 1
+    while 5 * lag < _LONGEST_FRAME_S * rate_hz and noise_of(some, lag) < 0.82 * noise_of(some, 2 * lag):
+        lag += 1 + lag // 4
+    return round(2.5 * lag)
+
+
+def frame_width(edge: int, rate_hz: float, typical_samples: float) -> int:
+    """Samples to a frame: enough to hold an edge, but so few that a typical blockade has dozens of frames."""
+    return max(min(max(edge, round(_FRAME_S * rate_hz)), int(typical_samples / 48)), 1)
+
+
+def find_levels(molecules: Sequence[Samples], noise: float) -> np.ndarray:
+    """The levels, in rising order: the peaks among the means of the steady stretches of all these molecules' frames."""
+    frames = np.concatenate(molecules)
+    low, high = np.quantile(frames, [1e-4, 1 - 1e-4])
+    noise = max(noise, (high - low) / 60)
+    grid = np.arange(low, high + noise / 2, noise / 2)
+    stretches = [_steady_stretches(molecule, grid, noise) for molecule in molecules]
+    owner = np.repeat(np.arange(len(molecules)), [len(means) for means, _ in stretches])
+    means, lengths = (np.concatenate(column) for column in zip(*stretches, strict=True))
+    if not len(means):
+        return np.array([np.median(frames)], float)
+    weights = np.minimum(lengths / 20, 1.0)
+    peaks = _peaks(means, weights, lengths, max(0.3 * noise, 0.003))
+    return _joined(peaks, means, weights, owner)
+
+
+def _steady_stretches(frames: Samples, grid: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and length of each, without the frames at its ends, which hold the edges."""
+    path = follow_levels(frames, grid, noise, np.zeros(len(grid)))
+    bounds = np.concatenate([[0], np.flatnonzero(np.diff(path)) + 1, [len(frames)]])
+    long = np.diff(bounds) >= 6
+    starts, stops = bounds[:-1][long] + 1, bounds[1:][long] - 1
+    sums = np.concatenate([[0.0], np.cumsum(np.clip(frames, grid[path] - 3 * noise, grid[path] + 3 * noise))])
+    return (sums[stops] - sums[starts]) / (stops - starts), stops - starts
+
+
+def _peaks(means: np.ndarray, weights: np.ndarray, lengths: np.ndarray, blur: float) -> np.ndarray:
+    """The peaks of a smoothed histogram that stand clear of counting noise, or stand alone and hold real time."""
+    edges = np.arange(means.min() - 4 * blur, means.max() + 4 * blur, blur / 4)
+    centres = edges[:-1] + blur / 8
+    bell = np.exp(-0.5 * (np.arange(-12, 13) / 4) ** 2)
+    count, time = (np.convolve(np.histogram(means, edges, weights=w)[0], bell, "same") for w in (weights, lengths))
+    found = []
+    tops = np.flatnonzero((count[1:-1] > count[:-2]) & (count[1:-1] >= count[2:])) + 1
+    for top in tops[np.argsort(-count[tops], kind="stable")]:
+        valley = max((count[min(top, other) : max(top, other)].min() for other in found), default=0.0)
+        clear = count[top] - valley > 2.5 * np.sqrt(count[top] + valley) and valley < 0.8 * count[top]
+        common = count[top] > 0.005 * count.max() or time[top] > 0.005 * time.max()
+        alone = valley < 0.1 * count[top] and time[top] > 0.05 * time.max()
+        if not found or (clear and common) or alone:
+            found.append(top)
+    return np.sort(centres[found[:MAX_LEVELS]])
+
+
+def _joined(peaks: np.ndarray, means: np.ndarray, weights: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """Close peaks are one level unless single molecules visit both."""
+    groups = [[peaks[0]]]
+    for below, above in pairwise(peaks):
+        reach = (above - below) / 4
+        first, second = (np.bincount(owner, weights * (np.abs(means - peak) < reach)) for peak in (below, above))
+        both = np.count_nonzero(np.minimum(first, second) > 0.05 * np.maximum(first, second))
+        if above - below < _SAME_LEVEL and 2 * both < min(np.count_nonzero(first), np.count_nonzero(second)):
+            groups[-1].append(above)
+        else:
+            groups.append([above])
+    return np.array([np.mean(group) for group in groups])
+
+
+@kernel()
+def follow_levels(frames: Samples, levels: np.ndarray, noise: float, costs: np.ndarray) -> np.ndarray:
+    """The likeliest level of each frame (Viterbi, with one cost for every switch), going on from `costs`.
+
+    `costs` is moved on in place. An outlier costs little more than a frame at `OUTLIER`, so a spike is no dwell.
+    """
+    path = np.empty(len(frames), np.uint8)
+    stayed = np.empty((len(frames), len(levels)), np.bool_)
+    leader = 0
+    for level in range(len(levels)):
+        if costs[level] < costs[leader]:
+            leader = level
+    for frame in range(len(frames)):
+        path[frame] = leader
+        least = costs[leader]
+        for level in range(len(levels)):
+            stayed[frame, level] = costs[level] - least <= _SWITCH_COST
+            distance = abs(frames[frame] - levels[level]) * (1 / noise)
+            misfit = min(0.5 * distance * distance, 0.5 * OUTLIER**2 + 0.05 * distance)
+            costs[level] = min(costs[level] - least, _SWITCH_COST) + misfit
+        for level in range(len(levels)):
+            if costs[level] < costs[leader]:
+                leader = level
+    for frame in range(len(frames) - 1, -1, -1):
+        before = path[frame]
+        path[frame] = leader
+        if not stayed[frame, leader]:
+            leader = int(before)
+    return path
