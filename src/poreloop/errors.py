@@ -15,3 +15,10 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     return f"Choose from: {', '.join(by_folded.values())}."
+
+
+def describe(error: Exception) -> str:
+    """An error in the words that a user needs."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)

@@ -72,6 +72,12 @@ class Jump(Entry, frozen=True, tag="jump"):
     source_sample: int
 
 
+class Blank(Entry, frozen=True, tag="blank"):
+    """These samples fell in an amplifier's capacitor reset, and repeat the last good one."""
+
+    samples: int
+
+
 class Note(Entry, frozen=True, tag="note"):
     text: str
 
@@ -130,7 +136,7 @@ class Action(Entry, frozen=True, tag="action"):
     latency_ms: float | None = None
 
 
-Mark = VoltageChange | GainChange | Gap | Jump | Alarm
+Mark = VoltageChange | GainChange | Gap | Jump | Blank | Alarm
 """What a source of signal has to say about its own samples."""
 
 JournalEntry = Mark | Note | Capture | Event | Decision | Action
@@ -143,6 +149,15 @@ class Block(NamedTuple):
     raw: np.ndarray  # as stored
     pa: Samples
     marks: Sequence[Mark] = ()
+
+
+def scale_block(start: int, raw: np.ndarray, scaling: Scaling, marks: Sequence[Entry]) -> Samples:
+    """Stored samples from `start` on in pA, given the scaling before them and the marks that fall on them."""
+    pa = scaling.to_pa(raw)
+    for mark in marks:
+        if isinstance(mark, GainChange):
+            pa[mark.sample - start :] = mark.scaling.to_pa(raw[mark.sample - start :])
+    return pa
 
 
 class Source(Struct, frozen=True):

@@ -18,3 +18,13 @@ def parse_seconds(text: str) -> float:
 
 class Seconds(float):
     """A time in settings: a float in Python, and text with a unit (`"100ms"`) in a file."""
+
+
+def from_text(kind: type, value: object) -> Seconds:
+    """msgspec's hook for reading a `Seconds`."""
+    return Seconds(parse_seconds(str(value)))
+
+
+def to_text(value: Seconds) -> str:
+    """msgspec's hook for writing one."""
+    return f"{float(value)!r}s"

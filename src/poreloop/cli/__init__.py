@@ -5,7 +5,7 @@ import sys
 from cyclopts import App
 
 from poreloop import __version__
-from poreloop.errors import PoreloopError
+from poreloop.errors import PoreloopError, describe
 
 # Imported only when called, so that no command pays for another's libraries.
 _COMMANDS = {
@@ -34,7 +34,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake gives one message and a non-zero exit."""
     try:
         app(arguments)
-    except PoreloopError as error:
-        sys.exit(f"poreloop: {error}")
-    except OSError as error:
-        sys.exit(f"poreloop: {error.filename}: {error.strerror}" if error.filename else f"poreloop: {error}")
+    except (PoreloopError, OSError) as error:
+        sys.exit(f"poreloop: {describe(error)}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from poreloop.errors import PoreloopError
 from poreloop.files import whole_file
-from poreloop.wire.home import home
+from poreloop.home import home
 
 _Z85 = Annotated[str, msgspec.Meta(pattern=r"^[0-9A-Za-z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}$")]
 

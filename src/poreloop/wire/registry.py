@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from poreloop.errors import PoreloopError, suggest
 from poreloop.files import whole_file
-from poreloop.wire.home import home
+from poreloop.home import home
 
 
 class Listing(msgspec.Struct, frozen=True):

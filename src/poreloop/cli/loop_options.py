@@ -1,0 +1,57 @@
+"""The options that `run` and `replay` share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from poreloop.errors import PoreloopError
+from poreloop.units import parse_seconds
+
+if TYPE_CHECKING:
+    from poreloop.daemon.link import Plan
+    from poreloop.daemon.settings import Settings
+
+
+@Parameter(name="*", group="Loop", negative="")
+@dataclass(frozen=True)
+class LoopOptions:
+    duration: Annotated[str | None, Parameter(name="--for")] = None
+    """Stop after this much signal, such as 60s or 8h."""
+    out: Path | None = None
+    """The new recording's folder. By default, a dated one here."""
+    model: Path | None = None
+    """A model from `poreloop train`."""
+    keep: tuple[str, ...] = ()
+    """A label to keep; all others are ejected. May be repeated."""
+    dry_run: bool = False
+    """Decide and record, but never pulse."""
+    fast: bool = False
+    """Do not keep real time."""
+    seed: int | None = None
+    """Make a simulation repeatable."""
+    name: str | None = None
+    """The name by which `ctl` and `monitor` find this daemon."""
+
+    def plan(self, settings: "Settings") -> "Plan":
+        from msgspec.structs import replace
+
+        from poreloop.daemon.link import Plan
+        from poreloop.engine.policy import Rules
+
+        if self.seed is not None and not 0 <= self.seed < 2**63:
+            raise PoreloopError("--seed must be a whole number from 0 to 2^63.")
+        settings = replace(
+            settings,
+            name=self.name or settings.name,
+            model=str(self.model.absolute()) if self.model else settings.model,
+            rules=replace(settings.rules or Rules(), keep=self.keep) if self.keep else settings.rules,
+        )
+        duration_s = None if self.duration is None else parse_seconds(self.duration)
+        if duration_s == 0:
+            raise PoreloopError("--for must be longer than 0.")
+        return Plan(settings, duration_s, self.dry_run, self.fast, self.seed)
+
+
+AS_THE_SETTINGS_SAY = LoopOptions()

@@ -1,0 +1,39 @@
+"""poreloop replay"""
+
+from pathlib import Path
+
+from poreloop.cli.loop_options import AS_THE_SETTINGS_SAY, LoopOptions
+from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions, JsonFlag
+from poreloop.cli.output import tell
+from poreloop.cli.terminal import attend, conclude
+
+
+def replay(
+    file: Path,
+    /,
+    *,
+    config: Path | None = None,
+    options: LoopOptions = AS_THE_SETTINGS_SAY,
+    reading: FileOptions = AS_THE_FILE_SAYS,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run the loop on a recording. An ejection cuts the recorded blockade short.
+
+    Parameters
+    ----------
+    file
+        A recording in any format that poreloop reads.
+    config
+        A settings file, for its rules, model and limits. Its rig, bias and schedule are not used.
+    """
+    from poreloop.analysis.events import settings_for
+    from poreloop.daemon.settings import Settings, load_settings
+    from poreloop.drivers.settings import ReplaySettings
+    from poreloop.recordings.formats import open_with
+
+    recording = open_with(file, reading.for_reading())
+    for note in recording.notes:
+        tell(note)
+    rig = ReplaySettings(str(file.absolute()), reading.rate, reading.dtype, reading.scale, reading.channel)
+    settings = load_settings(config, rig) if config else Settings(rig, detector=settings_for(recording))
+    conclude(attend(options.plan(settings), options.out), as_json)

@@ -1,0 +1,47 @@
+"""Identifying proteins as they arrive, in a thread of the main process."""
+
+import queue
+import threading
+from contextlib import suppress
+
+from poreloop.analysis.proteins.live import Identifier
+from poreloop.analysis.proteins.settings import ProteinSettings
+from poreloop.engine.history import History
+from poreloop.models.classifier import Blockade
+from poreloop.records import Event, JournalEntry, Samples
+from poreloop.wire.messages import Candidate
+
+_LONGEST_BLOCKADE_S = 1.0
+_WAITING_MOLECULES = 200  # more than these are recorded, and left for `protein identify`
+
+
+class CandidateSearch:
+    def __init__(self, settings: ProteinSettings) -> None:
+        self.candidates: list[Candidate] = []
+        self.molecules = 0
+        self.failure: str | None = None
+        self._identifier = Identifier(settings)
+        self._history = History()
+        self._queue: queue.Queue[Blockade] = queue.Queue(_WAITING_MOLECULES)
+        threading.Thread(target=self._search, daemon=True).start()
+
+    def add(self, pa: Samples, entries: list[JournalEntry], rate_hz: float) -> None:
+        history = self._history
+        history.append(pa)
+        for event in entries:
+            if isinstance(event, Event) and event.end == "natural" and history.holds(event.sample):
+                fraction = history.fraction(event.sample, event.stop, event.open_pa)
+                with suppress(queue.Full):
+                    self._queue.put_nowait(Blockade(fraction, rate_hz, event.noise_pa / abs(event.open_pa), True))
+        history.forget_before(history.stop - round(_LONGEST_BLOCKADE_S * rate_hz))
+
+    def _search(self) -> None:
+        try:
+            while True:
+                self._identifier.add(self._queue.get())
+                for _ in range(self._queue.qsize()):
+                    self._identifier.add(self._queue.get())
+                hits, self.molecules = self._identifier.leaders()
+                self.candidates = [Candidate(hit.name, hit.score, hit.p_value, hit.confident) for hit in hits]
+        except Exception as error:  # the recording goes on
+            self.failure = f"Protein identification has stopped: {error}"

@@ -1,0 +1,264 @@
+"""A run, as its main process sees it: it starts the loop, and records, publishes and counts what that reports."""
+
+import math
+import os
+import queue
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from poreloop.daemon.link import Batch, Plan
+from poreloop.daemon.loop_handle import LoopHandle
+from poreloop.daemon.publisher import Publisher
+from poreloop.daemon.recorder import Recorder, dated_folder
+from poreloop.daemon.schema import refuse
+from poreloop.daemon.server import Server
+from poreloop.daemon.tally import Tally
+from poreloop.errors import PoreloopError, describe
+from poreloop.recordings.native import check_unused
+from poreloop.records import Alarm, GainChange, JournalEntry, Note, scale_block
+from poreloop.units import to_text
+from poreloop.wire import messages
+from poreloop.wire.registry import Listing, announce, claim_name
+
+if TYPE_CHECKING:
+    from poreloop.daemon.candidates import CandidateSearch
+
+STATUS_EVERY_S = 0.2
+_DISK_WARNING_S = 3600.0
+_DISK_STALL_S = 2.0
+
+
+class Daemon:
+    """Entering starts the run. Leaving stops it, and waits until the output is at 0 V and the recording is whole."""
+
+    def __init__(self, plan: Plan, out: Path | None = None) -> None:
+        refuse(plan.settings.conflicts(), "settings")
+        if out:
+            check_unused(out)
+        self.news: queue.Queue[Alarm | Note] = queue.Queue(1000)  # what the user should be told
+        self.started = False  # from then on there is a recording to finish
+        self.error: str | None = None
+        self._plan = plan
+        self._out = out
+        self._lock = threading.RLock()  # between the threads that relay batches and answer commands
+        self._over = threading.Event()
+        self._alarms: dict[str, Alarm] = {}  # those of this process
+        self._samples = 0
+        self._loop_cpu_s = 0.0
+        self._cpu_share: float | None = None
+
+    def __enter__(self) -> Self:
+        settings = self._plan.settings
+        self._kind = settings.rig.__struct_config__.tag
+        with ExitStack() as stack:
+            self._loop = LoopHandle(self._plan)
+            stack.callback(self._loop.close)
+            self.name = stack.enter_context(claim_name(settings.name or str(self._kind), exactly=bool(settings.name)))
+            self._server = Server(settings.network)
+            stack.callback(self._server.close)
+            self._search = _candidate_search(self._plan)
+            ready = self._loop.wait_until_ready()
+            self.started = True
+            self._source, self._scaling, self._state = ready.source, ready.source.scaling, ready.state
+            self._tally = Tally(ready.source.rate_hz)
+            self._publisher = Publisher(self._server.stream, ready.source.rate_hz)
+            folder = (self._out or dated_folder(Path())).absolute()
+            self._recorder = Recorder(folder, ready.source, self._metadata, self._plan.buffered_batches)
+            self.recordings = self._recorder.folders
+            self._started_s, self._started_cpu_s = time.perf_counter(), time.process_time()
+            self._loop.start()
+            threading.Thread(target=self._relay, daemon=True).start()
+            stack.callback(self._over.wait)
+            stack.callback(self.stop)
+            self._server.serve(self._handle)
+            self.address = self._server.address(self._server.control_port)
+            announce(Listing(self.name, os.getpid(), self.address, self._server.address(self._server.stream_port)))
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def stop(self) -> None:
+        self._loop.stop()
+
+    def wait(self, timeout_s: float | None = None) -> bool:
+        """Whether the run is over."""
+        return self._over.wait(timeout_s)
+
+    @property
+    def truth(self) -> list[tuple[int, str]]:
+        """Once a simulated run is over: the start and true species of its latest molecules."""
+        return self._loop.ended.truth if self._loop.ended else []
+
+    def status(self) -> messages.Status:
+        with self._lock:
+            state, rate_hz = self._state, self._source.rate_hz
+            keep = state.rules.keep if state.rules else None
+            return messages.Status(
+                run=self._publisher.run,
+                seq=self._publisher.next_number("status"),
+                name=self.name,
+                protocol=messages.PROTOCOL_VERSION,
+                stream_port=self._server.stream_port,
+                stream_keyed=self._server.stream_keyed,
+                rig=self._kind,  # type: ignore[arg-type]
+                rate_hz=rate_hz,
+                running=self._loop.ended is None,
+                armed=state.armed,
+                dry_run=self._plan.dry_run,
+                zeroed=state.zeroed,
+                bias_mv=state.bias_mv,
+                measured_mv=state.measured_mv,
+                cap_mv=state.cap_mv,
+                rails_pa=self._scaling.rails_pa if self._scaling.rails else None,
+                pore=state.pore,
+                open_pa=None if math.isnan(state.open_pa) else state.open_pa,
+                noise_pa=None if math.isnan(state.noise_pa) else state.noise_pa,
+                backlog_ms=state.backlog / rate_hz * 1000,
+                recording=str(self.recordings[-1]),
+                disk_left_s=self._recorder.disk_left_s,
+                model=state.model,
+                classes=state.classes,
+                keep=list(state.classes if keep is None else keep),
+                alarms=[*state.alarms, *self._alarms.values()],
+                summary=self._tally.summary(self._samples, state.open_samples, keep, self._cpu_share),
+                candidates=self._search.candidates if self._search else [],
+                molecules=self._search.molecules if self._search else 0,
+            )
+
+    def _metadata(self) -> dict[str, Any]:
+        state = self._state
+        settings = replace(self._plan.settings, model=state.model, rules=state.rules)
+        return {
+            "started": datetime.now().astimezone().isoformat(timespec="milliseconds"),
+            "settings": msgspec.to_builtins(settings, enc_hook=to_text),
+            "model_hash": state.model_hash,
+            "dry_run": self._plan.dry_run,
+            "seed": self._plan.seed,
+            "user": settings.metadata,
+        }
+
+    def _relay(self) -> None:
+        try:
+            next_status_s = 0.0
+            for batch in self._loop.batches():
+                self._take(batch)
+                if time.perf_counter() >= next_status_s:
+                    next_status_s = time.perf_counter() + STATUS_EVERY_S
+                    self._measure_cpu()
+                    self._mind_the_rest()
+                    self._publish_status()
+                if self._recorder.failure:
+                    self.stop()
+            self._measure_cpu()
+            assert self._loop.ended
+            if error := self._loop.ended.error or self._recorder.failure:
+                self._pass_on([Alarm(self._samples, "fault", error)])
+                self._alarms["fault"] = Alarm(self._samples, "fault", error)
+            self.error = self._loop.ended.error
+        except Exception as error:
+            self.error = f"The daemon failed, which is a fault in poreloop: {error!r}"
+            raise
+        finally:
+            try:
+                self._recorder.close()
+                self.error = " ".join(filter(None, [self.error, self._recorder.failure])) or None
+                self._publish_status()
+            finally:
+                self._over.set()
+
+    def _take(self, batch: Batch) -> None:
+        raw = np.frombuffer(batch.raw, self._source.dtype)
+        self._recorder.put(raw, batch.entries)
+        pa = scale_block(self._samples, raw, self._scaling, batch.entries)
+        if self._search:
+            self._search.add(pa, batch.entries, self._source.rate_hz)
+        with self._lock:
+            if len(pa):
+                self._publisher.publish_signal(self._samples, pa)
+            self._samples += len(pa)
+            self._state = batch.state
+            self._announce(batch.entries)
+            self._loop_cpu_s = batch.cpu_s
+
+    def _announce(self, entries: list[JournalEntry]) -> None:
+        self._tally.add(entries)
+        self._publisher.publish_entries(entries)
+        for entry in entries:
+            if isinstance(entry, GainChange):
+                self._scaling = entry.scaling
+            elif isinstance(entry, Alarm | Note) and not self.news.full():
+                self.news.put(entry)
+
+    def _pass_on(self, entries: list[JournalEntry]) -> None:
+        self._recorder.put(np.empty(0, self._source.dtype), entries)
+        with self._lock:
+            self._announce(entries)
+
+    def _measure_cpu(self) -> None:
+        used_s = self._loop_cpu_s + time.process_time() - self._started_cpu_s + self._loop.supervisor_cpu_s()
+        self._cpu_share = round(used_s / (time.perf_counter() - self._started_s), 4)
+
+    def _mind_the_rest(self) -> None:
+        """Raise and clear the alarms of this process."""
+        rate_hz, left_s = self._source.rate_hz, self._recorder.disk_left_s
+        needed_s = _DISK_WARNING_S if self._plan.duration_s is None else self._plan.duration_s - self._samples / rate_hz
+        troubles = {"proteins": self._search.failure if self._search else None, "disk": None, "disk-stall": None}
+        if left_s is not None and left_s < needed_s:
+            troubles["disk"] = f"The disk will be full in {left_s / 60:.1f} min. Free some, or use `ctl record DIR`."
+        if not self._plan.fast and self._samples - self._recorder.written > _DISK_STALL_S * rate_hz:
+            troubles["disk-stall"] = "The disk is not keeping up. Samples are being held in memory."
+        for code, text in troubles.items():
+            if text and code not in self._alarms:
+                self._pass_on([Alarm(self._samples, code, text)])
+        with self._lock:
+            self._alarms = {code: Alarm(self._samples, code, text) for code, text in troubles.items() if text}
+
+    def _publish_status(self) -> None:
+        with self._lock:
+            self._publisher.publish("status", self.status())
+
+    def _handle(self, command: messages.AnyCommand) -> Future[list[bytes]]:
+        frames: Future[list[bytes]] = Future()
+
+        def reply(done: Future[str]) -> None:
+            error = done.exception()
+            message = describe(error) if isinstance(error, Exception) else done.result()
+            frames.set_result([msgspec.json.encode(messages.Reply(error is None, message, self.status()))])
+
+        match command:
+            case messages.GetStatus():
+                frames.set_result([msgspec.json.encode(messages.Reply(True, "", self.status()))])
+            case messages.GetSnapshot():
+                with self._lock:
+                    status, (snapshot, envelope) = self.status(), self._publisher.snapshot()
+                frames.set_result([msgspec.json.encode(messages.Reply(True, "", status, snapshot)), envelope.tobytes()])
+            case messages.Stop():
+                self.stop()
+                frames.set_result([msgspec.json.encode(messages.Reply(True, "Stopping.", self.status()))])
+            case messages.Record(path=path):
+                if self._loop.ended:
+                    raise PoreloopError("The run has ended.")
+                folder = Path(path).absolute() if path else dated_folder(self.recordings[-1].parent)
+                self._recorder.switch(folder).add_done_callback(reply)
+            case _:
+                self._loop.order(command).add_done_callback(reply)
+        return frames
+
+
+def _candidate_search(plan: Plan) -> "CandidateSearch | None":
+    if plan.settings.proteins is None:
+        return None
+    from poreloop.daemon.candidates import CandidateSearch
+
+    return CandidateSearch(plan.settings.proteins)

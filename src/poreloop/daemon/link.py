@@ -1,0 +1,79 @@
+"""What the loop's process and the daemon's main process say to each other, over private pipes."""
+
+from msgspec import Struct
+
+from poreloop.daemon.settings import Settings
+from poreloop.engine.policy import Rules
+from poreloop.records import Alarm, JournalEntry, Source
+from poreloop.wire.messages import AnyCommand, Pore
+
+BATCH_S = 0.02  # of the clock, between batches
+BUFFER_S = 60.0  # that each of the two processes holds while the next stage stalls
+
+
+class Plan(Struct, frozen=True):
+    """A run: its settings, and what the command line adds."""
+
+    settings: Settings
+    duration_s: float | None = None
+    dry_run: bool = False
+    fast: bool = False
+    seed: int | None = None
+
+    @property
+    def buffered_batches(self) -> int:
+        """Unpaced, the loop can wait for the disk, so little is held."""
+        return 4 if self.fast else round(BUFFER_S / BATCH_S)
+
+
+class Order(Struct):
+    number: int
+    command: AnyCommand
+
+
+class Answer(Struct):
+    number: int
+    ok: bool
+    message: str
+
+
+class LoopState(Struct):
+    armed: bool
+    zeroed: bool
+    bias_mv: float | None
+    cap_mv: float
+    measured_mv: float | None
+    pore: Pore
+    open_pa: float
+    noise_pa: float
+    open_samples: int
+    backlog: int
+    model: str | None
+    model_hash: str | None
+    classes: list[str]
+    rules: Rules | None
+    alarms: list[Alarm]
+
+
+class Ready(Struct, tag=True):
+    """The rig is open and the kernels are warm. The loop starts at the first order, which is `GetStatus`."""
+
+    source: Source
+    state: LoopState
+    supervisor_pid: int
+
+
+class Batch(Struct, tag=True):
+    raw: bytes
+    entries: list[JournalEntry]
+    state: LoopState
+    answers: list[Answer]
+    cpu_s: float  # used by the loop's process since it started to read
+
+
+class Ended(Struct, tag=True):
+    error: str | None
+    truth: list[tuple[int, str]] = []  # of a simulated pore: the start and species of its latest molecules
+
+
+Report = Ready | Batch | Ended

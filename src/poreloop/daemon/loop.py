@@ -1,0 +1,268 @@
+"""The loop: read, detect, classify, act. It touches no disk, socket or window."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from poreloop.daemon.ejector import Ejector
+from poreloop.daemon.gate import Gate
+from poreloop.daemon.link import LoopState
+from poreloop.daemon.settings import Settings
+from poreloop.daemon.watch import WATCH_EVERY_S, PoreWatch
+from poreloop.drivers.rig import Rig
+from poreloop.engine.engine import Engine
+from poreloop.engine.policy import Rules
+from poreloop.errors import PoreloopError
+from poreloop.models.classifier import Classifier
+from poreloop.records import Alarm, Decision, GainChange, Gap, JournalEntry, Mark, Note, VoltageChange
+from poreloop.wire import messages
+
+_LONGEST_READ_S = 0.1
+_LATE_S = 0.5
+
+
+class LoadedModel(NamedTuple):
+    classifier: Classifier
+    path: str
+    sha256: str
+
+
+class Loop:
+    def __init__(
+        self,
+        rig: Rig,
+        settings: Settings,
+        model: LoadedModel | None = None,
+        *,
+        dry_run: bool = False,
+        duration_s: float | None = None,
+    ) -> None:
+        self._rig, self._settings, self._model, self._dry_run = rig, settings, model, dry_run
+        self._rate_hz = rig.source.rate_hz
+        self._raw: list[np.ndarray] = []
+        self._entries: list[JournalEntry] = []
+        self._alarms: dict[str, Alarm] = {}
+        self._armed = settings.armed
+        self._held_back: str | None = None
+        self._lost = 0
+        self._seen_mv = rig.source.bias_mv  # the bias at the last sample read
+        self._block = max(1, round(settings.block * self._rate_hz))
+        self._longest_read = max(1, round(_LONGEST_READ_S / settings.block)) * self._block
+        self._total = math.inf if duration_s is None else round(duration_s * self._rate_hz)
+        self._schedule = deque(sorted(settings.schedule if rig.adjustable else (), key=lambda step: step.at))
+        self._next_watch = 0
+        self.engine = Engine(rig.source, settings.detector, model.classifier if model else None, settings.rules)
+        self.gate = Gate(rig, settings.limits)
+        self._ejector = Ejector(rig, self.gate, self.engine, settings.ejection, self._say)
+        self._watch = PoreWatch(self.engine.detector, self._rate_hz)
+
+    def start(self) -> None:
+        """Apply the bias. The rig has been started."""
+        if self._rig.adjustable:
+            self.gate.set_bias(self._settings.first_bias_mv or 0.0)
+        self._ejector.reset()
+        self._review()
+
+    @property
+    def done(self) -> bool:
+        return self._rig.ended or self._left <= 0
+
+    def step(self) -> None:
+        """Take in a block, or the whole backlog, and act on it."""
+        rig, ejector = self._rig, self._ejector
+        self._take(self._next_count())
+        if ejector.wanted and not self._held_back and not self.done and (backlog := self._backlog()):
+            # While the classifier worked, its molecule may have left and another come in.
+            self._take(backlog)
+        if self.engine.position >= self._next_watch:
+            self._keep_watch()
+        if (ejector.wanted or ejector.attempt) and rig.acquired - self.engine.position <= self._block:
+            if ejector.attempt:
+                ejector.follow_up(self._held_back)
+            if ejector.wanted:
+                ejector.act(self._held_back)
+
+    def finish(self, reason: str) -> None:
+        for entry in self.engine.finish():
+            self._say(entry)
+        self._say(Note(self.engine.position, reason))
+
+    def harvest(self) -> tuple[bytes, list[JournalEntry]]:
+        """The samples and entries since the last call."""
+        raw, entries = b"".join(np.ascontiguousarray(piece).data for piece in self._raw), self._entries
+        self._raw, self._entries = [], []
+        return raw, entries
+
+    def state(self, backlog: int) -> LoopState:
+        detector, classifier = self.engine.detector, self.engine.classifier
+        return LoopState(
+            armed=not self._held_back,
+            zeroed=self.gate.zeroed,
+            bias_mv=self.gate.bias_mv,
+            cap_mv=self.gate.limits.highest_mv,
+            measured_mv=self._rig.measured_mv,
+            pore=detector.pore,
+            open_pa=detector.open_pa,
+            noise_pa=detector.noise_pa,
+            open_samples=detector.open_samples,
+            backlog=backlog,
+            model=self._model.path if self._model else None,
+            model_hash=self._model.sha256 if self._model else None,
+            classes=[str(name) for name in classifier.classes_] if classifier else [],
+            rules=self.engine.rules,
+            alarms=list(self._alarms.values()),
+        )
+
+    def obey(self, command: messages.Command | LoadedModel) -> str:
+        """Carry out a user's command and say what was done, or raise PoreloopError and change nothing."""
+        done = self._carry_out(command)
+        self._review()
+        self._say(Note(self._rig.acquired, command.text if isinstance(command, messages.AddNote) else done))
+        return done
+
+    def _carry_out(self, command: messages.Command | LoadedModel) -> str:
+        match command:
+            case messages.Zero():
+                self._zero()
+                return "0 V is latched, with all pulses off."
+            case messages.Bias(mv=mv):
+                self._set_bias(mv)
+                self._alarms.pop("rupture", None)
+                return f"The bias is {mv:g} mV."
+            case messages.Eject():
+                if self._dry_run:
+                    raise PoreloopError("No pulse: this is a dry run.")
+                self._ejector.pulse("manual", self.engine.in_pore)
+                return "A pulse was played."
+            case messages.Arm():
+                return self._arm()
+            case messages.Disarm():
+                self._armed = False
+                return "Disarmed."
+            case messages.Keep(labels=labels):
+                self.engine.configure(self.engine.classifier, replace(self.engine.rules or Rules(), keep=tuple(labels)))
+                return f"Keeping {', '.join(labels) or 'nothing'}."
+            case LoadedModel():
+                self.engine.configure(command.classifier, self.engine.rules)
+                self._model = command
+                self._alarms.pop("classifier", None)
+                return f"The model is {command.path} (SHA-256 {command.sha256})."
+            case messages.Gain(mv_per_pa=mv_per_pa):
+                if not 1e-6 <= mv_per_pa <= 1e6:
+                    raise PoreloopError(f"A gain of {mv_per_pa:g} mV/pA is refused: it must be from 1e-6 to 1e6.")
+                self._rig.set_gain(mv_per_pa)
+                self._alarms.pop("gain", None)
+                return f"The gain is {mv_per_pa:g} mV/pA."
+        return "Noted."
+
+    def _arm(self) -> str:
+        if self._dry_run:
+            raise PoreloopError("A dry run cannot be armed.")
+        if self._rig.objection:
+            raise PoreloopError(self._rig.objection)
+        if not self._rig.adjustable:
+            self.gate.zeroed = False  # a recording takes neither a bias nor a gain, so arming is the user's word
+        elif standing := self._alarms.get("gain"):
+            raise PoreloopError(standing.text)
+        self._armed = True
+        self._alarms.clear()
+        self._ejector.reset()
+        return "Armed, but 0 V stays latched until a bias is set." if self.gate.zeroed else "Armed."
+
+    def _set_bias(self, mv: float) -> None:
+        self.gate.set_bias(mv)
+        self._ejector.reset()
+
+    def _zero(self) -> None:
+        self.gate.zero()
+        self._ejector.reset()
+
+    def _review(self) -> None:
+        """Work out why the loop may not pulse by itself, if it may not."""
+        by_default = self.engine.rules is not None and not self._rig.hardware
+        if self._dry_run:
+            self._held_back = "dry run"
+        elif self.gate.zeroed:
+            self._held_back = "0 V is latched"
+        elif "gain" in self._alarms or not (by_default if self._armed is None else self._armed):
+            self._held_back = "disarmed"
+        else:
+            self._held_back = None
+
+    @property
+    def _left(self) -> float:
+        return self._total - self._lost - self.engine.position
+
+    def _backlog(self) -> int:
+        return int(min(self._rig.acquired - self.engine.position, self._longest_read, self._left))
+
+    def _next_count(self) -> int:
+        if self._rig.paced:
+            return max(self._backlog(), int(min(self._block, self._left)))
+        # Unpaced, as many blocks are read at once as cannot hold a reason to act.
+        clear: float = self._longest_read
+        if not self._held_back:
+            busy = self._ejector.wanted or self._ejector.attempt
+            clear = 1 if busy else min(clear, self.engine.horizon - self.engine.position)
+        if self._schedule:
+            clear = min(clear, self._schedule[0].at * self._rate_hz - self._lost - self.engine.position)
+        return int(min(max(1, math.ceil(clear / self._block)) * self._block, self._left))
+
+    def _take(self, count: int) -> None:
+        block = self._rig.read(count)
+        self._raw.append(block.raw)
+        for mark in block.marks:
+            self._heed(mark)
+        for entry in self.engine.feed(block.pa, block.marks):
+            self._say(entry)
+            if isinstance(entry, Decision):
+                self._ejector.hear(entry, self._held_back)
+        while self._schedule and self.engine.position + self._lost >= self._schedule[0].at * self._rate_hz:
+            step = self._schedule.popleft()
+            if not self.gate.zeroed:
+                self._set_bias(step.bias_mv)
+
+    def _heed(self, mark: Mark) -> None:
+        self._say(mark)
+        match mark:
+            case Gap(lost=lost) if lost:
+                self._lost += lost
+                text = f"{self._lost:,} samples have been lost, the latest to: {mark.cause or 'unknown'}."
+                self._say(Alarm(mark.sample, "gap", text))
+            case VoltageChange(pulse=False) if mark.mv != self._seen_mv:
+                self._seen_mv = mark.mv
+                self._watch.forget()
+                if not self._rig.adjustable:
+                    self.gate.bias_mv = mark.mv
+            case GainChange():
+                self._watch.forget()
+
+    def _keep_watch(self) -> None:
+        position = self.engine.position
+        self._next_watch = position + round(WATCH_EVERY_S * self._rate_hz)
+        for entry in self._watch.look(biased=self.gate.bias_mv != 0 and not self.gate.zeroed):
+            self._say(entry)
+        late_s = (self._rig.acquired - position) / self._rate_hz
+        if late_s > _LATE_S:
+            self._say(Alarm(position, "late", "The loop has fallen behind the signal. Try a longer block."))
+        elif late_s <= self._settings.block:
+            self._ejector.clear_clog(self._held_back)
+        if self._alarms:
+            over = {"late": late_s < _LATE_S / 10, "stuck": not self._ejector.stuck, "no-pore": not self._watch.waiting}
+            self._alarms = {code: alarm for code, alarm in self._alarms.items() if not over.get(code)}
+
+    def _say(self, entry: JournalEntry) -> None:
+        if isinstance(entry, Alarm):
+            standing = self._alarms.get(entry.code)
+            self._alarms[entry.code] = entry
+            if entry.code in ("rupture", "mode"):
+                self._zero()
+            if entry.disarm and entry.code != "gain":  # that one holds the loop back for as long as it stands
+                self._armed = False
+            self._review()
+            if standing and standing.text == entry.text:
+                return
+        self._entries.append(entry)

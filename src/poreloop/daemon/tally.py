@@ -1,0 +1,90 @@
+"""The running totals of a run, in bounded memory."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable
+from itertools import accumulate
+
+from poreloop.records import Action, Capture, Decision, Event, Gap, JournalEntry
+from poreloop.wire.messages import Latency, Summary
+
+_LATENCY_STEP = 1.01  # the ratio between neighbouring bins, and so the error of a percentile
+
+
+class Tally:
+    def __init__(self, rate_hz: float) -> None:
+        self._rate_hz = rate_hz
+        self._lost = 0
+        self._captures = 0
+        self._label: str | None = None  # the first call on the molecule in the pore
+        self._in_pore = False
+        self._labels: Counter[str] = Counter()
+        self._blocked: Counter[str] = Counter()  # samples, by first call
+        self._actions: Counter[str] = Counter()
+        self._latencies: Counter[int] = Counter()
+        self._longest_ms = 0.0
+
+    def add(self, entries: Iterable[JournalEntry]) -> None:
+        for entry in entries:
+            match entry:
+                case Capture():
+                    self._in_pore = True
+                case Decision(label=str(label)) if self._label is None:
+                    self._label = label
+                    self._labels[label] += 1
+                case Event():
+                    self._end(entry)
+                case Action():
+                    self._actions[entry.action] += 1
+                    if entry.latency_ms is not None:
+                        self._latencies[math.ceil(math.log(max(entry.latency_ms, 1e-3), _LATENCY_STEP))] += 1
+                        self._longest_ms = max(self._longest_ms, entry.latency_ms)
+                case Gap():
+                    self._lost += entry.lost
+
+    def _end(self, event: Event) -> None:
+        if event.end != "withdrawn":
+            self._captures += 1
+            if self._label:
+                self._blocked[self._label] += event.stop - event.sample
+        elif self._label:
+            self._labels[self._label] -= 1
+        self._in_pore, self._label = False, None
+
+    def summary(
+        self, samples: int, open_samples: int, keep: Collection[str] | None, cpu_share: float | None
+    ) -> Summary:
+        captures = self._captures + self._in_pore
+        open_s = open_samples / self._rate_hz
+        return Summary(
+            samples=samples,
+            samples_lost=self._lost,
+            captures=captures,
+            ejections=self._actions["eject"],
+            releases=self._actions["release"],
+            pulses=self._actions.total() - self._actions["none"],
+            labels=dict(sorted((+self._labels).items())),
+            cpu_share=cpu_share,
+            latency_ms=self._latency(),
+            open_s=open_s,
+            capture_rate_hz=captures / open_s if open_s else None,
+            enrichment=self._enrichment(keep or ()),
+        )
+
+    def _enrichment(self, keep: Collection[str]) -> float | None:
+        kept = sum(self._labels[label] for label in set(keep))
+        if not (kept and self._blocked.total()):
+            return None
+        return sum(self._blocked[label] for label in set(keep)) / self._blocked.total() / (kept / self._labels.total())
+
+    def _latency(self) -> Latency:
+        if not self._latencies:
+            return Latency()
+        bins = sorted(self._latencies)
+        below = list(accumulate(self._latencies[one] for one in bins))
+
+        def percentile(share: float) -> float:
+            reached = next(one for one, count in zip(bins, below, strict=True) if count >= share * below[-1])
+            return min(round(_LATENCY_STEP**reached, 4), self._longest_ms)
+
+        return Latency(percentile(0.5), percentile(0.99), self._longest_ms)
