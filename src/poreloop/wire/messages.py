@@ -40,7 +40,7 @@ class Entries(Published):
     entries: list[JournalEntry]
 
 
-class Latency(Struct):
+class Latency(Struct, frozen=True):
     p50: float | None = None
     p99: float | None = None
     max: float | None = None
