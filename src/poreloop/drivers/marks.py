@@ -32,6 +32,10 @@ class PendingMarks:
         moved = [replace(mark, sample=max(sample, mark.sample - count)) for mark in self._marks]
         self._marks = [Gap(sample, count, cause), *moved]
 
+    def first_before(self, stop: int) -> int:
+        """The sample of the next mark, or `stop` if that comes sooner."""
+        return min(self._marks[0].sample, stop) if self._marks else stop
+
     def take(self, stop: int) -> list[Mark]:
         """Remove and return the marks before `stop`."""
         taken = []

@@ -1,12 +1,12 @@
-"""Real time for rigs that have no converter to wait for."""
+"""The relation between samples and real time."""
 
 import time
 
-LONGEST_WAIT_S = 0.1  # beyond the time that the samples of a read take
+_CLOCK_TOLERANCE = 2e-4  # a card's crystal and the computer's differ by less than this
 
 
 class Pacer:
-    """The clock of an imagined converter. Sample `n` is ready once `n + 1` periods have passed."""
+    """The clock of a converter, real or imagined. Sample `n` is ready once `n + 1` periods have passed."""
 
     def __init__(self, rate_hz: float) -> None:
         self._rate_hz = rate_hz
@@ -19,6 +19,14 @@ class Pacer:
     def lose(self, count: int) -> None:
         """Take this many samples out of the numbering."""
         self._origin_s += count / self._rate_hz
+
+    def observe(self, converted: int, newly: int) -> None:
+        """Learn from a card that has just handed over `newly` samples, `converted` in all.
+
+        None came early, so the earliest origin seen is the best. It is let slip, lest a slow crystal go unnoticed.
+        """
+        slipped_s = self._origin_s + _CLOCK_TOLERANCE * newly / self._rate_hz
+        self._origin_s = min(slipped_s, time.perf_counter() - converted / self._rate_hz)
 
     @property
     def converted(self) -> int:

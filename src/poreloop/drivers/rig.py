@@ -35,8 +35,13 @@ class Rig(Protocol):
     paced: bool  # False when samples come as fast as they are asked for
     hardware: bool  # True when the output is a real voltage
     adjustable: bool  # False when the bias is a recording's, and `set_bias` only cuts a pulse short
-    measured_mv: float | None  # the latest reading of a voltage channel, where there is one
+    reach_mv: float  # the largest voltage that the output can give
+    objection: str | None  # why the loop may not be armed just now
     ended: bool  # True once a finite source has given its last sample
+
+    @property
+    def measured_mv(self) -> float | None:
+        """The latest reading of a voltage channel, where there is one."""
 
     def start(self) -> None:
         """Begin to acquire. The output is 0 V until `set_bias`."""

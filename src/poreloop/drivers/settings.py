@@ -100,6 +100,7 @@ class NiSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kin
     buffer: Seconds = Seconds(10.0)
     terminals: Literal["default", "differential", "rse", "nrse"] = "default"
     usb_transfer_bytes: Annotated[int, Meta(ge=1, le=1 << 24)] | None = None
+    output_delay: Seconds = Seconds(0.001)  # how late an output may show in the input, beyond the call that gave it
 
     current_channel: str = "ai0"
     command_channel: str = "ao0"
@@ -118,6 +119,7 @@ class NiSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kin
 
     def __post_init__(self) -> None:
         _check_time("buffer", self.buffer, 0.1, 120)
+        _check_time("output_delay", self.output_delay, 0, 1)
 
 
 class ReplaySettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="replay"):

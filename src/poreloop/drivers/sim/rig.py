@@ -1,5 +1,6 @@
 """The simulated pore behind an amplifier and a 16-bit card, as a rig."""
 
+import math
 import time
 
 import numpy as np
@@ -32,6 +33,8 @@ class SimRig:
     hardware = False
     adjustable = True
     measured_mv: float | None = None
+    reach_mv = math.inf
+    objection: str | None = None
     ended = False
 
     def __init__(self, settings: SimSettings, *, paced: bool, seed: int | None) -> None:
