@@ -1,0 +1,234 @@
+import json
+import signal
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import zmq
+
+import poreloop
+from daemon.harness import SIM, daemon, wait_for
+from poreloop.records import Capture, Gap, Note
+from poreloop.wire import messages
+from poreloop.wire.client import Client, NoAnswer
+from poreloop.wire.keys import Key, load_key
+
+HOLDING = SIM + '[rules]\nhold = "50ms"\n'
+posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
+
+
+def patched(code):
+    """The `poreloop` program, with a fault injected into its main process."""
+    return ("-c", f"{code}\nfrom poreloop.cli import main\nmain()")
+
+
+def test_a_run_gives_the_events_that_detect_finds_in_its_recording(tmp_path):
+    with daemon(tmp_path, HOLDING, "--fast", "--seed", 1, "--for", "20s", connect=False) as run:
+        assert run.end() == 0
+    table, found = pd.read_csv(run.out / "events.csv"), poreloop.detect(poreloop.open(run.out))
+    assert (run.summary["samples"], run.summary["samples_lost"]) == (5_000_000, 0)
+    assert run.summary["captures"] == len(table) == len(found) > 100
+    assert run.summary["releases"] == (table.action == "release").sum() > 100
+    assert list(table.end) == list(found.end)
+    for column in ("start_s", "dwell_s", "bias_mv", "open_pa", "residual"):
+        np.testing.assert_allclose(table[column], found[column], rtol=1e-6)
+
+
+def test_a_recording_is_never_overwritten(tmp_path, cli):
+    (tmp_path / "precious").write_text("data")
+    result = cli("run", "sim-hairpins", "--out", tmp_path)
+    assert result.code and "never overwrites" in result.err
+
+
+def test_steering_from_the_command_line(tmp_path, cli):
+    assert "No daemon is running" in cli("ctl", "status").err
+    with daemon(tmp_path, HOLDING) as run:
+        assert cli("ctl", "bias", "-80").out == "The bias is -80 mV.\n"
+        for refused, cause in [
+            ("bias 201", "cap"),
+            ("bias nan", "finite"),
+            ("keep 9GC", "no model"),
+            ("zer", "'zero'"),
+        ]:
+            result = cli("ctl", *refused.split())
+            assert result.code and cause in result.err
+        assert "nowhere.npz" in cli("ctl", "model", "nowhere.npz").err
+        assert json.loads(cli("ctl", "status", "--json").out)["bias_mv"] == -80
+        cli("ctl", "note", "added", "<b>KCl</b>")
+        cli("ctl", "zero")
+        assert "latched" in cli("ctl", "eject").err
+        assert "0 V LATCHED" in cli("ctl", "status").out
+        run.play(0.1)
+        assert cli("ctl", "stop").code == 0
+        assert run.end() == 0
+    recording = poreloop.open(run.out)
+    assert "added <b>KCl</b>" in [entry.text for entry in recording.journal() if isinstance(entry, Note)]
+    assert abs(recording.read(-1000).mean()) < 2
+
+
+def test_several_daemons_are_told_apart_by_name(tmp_path, cli):
+    with daemon(tmp_path / "a") as first, daemon(tmp_path / "b") as second:
+        assert "--name: sim" in cli("ctl", "zero").err
+        assert cli("ctl", "zero", "--name", second.name).code == 0
+        assert (first.status().zeroed, second.status().zeroed) == (False, True)
+        assert "already running" in cli("run", "sim-hairpins", "--name", "sim", "--out", tmp_path / "c").err
+    assert not (tmp_path / "c").exists()
+
+
+def test_a_new_recording_takes_over_with_no_sample_left_out(tmp_path):
+    with daemon(tmp_path, HOLDING) as run, run.client.subscribe(run.status(), ["raw"]) as stream:
+        run.play(0.5)
+        assert not run.client.ask(messages.Record(str(tmp_path))).ok
+        assert run.client.ask(messages.Record(str(tmp_path / "next"))).ok
+        run.play(1.5)
+        heard = list(iter(lambda: stream.receive(0), None))
+        run.client.ask(messages.Stop())
+        assert run.end() == 0
+    first, second = poreloop.open(run.out), poreloop.open(tmp_path / "next")
+    both = np.concatenate([first.read(), second.read()])
+    assert len(both) == run.summary["samples"]
+    assert [message.body.seq for message in heard] == list(range(heard[0].body.seq, heard[-1].body.seq + 1))
+    streamed = np.concatenate([message.samples for message in heard])
+    np.testing.assert_array_equal(streamed, both[heard[0].body.start :][: len(streamed)])
+    table = pd.read_csv(tmp_path / "next" / "events.csv")
+    assert len(table) > 3 and (run.out / "events.csv").exists()
+    for event in table.itertuples():
+        inside = second.read(round(event.start_s * 250_000), round((event.start_s + event.dwell_s) * 250_000))
+        assert inside.mean() / event.open_pa == pytest.approx(event.residual, abs=0.005)
+
+
+def test_strangers_and_nonsense_are_turned_away_and_the_run_goes_on(tmp_path, home):
+    with daemon(tmp_path) as run:
+        key, context = load_key(), zmq.Context.instance()
+        assert sys.platform == "win32" or (home / "key.json").stat().st_mode & 0o077 == 0
+        public, secret = zmq.curve_keypair()
+        with pytest.raises(NoAnswer):
+            Client(run.listing.control, key=Key(public.decode(), secret.decode())).ask(messages.Zero(), 0.3)
+
+        def request(body, wait_ms=10_000, **options):
+            with context.socket(zmq.REQ) as socket:
+                for name, value in ({"linger": 0} | options).items():
+                    setattr(socket, name, value)
+                socket.connect(run.listing.control)
+                socket.send(body)
+                return socket.poll(wait_ms) and json.loads(socket.recv())
+
+        server = {"curve_serverkey": key.public.encode()}
+        keyed = server | {"curve_publickey": key.public.encode(), "curve_secretkey": key.secret.encode()}
+        assert not request(b'{"command": "zero"}', 300)
+        assert not request(b'{"command": "zero"}', 300, curve_publickey=public, curve_secretkey=secret, **server)
+        assert not request(b" " * 10_000_000, 300, **keyed)
+        nonsense = [b"", b"\xff", b"[" * 50_000, b'{"command": "melt"}', b'{"command": "bias", "mv": 1e999}']
+        nonsense += [b'{"command": "bias", "mv": "1"}', b'{"command": "gain", "mv_per_pa": 0}', b" " * 70_000]
+        nonsense += [b'{"command": "record", "path": "a\\u0000b"}', b'{"command": "model", "path": "a\\u0000b"}']
+        assert [request(body, **keyed)["ok"] for body in nonsense] == [False] * len(nonsense)
+        status = run.play(0.1)
+        assert (status.zeroed, status.bias_mv, status.alarms) == (False, 120, [])
+
+
+def test_a_late_joiner_gets_the_recent_past(tmp_path):
+    with daemon(tmp_path, HOLDING) as run:
+        run.until(lambda status: status.summary.captures > 2)
+        reply, envelope = run.client.snapshot()
+    signal_pa = poreloop.open(run.out).read(0, len(envelope) * 250).reshape(-1, 250)
+    np.testing.assert_array_equal(envelope, np.column_stack([signal_pa.min(1), signal_pa.max(1)]))
+    assert sum(isinstance(entry, Capture) for entry in reply.snapshot.entries) > 2
+
+
+@posix
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_it_cleanly(tmp_path, number):
+    with daemon(tmp_path) as run:
+        run.play(0.2)
+        run.process.send_signal(number)
+        assert run.end() == 0
+    assert poreloop.open(run.out).samples == run.summary["samples"]
+    assert (run.out / "events.csv").exists()
+    assert "Traceback" not in run.log
+
+
+@pytest.mark.parametrize("victim", ["main", "loop", "supervisor"])
+def test_after_a_kill_nothing_runs_and_the_recording_opens(tmp_path, victim):
+    with daemon(tmp_path) as run, run.client.subscribe(run.status(), ["raw"]) as stream:
+        run.play(0.3)
+        heard = list(iter(lambda: stream.receive(0), None))
+        samples = run.status().summary.samples
+        run.processes[victim].kill()
+        assert run.end() != 0
+    recording = poreloop.open(run.out)
+    assert recording.samples >= samples - 0.15 * 250_000  # a status is up to 0.05 s behind the converter
+    streamed = np.concatenate([message.samples for message in heard])[: recording.samples - heard[0].body.start]
+    np.testing.assert_array_equal(recording.read(heard[0].body.start)[: len(streamed)], streamed)
+    assert "Traceback" not in run.log
+    assert victim == "main" or f"The {victim}'s process" in run.log
+
+
+def test_a_kill_during_start_up_leaves_nothing_running(tmp_path):
+    with daemon(tmp_path, connect=False) as run:
+        main = psutil.Process(run.process.pid)
+        run.processes = dict(enumerate(wait_for(lambda: len(found := main.children(recursive=True)) == 2 and found)))
+        main.kill()
+        assert run.end() != 0
+
+
+def test_an_overflow_is_a_journalled_gap_and_the_run_goes_on(tmp_path):
+    with daemon(tmp_path, SIM + 'buffer = "300ms"\n[limits]\nhang_after = "60s"\n') as run:
+        run.play(0.2)
+        run.processes["loop"].suspend()
+        time.sleep(0.6)
+        run.processes["loop"].resume()
+        run.until(lambda status: status.summary.samples_lost)
+        run.play(0.2)
+    lost = sum(mark.lost for mark in poreloop.open(run.out).marks if isinstance(mark, Gap))
+    assert run.summary["samples_lost"] == lost >= 0.6 * 250_000
+    assert "samples have been lost" in run.log
+
+
+def test_a_disk_that_stalls_for_ten_seconds_loses_nothing(tmp_path):
+    stall = """
+import time
+from poreloop.recordings.native import RecordingWriter
+write, stalls = RecordingWriter.write, [10]
+def slow(self, *arguments):
+    time.sleep(stalls.pop() if stalls and self.samples > 50_000 else 0)
+    write(self, *arguments)
+RecordingWriter.write = slow
+"""
+    with daemon(tmp_path, HOLDING, "--for", "11s", program=patched(stall)) as run:
+        stalled = run.until(lambda status: any(alarm.code == "disk-stall" for alarm in status.alarms))
+        assert run.end() == 0
+    assert (poreloop.open(run.out).samples, run.summary["samples_lost"]) == (11 * 250_000, 0)
+    assert run.summary["pulses"] > stalled.summary.pulses + 20
+
+
+def test_a_disk_that_fills_is_foretold_and_the_run_stops_in_time(tmp_path):
+    filling = """
+import pathlib, shutil, types
+used = lambda folder: sum(file.stat().st_size for file in pathlib.Path(folder).iterdir())
+shutil.disk_usage = lambda folder: types.SimpleNamespace(free=2_500_000 - used(folder))
+"""
+    with daemon(tmp_path, program=patched(filling), connect=False) as run:
+        assert run.end() != 0
+    assert run.log.index("will be full") < run.log.index("is full")
+    assert poreloop.open(run.out).samples == run.summary["samples"] > 0
+
+
+def test_what_cannot_be_written_is_rescued_elsewhere(tmp_path, home):
+    failing = """
+import errno
+from poreloop.recordings.native import RecordingWriter
+write = RecordingWriter.write
+def full(self, *arguments):
+    if self.folder.name == "run" and self.samples > 100_000:
+        raise OSError(errno.ENOSPC, "No space left on device")
+    write(self, *arguments)
+RecordingWriter.write = full
+"""
+    with daemon(tmp_path, program=patched(failing), connect=False) as run:
+        assert run.end() != 0
+    (rescued,) = (home / "rescued").iterdir()
+    assert "No space left" in run.log and str(rescued) in run.log
+    assert poreloop.open(run.out).samples + poreloop.open(rescued).samples == run.summary["samples"]
