@@ -24,6 +24,7 @@ _LEAST_STEP = 0.03  # of the blockade's depth
 _TRUST = 5.0  # the open pore's noise counts as so many independent samples of a blockade's
 _SHORT_RISES = 2.5  # a blockade shorter than this has too little plateau to be measured from it
 _NARROWEST_RISES = 0.5  # below this width, a pulse's shape no longer tells depth from dwell
+_USUAL_CORRECTION = 0.7  # of a short dwell, as a natural logarithm
 
 _STEP_SIGMAS, _STEP_POINTS = 4.0, 256
 _STEP = np.array([0.5 + 0.5 * math.erf(z / math.sqrt(2)) for z in np.linspace(-1, 1, _STEP_POINTS + 1) * _STEP_SIGMAS])
@@ -80,7 +81,8 @@ def fit_spans(
             low = max(first - width - 1, stops[span - 1] - offset + width if span else 0)
             high = min(last + width + 1, starts[span + 1] - offset - width if span + 1 < len(starts) else len(pa))
             low, high = min(low, first), max(high, last)
-            centre, dwell, depth = _fit_pulse(pa[low:high], opened, first - low, last - low, rise)
+            doubt = (noise_pa[span] / opened) ** 2 * correlation
+            centre, dwell, depth = _fit_pulse(pa[low:high], opened, first - low, last - low, rise, doubt)
             level = levels[found - 1]
             level["start"], level["stop"] = offset + low + centre - dwell / 2, offset + low + centre + dwell / 2
             level["residual"] = 1 - depth
@@ -258,8 +260,13 @@ def _place(sums: np.ndarray, edges: np.ndarray, count: int, means: np.ndarray, w
 
 
 @kernel()
-def _fit_pulse(pa: np.ndarray, open_pa: float, first: int, last: int, rise: float) -> tuple[float, float, float]:
-    """Centre, dwell and depth of the square pulse that, through a Gaussian filter, is nearest to the samples."""
+def _fit_pulse(
+    pa: np.ndarray, open_pa: float, first: int, last: int, rise: float, doubt: float
+) -> tuple[float, float, float]:
+    """Centre, dwell and depth of the square pulse that, through a Gaussian filter, is nearest to the samples.
+
+    Noise alone changes the squared error by about `doubt`. Within that, the dwell stays near the measured one.
+    """
     weights = moment = deepest = 0.0
     for index in range(first, last):
         depth = 1 - pa[index] / open_pa
@@ -268,12 +275,13 @@ def _fit_pulse(pa: np.ndarray, open_pa: float, first: int, last: int, rise: floa
         moment += abs(depth) * (index + 0.5)
     centre = moment / weights if weights else (first + last) / 2
     low, high = max(_NARROWEST_RISES * rise, 0.5), last - first + 1 + 0.25 * rise
-    # The correction never takes the current past zero.
-    most = max(1.0, deepest)
+    most = max(1.0, deepest)  # the correction never takes the current past zero
     for _ in range(7):
         middle, nudge = (low + high) / 2, (high - low) / 64
         narrower = _pulse_misfit(pa, open_pa, centre, middle - nudge, rise, most)[0]
-        if narrower < _pulse_misfit(pa, open_pa, centre, middle + nudge, rise, most)[0]:
+        wider = _pulse_misfit(pa, open_pa, centre, middle + nudge, rise, most)[0]
+        pull = 2 * doubt * math.log(middle / (last - first)) / middle / _USUAL_CORRECTION**2
+        if (wider - narrower) / (2 * nudge) + pull > 0:
             high = middle
         else:
             low = middle

@@ -40,7 +40,7 @@ class Batch:
             raise PoreloopError("Give at least one recording.")
         self._options = reading.for_reading()
         self._scheduler = scheduler
-        self._failed = 0
+        self.failures: list[str] = []  # one message for each file that could not be done
 
     def run(self, work: Callable[["Recording"], Result], title: str) -> Iterator[tuple[Path, Result]]:
         """Yield each file with `work` of its recording, in order. `work` may run in another process.
@@ -60,19 +60,19 @@ class Batch:
             outcomes = stream_jobs(job, items, scheduler=self._scheduler, progress=advance)
             for path, outcome in zip(self.files, outcomes, strict=True):
                 if isinstance(outcome, Failure):
-                    self._failed += 1
-                    tell(f"poreloop: {_about(path, outcome.message)}")
+                    self.failures.append(_about(path, outcome.message))
+                    tell(f"poreloop: {self.failures[-1]}")
                     continue
                 notes, pieces = outcome
                 _tell_notes(path, notes)
                 yield from ((path, piece) for piece in pieces)
-        if self._failed == len(self.files):
+        if len(self.failures) == len(self.files):
             raise PoreloopError("No file could be done, so nothing was written.")
 
     def finish(self) -> None:
         """Call once the results are written: the command fails if any file did."""
-        if self._failed:
-            raise PoreloopError(f"{self._failed} of {len(self.files)} files failed; the results are those of the rest.")
+        if failed := len(self.failures):
+            raise PoreloopError(f"{failed} of {len(self.files)} files failed; the results are those of the rest.")
 
     def _stream_here(
         self, work: Callable[["Recording"], Iterable[Result]], advance: Callable[[float], None]

@@ -1,0 +1,1 @@
+"""One HTML page about recordings: `survey` gathers the facts, `charts` draws them, and `page` lays them out."""
