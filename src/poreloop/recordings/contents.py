@@ -1,7 +1,6 @@
 """What a reader finds in a file, and how one of its channels becomes a recording in pA."""
 
 import math
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from poreloop.errors import PoreloopError, suggest
-from poreloop.recordings.quantities import unit_size
-from poreloop.recordings.recording import RawReader, ReadOptions, Recording, check_rate
+from poreloop.recordings.quantities import quantity_named, unit_size
+from poreloop.recordings.recording import RawReader, ReadOptions, Recording
 from poreloop.recordings.voltage import RecordedVoltage
 from poreloop.records import JournalEntry, Mark, Scaling, Source, VoltageChange
 
 _RATE_TOLERANCE = 1e-3  # a rate as people round it: 403 for 403.226 Hz
-_BIAS_NAME = re.compile(r"volt|bias|potential|command|cmd|(?<![a-z])(?:u|v[mcp]?)(?![a-z])", re.IGNORECASE)
+_LEAST_PEAK_PA = 0.5  # an amplifier's noise alone is more
 
 
 class NoCurrent(PoreloopError):
@@ -44,7 +43,7 @@ class Channel:
     def is_bias(self) -> bool:
         """Spare inputs (a trigger, a photodiode) are in volts too, so a channel in volts needs a fitting name."""
         size = unit_size(self.unit, "voltage")
-        return size == 1 or bool(size and _BIAS_NAME.search(self.name))
+        return size == 1 or (size is not None and quantity_named(self.name) == "voltage")
 
 
 @dataclass
@@ -60,6 +59,7 @@ class Contents:
     journal: Callable[[], Iterator[JournalEntry]] | None = None
     notes: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
+    companions: Sequence[Path] = ()  # other files that it is read from
 
     def choose(self, wanted: int | str | None) -> Channel:
         """The channel of that name or number; by default the first current, or else the first of all."""
@@ -82,6 +82,8 @@ class Contents:
         notes = list(self.notes)
         if options.channel is None and len(self._currents() or self.channels) > 1:
             notes.append(f"{self.path.name}: reading the first channel that fits, {channel}; --channel picks another.")
+        if not channel.unit and options.scale is None and not channel.name.isdecimal():
+            notes.append(f"{self.path.name}: {channel.name!r} has no unit, and is read as pA; --scale gives another.")
         bias_mv, marks = self._voltage(channel)
         return Recording(
             self.path,
@@ -94,6 +96,7 @@ class Contents:
             self.journal,
             notes,
             self.metadata,
+            [self.path, *self.companions],
         )
 
     def rank(self, channel: Channel) -> int:
@@ -121,14 +124,15 @@ class Contents:
         return bias_mv, [mark for mark in self.marks if mark.sample > 0]  # the first level is no change
 
     def _currents(self) -> list[Channel]:
-        return [channel for channel in self.channels if unit_size(channel.unit, "current")]
+        """The channels in a unit of current; failing those, the ones named as a current."""
+        by_unit = [channel for channel in self.channels if unit_size(channel.unit, "current")]
+        return by_unit or [channel for channel in self.channels if quantity_named(channel.name) == "current"]
 
     def _listing(self) -> str:
         return ", ".join(f"{number}: {channel}" for number, channel in enumerate(self.channels[:16]))
 
     def _check_agreement(self, channel: Channel, options: ReadOptions) -> None:
         """An option that the file contradicts is a mistake in one of the two, and never passed over."""
-        check_rate(channel.rate_hz, self.path)
         if options.rate_hz is not None and not math.isclose(options.rate_hz, channel.rate_hz, rel_tol=_RATE_TOLERANCE):
             raise PoreloopError(
                 f"{self.path} gives its own rate, {channel.rate_hz:.7g} Hz, but --rate says {options.rate_hz:.7g}. "
@@ -158,13 +162,17 @@ class Contents:
                 f"{self.path} has {cause}. {channel.unit!r} is not a known unit of current; "
                 f"if it stands for one, give --scale in pA per {channel.unit}."
             )
+        if len(self.channels) > 1 and options.channel is None and not (self._currents() or channel.name.isdecimal()):
+            raise NoCurrent(f"{self.path} names no current channel. Pick one with --channel: {self._listing()}.")
         if np.dtype(channel.dtype).kind != "f":
             raise NoCurrent(f"{self.path} holds whole numbers with no unit: give --scale, in pA per count.")
-        peak = float(np.abs(channel.read_raw(0, min(channel.samples, 1 << 16))).max(initial=0))
-        if 0 < peak < 1e-3:
+        starts = range(0, channel.samples, max(channel.samples // 8, 4096))
+        pieces = (channel.read_raw(start, min(start + 4096, channel.samples)) for start in starts)
+        peak = max((float(np.abs(piece).max()) for piece in pieces), default=0)
+        if 0 < peak < _LEAST_PEAK_PA:
             raise NoCurrent(
                 f"{self.path} gives no unit, and its values (up to {peak:.2g}) are too small for pA. "
-                "Give --scale in pA per unit: 1e12 for amperes."
+                "Give --scale in pA per unit: 1000 for nA, 1e12 for amperes."
             )
         return 1.0
 
@@ -173,13 +181,23 @@ def _folded(name: str) -> str:
     return "".join(name.casefold().split())
 
 
+def given_rate(path: Path, options: ReadOptions) -> float:
+    if options.rate_hz is None:
+        raise PoreloopError(f"{path} does not give its sample rate: give --rate, in Hz.")
+    return options.rate_hz
+
+
+def is_sample_type(dtype: np.dtype) -> bool:
+    return dtype.kind in "iuf" and dtype.itemsize <= 8 and dtype.name != "float16"
+
+
 def sample_type(name: str) -> np.dtype:
     """The type that `--dtype` names: little-endian unless it says otherwise, as `>i2` does."""
     try:
         dtype = np.dtype(name.strip().lower() if isinstance(name, str) else name)
     except (TypeError, ValueError, SyntaxError):
         dtype = np.dtype(object)
-    if dtype.kind not in "iuf" or dtype.itemsize > 8 or dtype.name == "float16":
+    if not is_sample_type(dtype):
         raise PoreloopError(
             f"--dtype {name} is not a sample type. Choose float32, float64, int16, uint16 or int32; "
             "or >f4, >f8, >i2 for big-endian files."

@@ -85,3 +85,8 @@ class InMemory:
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
         return self._values[start:stop]
+
+
+def find_beside(path: Path, suffix: str) -> Path | None:
+    """The file of the same name with that suffix, in either letter case."""
+    return next((other for other in map(path.with_suffix, (suffix, suffix.upper())) if other.is_file()), None)

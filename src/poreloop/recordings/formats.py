@@ -10,15 +10,22 @@ from numpy.typing import ArrayLike
 
 from poreloop.errors import PoreloopError
 from poreloop.recordings.contents import Contents
-from poreloop.recordings.flat import InMemory
+from poreloop.recordings.flat import InMemory, find_beside
 from poreloop.recordings.recording import ReadOptions, Recording, check_rate
 from poreloop.records import Source
 
 # Modules of this package, imported on use so that no format pays for another's library.
-_READER_BY_SUFFIX = {
-    ".abf": "abf",
-    ".npy": "npy",
+_READER_BY_SUFFIX = {".abf": "abf", ".edh": "elements", ".npy": "npy", ".tdms": "tdms"}
+_READER_BY_SUFFIX |= dict.fromkeys((".csv", ".tsv", ".txt", ".atf"), "trace_text")
+_READER_BY_SIGNATURE = {b"ABF ": "abf", b"ABF2": "abf", b"\x93NUMPY": "npy", b"TDSm": "tdms"}
+_NOT_READ = {
+    b"PK\3\4": "a zip archive (.xlsx, .npz)",
+    b"\x1f\x8b\x08\x08": "compressed with gzip",
+    b"\x89HDF": "an HDF5 file",
+    b"MATLAB": "a MATLAB file",
+    b"PAR1": "a Parquet table",
 }
+_TEXT_BYTES = bytes(range(32, 127)) + b"\t\r\n"
 _NATIVE_PARTS = {"manifest.json", "signal.bin", "journal.jsonl"}
 
 
@@ -49,7 +56,9 @@ def contents_of(path: str | PathLike[str], options: ReadOptions) -> Contents:
     if options.scale is not None and not 1e-20 < math.fabs(options.scale) < 1e20:
         raise PoreloopError(f"--scale is pA per stored unit, and cannot be {options.scale:g}.")
     path, reader = _locate(Path(path))
-    return import_module(f"poreloop.recordings.{reader}").read_contents(path, options)
+    contents: Contents = import_module(f"poreloop.recordings.{reader}").read_contents(path, options)
+    check_rate(contents.choose(options.channel).rate_hz, path)
+    return contents
 
 
 def _locate(path: Path) -> tuple[Path, str]:
@@ -60,7 +69,31 @@ def _locate(path: Path) -> tuple[Path, str]:
         return path, "native"
     if path.name in _NATIVE_PARTS and path.with_name("manifest.json").is_file():
         return path.parent, "native"
-    return path, _READER_BY_SUFFIX.get(path.suffix.lower(), "raw")
+    if not path.is_file():
+        raise PoreloopError(f"{path} is not a file on a disk.")
+    suffix = path.suffix.lower()
+    if suffix in (".mat", ".json") and (log := find_beside(path, ".log")):
+        return log, "chimera"
+    if suffix == ".log" and (find_beside(path, ".mat") or find_beside(path, ".json")):
+        return path, "chimera"
+    if suffix == ".dat" and path.with_name(f"{path.stem.rpartition('_')[0]}.edh").is_file():
+        return path, "elements"
+    return path, _reader_by_content(path)
+
+
+def _reader_by_content(path: Path) -> str:
+    with path.open("rb") as file:
+        head = file.read(4096)
+    if not head:
+        raise PoreloopError(f"{path} is empty.")
+    for signature, what in _NOT_READ.items():
+        if head.startswith(signature):
+            raise PoreloopError(f"{path} is {what}, which poreloop does not read as a recording.")
+    for signature, reader in _READER_BY_SIGNATURE.items():
+        if head.startswith(signature):
+            return reader
+    is_text = len(head.translate(None, _TEXT_BYTES)) < len(head) / 50 and (b"\n" in head or b"\r" in head)
+    return _READER_BY_SUFFIX.get(path.suffix.lower(), "trace_text" if is_text else "raw")
 
 
 def array_recording(pa: ArrayLike, rate_hz: float) -> Recording:

@@ -15,7 +15,7 @@ from poreloop.records import Action, Alarm, Capture, Event, GainChange, Gap, Jou
 MAX_LINE_BYTES = 1 << 20
 
 # Nearly all of a journal is about molecules. Opening a run passes over those lines without decoding them.
-_OTHER_LINES = re.compile(rb'\n(?!\{"kind":"(?:capture|event|decision|action|jump)")([^\n]+)')
+_OTHER_LINES = re.compile(rb'\n(?!\{"kind":"(?:capture|event|decision|action|jump|blank)")([^\n]+)')
 _FLOAT_FIELDS = {
     kind.__struct_config__.tag: [name for name, hint in kind.__annotations__.items() if hint is float]
     for kind in get_args(JournalEntry)

@@ -100,19 +100,21 @@ class RecordingWriter:
         self.samples += len(raw)
 
     def sync(self) -> None:
-        """Wait until all that was written is on the disk."""
-        if self._journal_synced < self._journal_bytes:
+        """Wait until all that was written is on the disk. Another thread may write meanwhile."""
+        samples, journal_bytes = self.samples, self._journal_bytes
+        if self._signal.closed:
+            return
+        if self._journal_synced < journal_bytes:
             os.fsync(self._journal.fileno())
-            self._journal_synced = self._journal_bytes
-        if self.synced < self.samples:
+            self._journal_synced = journal_bytes
+        if self.synced < samples:
             os.fsync(self._signal.fileno())
-            self.synced = self.samples
+            self.synced = samples
 
     def close(self) -> None:
         """Sync and let go of the files. Safe to call twice."""
         with self._files:
-            if not self._signal.closed:
-                self.sync()
+            self.sync()
 
     def __enter__(self) -> Self:
         return self

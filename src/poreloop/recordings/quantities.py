@@ -1,4 +1,4 @@
-"""Units of current, voltage and time, as files spell them."""
+"""Currents, voltages and times: their units and names, as files spell them."""
 
 import re
 from typing import Literal
@@ -14,6 +14,12 @@ _BASES: dict[Quantity, tuple[str, int]] = {
     "time": ("s|secs?|seconds?", 0),
 }
 _LONG_TIMES = {"min": 60.0, "mins": 60.0, "minute": 60.0, "minutes": 60.0, "h": 3600.0, "hour": 3600.0, "hours": 3600.0}
+_WORDS: dict[Quantity, str] = {
+    "current": "i|im|imemb|currents?|curr|strom|courant|corriente|corrente",
+    "voltage": "u|v|vm|vc|vp|voltage|bias|potential|command|v?cmd|spannung|tension",
+    "time": "t|times?|(?:time)?stamp|elapsed|zeit|temps|tiempo|tempo",
+}
+_NAMES = {quantity: re.compile(f"(?<![a-z])(?:{words})(?![a-z])", re.IGNORECASE) for quantity, words in _WORDS.items()}
 
 
 def unit_size(unit: str, quantity: Quantity) -> float | None:
@@ -24,3 +30,36 @@ def unit_size(unit: str, quantity: Quantity) -> float | None:
     base, power = _BASES[quantity]
     match = re.fullmatch(f"({'|'.join(_PREFIXES)})(?:{base})", word)
     return float(f"1e{_PREFIXES[match[1]] + power}") if match else None
+
+
+def is_unit(word: str) -> bool:
+    return any(unit_size(word, quantity) for quantity in _BASES)
+
+
+def quantity_named(name: str) -> Quantity | None:
+    """What a channel's name says that it holds."""
+    return next((quantity for quantity, pattern in _NAMES.items() if pattern.search(_spaced(name))), None)
+
+
+def heading_unit(heading: str) -> str:
+    """The unit in a heading such as `I [nA]`, `t/ms` or `current_picoamps`, known or not; empty if it has none."""
+    if bracketed := [
+        text.strip().removeprefix("in ") for text in re.findall(r"[(\[{<]([^()\[\]{}<>]*)[)\]}>]", heading)
+    ]:
+        return next(filter(is_unit, reversed(bracketed)), bracketed[-1])
+    words = re.findall(r"[^\s_/,:.\-\"']+", _spaced(heading))
+    named = quantity_named(heading)
+    for at in reversed(range(len(words))):
+        for unit in (" ".join(words[max(at - 1, 0) : at + 1]), words[at]):
+            # In "pore A" the letter is no unit, and in "range 20 nA" the unit is not the column's.
+            if is_unit(unit) and (len(unit) > 1 or (named and unit_size(unit, named))):
+                after_number = at > 0 and words[at - 1].isdecimal() and not named and "_" not in heading
+                return f"{words[at - 1]} {unit}" if after_number else unit
+    if named and len(words) > 1 and words[-1].isalpha() and not quantity_named(words[-1]):
+        return words[-1]
+    return ""
+
+
+def _spaced(name: str) -> str:
+    """Part the words of `currentPA` and `TimeMs`."""
+    return re.sub(r"(?i)(current|time|voltage)(?!s\b|s?[\s_]?stamp)(?=[^\W\d_])", r"\1 ", name)

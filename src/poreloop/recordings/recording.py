@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.records import Block, GainChange, JournalEntry, Mark, Samples, Source
+from poreloop.records import Block, GainChange, JournalEntry, Mark, Samples, Source, scale_block
 
 BLOCK_SAMPLES = 1 << 17  # small enough to stay in the processor's cache between conversion and detection
 MAX_RATE_HZ = 1e10
@@ -56,6 +56,7 @@ class Recording:
     journal: Callable[[], Iterator[JournalEntry]] | None = field(default=None, repr=False)  # of a poreloop run
     notes: list[str] = field(default_factory=list)  # what the user should hear: a truncation, the channel chosen
     metadata: dict[str, Any] = field(default_factory=dict, repr=False)
+    files: Sequence[Path] = field(default=(), repr=False)  # all that it is read from, which no output may replace
 
     @property
     def rate_hz(self) -> float:
@@ -79,6 +80,11 @@ class Recording:
         for start in range(0, self.samples, size):
             yield self.block(start, min(start + size, self.samples))
 
+    def pieces(self, start: int, stop: int) -> Iterator[tuple[int, Samples]]:
+        """The current over a range of any length, in pieces with their first samples."""
+        for at in range(start, stop, BLOCK_SAMPLES):
+            yield at, self.read(at, min(at + BLOCK_SAMPLES, stop))
+
     @cached_property
     def _gains(self) -> list[GainChange]:
         marks = () if isinstance(self.marks, LazyMarks) else self.marks
@@ -86,10 +92,7 @@ class Recording:
 
     def _to_pa(self, start: int, raw: np.ndarray) -> Samples:
         first = bisect_left(self._gains, start + 1, key=_sample_of) - 1
-        pa = self._gains[first].scaling.to_pa(raw)
-        for change in _between(self._gains, start + 1, start + len(raw)):
-            assert isinstance(change, GainChange)
-            pa[change.sample - start :] = change.scaling.to_pa(raw[change.sample - start :])
+        pa = scale_block(start, raw, self._gains[first].scaling, _between(self._gains, start + 1, start + len(raw)))
         if raw.dtype.kind == "f" and not np.isfinite(pa).all():
             at = int(np.isfinite(pa).argmin())
             what = "NaN (not a number)" if np.isnan(pa[at]) else "infinite"

@@ -1,0 +1,123 @@
+"""`poreloop export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from poreloop.cli.detection import AS_THE_SIGNAL_SAYS, DetectionOptions
+from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions
+from poreloop.cli.output import progress, tell
+from poreloop.errors import PoreloopError
+from poreloop.files import check_output
+from poreloop.units import parse_seconds
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from poreloop.recordings.recording import Recording
+
+
+def export(
+    file: Path,
+    *,
+    out: Path,
+    start: str | None = None,
+    stop: str | None = None,
+    pad: str | None = None,
+    detection: DetectionOptions = AS_THE_SIGNAL_SAYS,
+    reading: FileOptions = AS_THE_FILE_SAYS,
+) -> None:
+    """Write a recording as ABF, or its events as cut-outs.
+
+    Parameters
+    ----------
+    file
+        A recording in any format that poreloop reads, or the folder of a poreloop run.
+    out
+        The file to write: .abf for the signal, or .npz for the samples of each event.
+    start
+        Begin at this time in the recording, such as 90s.
+    stop
+        End at this time.
+    pad
+        For .npz: also keep this much signal on each side of an event, such as 1ms.
+    """
+    from poreloop.recordings.formats import open_with
+
+    suffix = out.suffix.lower()
+    if suffix not in (".abf", ".npz"):
+        raise PoreloopError(f"End the name of {out} in .abf for the signal, or in .npz for cut-outs of its events.")
+    if suffix == ".abf" and (pad is not None or detection != AS_THE_SIGNAL_SAYS):
+        raise PoreloopError("--pad and the detection options are for cut-outs of events, which go to a .npz file.")
+    recording = open_with(file, reading.for_reading())
+    check_output(out, recording.files)
+    for note in recording.notes:
+        tell(note)
+    first, last = _range(recording, start, stop)
+    if suffix == ".npz":
+        count = _export_events(recording, out, first, last, _samples(pad or "0s", recording), detection)
+        tell(f"Wrote {count:,} event{'' if count == 1 else 's'} to {out}.")
+        return
+    from poreloop.recordings.export_abf import write_abf
+
+    with progress("Exporting") as advance:
+        write_abf(recording, out, first, last, advance)
+    tell(f"Wrote {last - first:,} samples ({(last - first) / recording.rate_hz:g} s) to {out}.")
+
+
+def _samples(time: str, recording: "Recording") -> int:
+    return round(min(parse_seconds(time) * recording.rate_hz, recording.samples))
+
+
+def _range(recording: "Recording", start: str | None, stop: str | None) -> tuple[int, int]:
+    first = _samples(start or "0s", recording)
+    last = recording.samples if stop is None else _samples(stop, recording)
+    if first >= last:
+        raise PoreloopError(
+            f"There are no samples from {start or 'the start'} to {stop or 'the end'}: "
+            f"{recording.path} lasts {recording.duration_s:g} s."
+        )
+    return first, last
+
+
+def _export_events(
+    recording: "Recording", out: Path, first: int, last: int, pad: int, detection: DetectionOptions
+) -> int:
+    """The whole recording is searched, so that the events are the very ones that `detect` finds."""
+    import numpy as np
+
+    from poreloop.analysis.event_tables import detector_columns, gaps_of
+    from poreloop.analysis.events import find_events, settings_for
+    from poreloop.analysis.lowpass import low_passed
+    from poreloop.recordings.export_cutouts import write_cutouts
+
+    settings = detection.as_keywords()
+    if (lowpass_hz := settings.pop("lowpass_hz")) is not None:
+        recording = low_passed(recording, lowpass_hz)
+    with progress("Detecting") as advance:
+        rows = find_events(recording, settings_for(recording, **settings), advance)
+    columns = detector_columns(recording, rows, gaps_of(recording))
+    if recording.journal:
+        columns["label"] = _first_calls(recording, rows["start"].tolist())
+    inside = (rows["start"] >= first) & (rows["stop"] <= last)
+    columns = {
+        name: (values.astype(str) if values.dtype == object else values)[inside] for name, values in columns.items()
+    }
+    rows = rows[inside]
+    starts, stops = np.maximum(rows["start"] - pad, 0), np.minimum(rows["stop"] + pad, recording.samples)
+    columns |= {"pad_before": rows["start"] - starts, "pad_after": stops - rows["stop"]}
+    with progress("Exporting") as advance:
+        write_cutouts(recording, out, starts, stops, columns, advance)
+    return len(rows)
+
+
+def _first_calls(recording: "Recording", starts: list[int]) -> "np.ndarray":
+    import numpy as np
+
+    from poreloop.records import Decision
+
+    assert recording.journal
+    labels: dict[int, str] = {}
+    for entry in recording.journal():
+        if isinstance(entry, Decision) and entry.label:
+            labels.setdefault(entry.capture, entry.label)
+    return np.array([labels.get(start, "") for start in starts], str)

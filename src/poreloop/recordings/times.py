@@ -1,0 +1,57 @@
+"""The sample rate that a column of times gives."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+_JITTER = 0.02  # of a step
+_PIECE = 1 << 16
+
+
+class UnevenTimes(ValueError):
+    def __init__(self, row: int) -> None:
+        self.row = row  # the first that does not follow evenly from the one before
+
+
+def rises_steadily(values: np.ndarray) -> bool:
+    """Whether a column with no name is a time or a count. It may start again now and then, as sweeps do."""
+    steps = np.diff(values.astype(np.float64))
+    return len(steps) > 1 and bool(np.mean(steps >= 0) > 0.9 and np.mean(steps > 0) > max(0.1, 9 * np.mean(steps < 0)))
+
+
+def even_rate(times: np.ndarray, unit_s: float) -> float:
+    """Samples a second, with no more digits than the times vouch for."""
+    span = float(times[-1] - times[0])
+    step = span / (len(times) - 1)
+    # Each time may be off by its rounding, but never by so much that a missing row could hide.
+    slack = min(_rounding(times) + _JITTER * step, 0.49 * step)
+    worst_step, row = max(_largest(np.abs(np.diff(piece) - step), at + 1) for at, piece in _pieces(times))
+    if not worst_step < slack:
+        typical = np.median(np.diff(times[:_PIECE]))
+        odd = np.abs(np.diff(times) - typical) > abs(typical) / 2
+        raise UnevenTimes(int(odd.argmax()) + 1 if odd.any() else row)
+    drift, row = max(
+        _largest(np.abs(piece - times[0] - step * np.arange(at, at + len(piece))), at) for at, piece in _pieces(times)
+    )
+    if not drift < slack:
+        raise UnevenTimes(row)
+    rate_hz = 1 / step / unit_s
+    doubt = max(2 * drift / span, 1e-12)
+    rounded = (float(f"{rate_hz:.{digits}g}") for digits in range(1, 13))
+    return next((hz for hz in rounded if math.isclose(hz, rate_hz, rel_tol=doubt)), rate_hz)
+
+
+def _pieces(times: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    return ((at, times[at : at + _PIECE + 1]) for at in range(0, len(times) - 1, _PIECE))
+
+
+def _largest(errors: np.ndarray, first_row: int) -> tuple[float, int]:
+    return float(errors.max()), first_row + int(errors.argmax())
+
+
+def _rounding(times: np.ndarray) -> float:
+    """The last decimal place that the largest times were printed to, or that a float32 holds of them."""
+    largest = times[-100:] if abs(times[-1]) > abs(times[0]) else times[:100]
+    printed = max(len(np.format_float_positional(time).partition(".")[2]) for time in largest)
+    return max(10.0**-printed, float(np.abs(largest).max()) * 2.0**-22)
