@@ -1,0 +1,106 @@
+"""What is on show: the experiment, and which part of it the user is looking at."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from poreloop.gui.experiment import Experiment
+from poreloop.gui.rings import Rings
+from poreloop.gui.signal import Signal
+from poreloop.wire.messages import Status
+
+FEWEST_SAMPLES = 8
+
+
+def _nothing() -> Experiment:
+    return Experiment(Rings(1.0, 1), 1, 1)
+
+
+@dataclass
+class Board:
+    """Views read it at each frame, and the user's clicks write to it. Nothing has to be told of a change."""
+
+    experiment: Experiment = field(default_factory=_nothing)
+    status: Status | None = None  # of a run that is watched live
+    start_s: float = 0.0
+    span_s: float = 10.0
+    following: bool = False  # the right edge stays at the newest sample
+    frozen: Signal | None = None  # what a paused monitor shows
+    current: int | None = None  # the start of the event that the user picked
+    selected: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))  # rows of a file's events
+    colour_by: str = "label"  # a column of the events
+
+    @property
+    def signal(self) -> Signal:
+        return self.frozen or self.experiment.signal
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The samples in view that there are."""
+        signal = self.signal
+        start = int(np.clip(np.floor(self.start_s * signal.rate_hz), signal.first, signal.end))
+        return start, int(np.clip(np.ceil((self.start_s + self.span_s) * signal.rate_hz) + 1, start, signal.end))
+
+    @property
+    def class_codes(self) -> np.ndarray:
+        return self.experiment.events[self.colour_by]
+
+    @property
+    def stamp(self) -> tuple[object, ...]:
+        """Changes whenever the events or their colours do."""
+        return self.experiment, self.experiment.revision, self.colour_by
+
+    @property
+    def current_row(self) -> int | None:
+        return None if self.current is None else self.experiment.events.find(self.current)
+
+    def look_at(self, start_s: float, span_s: float) -> None:
+        """Move the view, as far as the signal allows."""
+        signal = self.signal
+        first_s, end_s = signal.first / signal.rate_hz, signal.end / signal.rate_hz
+        if self.following:
+            self.span_s = float(np.clip(span_s, 1e-4, 600.0))
+            self.start_s = max(end_s - self.span_s, 0.0)
+        else:
+            self.span_s = max(min(span_s, max(end_s - first_s, self.span_s)), FEWEST_SAMPLES / signal.rate_hz)
+            self.start_s = max(min(start_s, end_s - self.span_s), first_s)
+
+    def zoom_to(self, span_s: float, anchor: float = 0.5) -> None:
+        """Change the span about a point that lies this fraction of the way across the view."""
+        span_s = max(span_s, FEWEST_SAMPLES / self.signal.rate_hz)
+        self.look_at(self.start_s + anchor * (self.span_s - span_s), span_s)
+
+    def pan(self, by_s: float) -> None:
+        self.pause()
+        self.look_at(self.start_s + by_s, self.span_s)
+
+    def pause(self) -> None:
+        if self.following and isinstance(self.experiment.signal, Rings):
+            self.following, self.frozen = False, self.experiment.signal.frozen()
+
+    def follow(self, span_s: float) -> None:
+        self.following, self.frozen, self.current = True, None, None
+        self.zoom_to(span_s)
+
+    def pick(self, row: int, *, reveal: bool) -> None:
+        """Make an event the current one and, to `reveal` it, bring the trace there."""
+        self.pause()
+        start, stop = self.experiment.extent(row)
+        if stop > self.signal.end and isinstance(self.experiment.signal, Rings):  # it came during the pause
+            self.frozen = self.experiment.signal.frozen()
+        self.current = start
+        if reveal and stop > self.signal.first:
+            span_s = max(8 * (stop - start), 2000) / self.signal.rate_hz
+            self.look_at((start + stop) / 2 / self.signal.rate_hz - span_s / 2, span_s)
+
+    def step(self, by: int) -> None:
+        """Go to the next or previous event: of those selected, if any are."""
+        rows = self.selected if len(self.selected) else self.experiment.finished()
+        if not len(rows):
+            return
+        starts = self.experiment.events["sample"][rows]
+        here = self.current
+        if here is None:
+            here = self.span[0] - 1 if by > 0 else self.span[1]
+        place = starts.searchsorted(here, "right") if by > 0 else starts.searchsorted(here) - 1
+        self.pick(int(rows[np.clip(place, 0, len(rows) - 1)]), reveal=True)

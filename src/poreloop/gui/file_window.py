@@ -1,0 +1,214 @@
+"""Browsing a recording, and naming its events."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PyQt5.QtCore import Qt
+from PyQt5.QtGui import QCloseEvent
+from PyQt5.QtWidgets import QComboBox, QLineEdit, QMessageBox, QProgressBar
+
+from poreloop.errors import PoreloopError
+from poreloop.files import check_output
+from poreloop.gui.board import Board
+from poreloop.gui.experiment import Experiment
+from poreloop.gui.loading import shareable, with_events
+from poreloop.gui.naming import Naming
+from poreloop.gui.pyramid import Pyramid
+from poreloop.gui.strip import Strip
+from poreloop.gui.theme import DANGER, MUTED, button, label
+from poreloop.gui.window import Window
+from poreloop.gui.wording import counted, duration, quantity
+from poreloop.gui.worker import Worker
+from poreloop.recordings.recording import Recording
+
+_COLOURINGS = {"Colour by your names": "name", "Colour by the run's calls": "label"}
+_LABEL_FILES = ["Labels (*.csv)"]
+_HOW = (
+    "1. Drag around a cloud of points in “Dwell and residual”; Shift adds more. ← and → step through them.\n\n"
+    "2. Type a name, then Enter. With nothing selected, the event on show gets it.\n\n"
+    "3. Save the labels, and give the file to poreloop train."
+)
+
+
+class FileWindow(Window):
+    def __init__(self, recording: Recording) -> None:
+        assert recording.path
+        self.path, self.recording = recording.path, shareable(recording)
+        self.signal = Pyramid(self.recording)
+        board = Board(Experiment(self.signal, 0, 0), span_s=max(recording.duration_s, 1e-3), colour_by="name")
+        readings = ("Length", "Sample rate", "Events", "Open current", "Noise (rms)", "Median dwell", "Gaps", "Named")
+        super().__init__(board, Strip(readings), mode="file")
+        self.inputs = [self.path]
+        self.naming: Naming | None = None
+        self._labels_path = self.path.absolute().with_name(f"{self.path.stem}-labels.csv")
+        self._closed = False
+        self._shown: object = None
+        self._done = 0.0
+        self._loader = Worker()
+        self._build_side()
+        self._add_actions()
+        self.setWindowTitle(f"{self.path.name} – poreloop")
+        self.strip.show_state("READING…", MUTED)
+        self.strip.show_reading("Length", duration(recording.duration_s))
+        self.strip.show_reading("Sample rate", quantity(recording.rate_hz / 1000, "kHz", "g"))
+        self.tell(" ".join([str(self.path), *recording.notes]))
+        self._loader.submit(self._load, self._loaded, self._not_loaded)
+
+    def advance(self) -> None:
+        self._loader.deliver()
+        self.progress.setVisible(self._loader.busy)
+        self.progress.setValue(round(100 * self._done))
+        if self._shown != (stamp := (self.board.stamp, self.board.current, len(self.board.selected))):
+            self._shown = stamp
+            chosen = len(self._chosen())
+            self.give.setText(f"Name {counted(chosen, 'event')}" if chosen else "Name the selection")
+            for control in (self.give, self.unname):
+                control.setEnabled(chosen > 0)
+            self.strip.show_reading("Named", f"{np.count_nonzero(self.board.experiment.events['name']):,}")
+
+    def save_labels(self, path: Path) -> None:
+        assert self.naming
+        check_output(path, self.inputs)
+        count = self.naming.save(path)
+        self._labels_path = path
+        self.tell(f'Saved {counted(count, "label")}. Next:  poreloop train "{path}" --out model.npz')
+
+    def open_labels(self, path: Path) -> None:
+        assert self.naming
+        taken, astray = self.naming.load(path)
+        self._labels_path = path
+        self._colour_by_names()
+        rest = f" {astray:,} more fit no event here, and saving to that file would drop them." if astray else ""
+        self.tell(f"Read {counted(taken, 'label')} from {path}.{rest}", ok=not astray)
+
+    def closeEvent(self, event: QCloseEvent | None) -> None:
+        if event and self.naming and self.naming.unsaved and not self._may_drop_names():
+            return event.ignore()
+        self._closed = True
+        self._loader.close()
+        super().closeEvent(event)
+
+    def _may_drop_names(self) -> bool:
+        buttons = QMessageBox.StandardButton
+        choices = buttons.Save | buttons.Discard | buttons.Cancel
+        choice = QMessageBox.warning(self, "poreloop", "The names that you gave are not saved.", choices, buttons.Save)
+        if choice == buttons.Save:
+            self._ask_to_save()
+        return choice == buttons.Discard
+
+    def _load(self) -> Experiment:
+        def report(offset: float, share: float) -> None:
+            if self._closed:
+                raise PoreloopError("The window was closed.")
+            self._done = offset + share / 2
+
+        self.signal.build(partial(report, 0.0))
+        return with_events(self.recording, self.signal, partial(report, 0.5))
+
+    def _loaded(self, experiment: Experiment) -> None:
+        self.board.experiment = experiment
+        self.naming = Naming(experiment, self.path)
+        events, strip = experiment.events, self.strip
+        strip.show_state("RECORDING" if self.recording.journal is None else "PAST RUN", MUTED)
+        strip.show_reading("Events", f"{len(events):,}")
+        strip.show_reading(
+            "Gaps", f"{np.count_nonzero(experiment.gaps['lost']):,}", worrying=experiment.gaps["lost"].any()
+        )
+        if len(events):
+            strip.show_reading("Open current", quantity(float(np.median(events["open_pa"])), "pA", ",.1f"))
+            strip.show_reading("Noise (rms)", quantity(float(np.median(events["noise_pa"])), "pA", ",.2f"))
+            strip.show_reading(
+                "Median dwell", duration(np.median(events["stop"] - events["sample"]) / experiment.rate_hz)
+            )
+            self.board.current = int(events["sample"][0])
+        if events["label"].any():
+            self.colouring.show()
+            self.colouring.setCurrentIndex(1)
+        for control in self._once_loaded:
+            control.setEnabled(True)
+
+    def _not_loaded(self, message: str) -> None:
+        self.strip.show_state("FAILED", DANGER)
+        self.strip.show_banner([message], DANGER)
+
+    def _build_side(self) -> None:
+        self.name = QLineEdit()
+        self.name.setPlaceholderText("Name (N)")
+        self.name.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.name.returnPressed.connect(self._give_typed_name)
+        self.give, self.unname, self.save = button(""), button("Take their names away"), button("Save labels…")
+        self.give.clicked.connect(self._give_typed_name)
+        self.unname.clicked.connect(lambda: self._give(""))
+        self.save.clicked.connect(self._ask_to_save)
+        self.colouring = QComboBox()
+        self.colouring.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.colouring.addItems(_COLOURINGS)
+        self.colouring.currentTextChanged.connect(lambda text: setattr(self.board, "colour_by", _COLOURINGS[text]))
+        self.progress = QProgressBar()
+        heading, how = label("Label events to train on", "heading"), label(_HOW, "small", wrap=True)
+        for widget in (heading, self.name, self.give, self.unname, self.save, self.colouring, how):
+            self.side.addWidget(widget)
+        self.colouring.hide()
+        self.side.addStretch(1)
+        self.side.addWidget(self.progress)
+        whole = button("Whole recording", "Home")
+        whole.clicked.connect(self._show_all)
+        self.tools.addWidget(whole)
+
+    def _add_actions(self) -> None:
+        menu = self.add_menu("&Labels")
+        self.add_action(self.view_menu, "The whole recording", self._show_all, "Home")
+        self._once_loaded = [
+            self.save,
+            self.add_action(menu, "Type a name", self._type_name, "N"),
+            self.add_action(menu, "Give the name again", self._give_typed_name, "Space"),
+            self.add_action(menu, "Take names away", partial(self._give, ""), "Del"),
+            self.add_action(
+                menu, "Select all events", lambda: self._select(self.board.experiment.finished()), "Ctrl+A"
+            ),
+            self.add_action(menu, "Select none", lambda: self._select(self.board.selected[:0]), "Esc"),
+            self.add_action(menu, "&Undo", lambda: self.naming and self.naming.undo(), "Ctrl+Z"),
+            self.add_action(menu, "&Open labels…", self._ask_to_open, "Ctrl+O"),
+            self.add_action(menu, "&Save labels…", self._ask_to_save, "Ctrl+S"),
+        ]
+        for control in self._once_loaded:
+            control.setEnabled(False)
+
+    def _show_all(self) -> None:
+        self.board.look_at(0.0, self.recording.duration_s)
+
+    def _select(self, rows: np.ndarray) -> None:
+        self.board.selected = rows
+
+    def _chosen(self) -> np.ndarray:
+        row = self.board.current_row
+        return self.board.selected if len(self.board.selected) or row is None else np.array([row])
+
+    def _type_name(self) -> None:
+        self.name.setFocus()
+        self.name.selectAll()
+
+    def _give_typed_name(self) -> None:
+        if name := self.name.text().strip():
+            self.attempt(partial(self._give, name))
+        else:
+            self._type_name()
+
+    def _give(self, name: str) -> None:
+        rows = self._chosen()
+        if self.naming and len(rows):
+            self.naming.give(rows, name)
+            self.tell(f"{counted(len(rows), 'event')}: {name or 'no name'}. Ctrl+Z undoes it.")
+            self._select(rows[:0])
+            self._colour_by_names()
+            self.trace.setFocus()
+
+    def _colour_by_names(self) -> None:
+        self.colouring.setCurrentIndex(0)
+
+    def _ask_to_save(self) -> None:
+        self.choose_file("Save labels", _LABEL_FILES, self.save_labels, self._labels_path)
+
+    def _ask_to_open(self) -> None:
+        self.choose_file("Open labels", _LABEL_FILES, self.open_labels, None)

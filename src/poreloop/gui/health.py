@@ -1,0 +1,75 @@
+"""A run's health at a glance."""
+
+from poreloop.gui.link import Link
+from poreloop.gui.strip import Strip
+from poreloop.gui.theme import CAUTION, DANGER, GOOD, MUTED
+from poreloop.gui.wording import clock, duration, quantity
+from poreloop.wire.messages import Status
+
+RIGS = {"sim": "simulated", "replay": "replay", "ni": "NI-DAQmx"}
+_WORRYING_BACKLOG_MS = 50
+_WORRYING_DISK_S = 1800
+_NAMES = (
+    "Pore",
+    "Bias",
+    "Open current",
+    "Noise (rms)",
+    "Captures",
+    "Ejections",
+    "Backlog",
+    "Samples lost",
+    "Disk left",
+)
+
+
+class Health(Strip):
+    def __init__(self) -> None:
+        super().__init__((*_NAMES, "Run time"))
+
+    def refresh(self, link: Link) -> None:
+        status = link.board.status
+        if status is None:
+            self.show_state("NO DAEMON", MUTED)
+            return self.show_banner([f"Waiting for a daemon. {link.trouble}".strip()])
+        for name, (text, worrying) in zip(self.readings, _readings(status), strict=True):
+            self.show_reading(name, text, worrying=worrying, current=link.live)
+        alarms = [f"{clock(alarm.sample / status.rate_hz)}  {alarm.text}" for alarm in reversed(status.alarms)]
+        if not status.running:
+            self.show_state("ENDED", MUTED)
+            self.show_banner([f"The run has ended; it is in {status.recording}. Waiting for the next.", *alarms])
+        elif not link.live:
+            self.show_state("STALE", DANGER)
+            silence = f"Nothing new for {link.silent_s:.0f} s" if link.silent_s < 1e9 else "Nothing yet"
+            self.show_banner(
+                [f"{silence}: this is not the present. {link.trouble or 'Trying again.'}", *alarms], DANGER
+            )
+        else:
+            self.show_state(*_state(status))
+            self.show_banner(alarms)
+
+
+def _state(status: Status) -> tuple[str, str]:
+    if status.zeroed:
+        return "HELD AT 0 V", DANGER
+    if status.dry_run:
+        return "DRY RUN", CAUTION
+    return ("ARMED", GOOD) if status.armed else ("DISARMED", MUTED)
+
+
+def _readings(status: Status) -> list[tuple[str, bool]]:
+    summary = status.summary
+    bias = quantity(status.bias_mv, "mV", "g")
+    if status.measured_mv is not None:
+        bias = f"{quantity(status.bias_mv, '', 'g')} ({quantity(status.measured_mv, '', '.0f')}) mV"
+    return [
+        (status.pore, status.pore in ("clogged", "absent", "railed") and not status.zeroed),
+        (bias, False),
+        (quantity(status.open_pa, "pA", ",.1f"), False),
+        (quantity(status.noise_pa, "pA", ",.2f"), False),
+        (f"{summary.captures:,}", False),
+        (f"{summary.ejections:,}", False),
+        (quantity(status.backlog_ms, "ms", ",.0f"), status.backlog_ms > _WORRYING_BACKLOG_MS),
+        (f"{summary.samples_lost:,}", summary.samples_lost > 0),
+        (duration(status.disk_left_s), status.disk_left_s is not None and status.disk_left_s < _WORRYING_DISK_S),
+        (clock(summary.samples / status.rate_hz), False),
+    ]

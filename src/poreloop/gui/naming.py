@@ -1,0 +1,87 @@
+"""The names that a user gives to a recording's events, to train on."""
+
+from collections import deque
+from pathlib import Path
+
+import numpy as np
+
+from poreloop.errors import PoreloopError
+from poreloop.gui.experiment import Experiment
+from poreloop.records import UNKNOWN
+
+_UNDO_STEPS = 50
+
+
+class Naming:
+    def __init__(self, experiment: Experiment, recording: Path) -> None:
+        self._experiment = experiment
+        self._recording = recording.resolve()
+        self._codes = experiment.events["name"]
+        self._saved = self._codes.copy()
+        self._undo: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_UNDO_STEPS)
+
+    @property
+    def unsaved(self) -> bool:
+        return not np.array_equal(self._codes, self._saved)
+
+    def give(self, rows: np.ndarray, name: str) -> None:
+        """Name these events. An empty name takes theirs away."""
+        if name.casefold() == UNKNOWN:
+            raise PoreloopError(f"{UNKNOWN!r} is what a model calls a molecule of no class; choose another name.")
+        self._set(rows, self._experiment.classes.code(name))
+
+    def undo(self) -> None:
+        if self._undo:
+            rows, codes = self._undo.pop()
+            self._codes[rows] = codes
+            self._experiment.revision += 1
+
+    def save(self, path: Path) -> int:
+        """Write this recording's names. In a file that has other recordings' too, those stay."""
+        import pandas as pd
+
+        from poreloop.analysis.labels import read_labels, write_labels
+
+        events, rate_hz, rows = self._experiment.events, self._experiment.rate_hz, np.flatnonzero(self._codes)
+        if not len(rows):
+            raise PoreloopError("No event has a name yet: select some on the scatter plot, and name them.")
+        labels = pd.DataFrame(
+            {
+                "file": str(self._recording),
+                "start_s": events["sample"][rows] / rate_hz,
+                "dwell_s": (events["stop"] - events["sample"])[rows] / rate_hz,
+                "label": np.array(self._experiment.classes.names, object)[self._codes[rows]],
+            }
+        )
+        if path.exists():
+            earlier = read_labels(path)
+            labels = pd.concat([earlier[~self._is_ours(earlier["file"].to_numpy())], labels])
+        write_labels(labels, path)
+        self._saved = self._codes.copy()
+        return len(rows)
+
+    def load(self, path: Path) -> tuple[int, int]:
+        """Take names from a file. Returns how many of this recording's were taken, and how many fit no event."""
+        from poreloop.analysis.labels import read_labels
+
+        labels = read_labels(path)
+        labels = labels[self._is_ours(labels["file"].to_numpy())]
+        if not len(labels):
+            raise PoreloopError(f"{path} has no labels for {self._recording.name}.")
+        events, was_saved = self._experiment.events, not self.unsaved
+        middles = (labels["start_s"] + labels["dwell_s"] / 2).to_numpy(float) * self._experiment.rate_hz
+        rows = events.row_at(middles)
+        fits = (rows >= 0) & (np.r_[events["stop"], 0][rows] > middles)
+        self._set(rows[fits], self._experiment.classes.codes(labels["label"][fits]))
+        if was_saved:
+            self._saved = self._codes.copy()
+        return int(fits.sum()), int((~fits).sum())
+
+    def _is_ours(self, files: np.ndarray) -> np.ndarray:
+        ours = {file for file in set(files) if Path(file).resolve() == self._recording}
+        return np.array([file in ours for file in files], bool)
+
+    def _set(self, rows: np.ndarray, codes: int | np.ndarray) -> None:
+        self._undo.append((rows, self._codes[rows]))
+        self._codes[rows] = codes
+        self._experiment.revision += 1

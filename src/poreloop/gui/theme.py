@@ -1,0 +1,81 @@
+"""How the monitor looks. No state is told by colour alone: each also has a word or a shape."""
+
+from html import escape
+
+from PyQt5.QtCore import Qt
+from PyQt5.QtGui import QColor, QIcon, QPalette, QPixmap
+from PyQt5.QtWidgets import QApplication, QLabel, QPushButton
+
+INK = "#22282e"
+MUTED = "#5c6670"
+RULE = "#d3d8dd"
+PAPER = "#ffffff"
+DESK = "#f1f3f5"
+ACCENT = "#0072B2"
+DANGER = "#B3400A"
+CAUTION = "#F5C451"
+GOOD = "#00795a"
+
+_STYLE = f"""
+QTabWidget::pane {{ border: 1px solid {RULE}; background: {PAPER}; top: -1px; }}
+QTabBar::tab {{ padding: 4px 10px; color: {MUTED}; border: 1px solid transparent; }}
+QTabBar::tab:selected {{ color: {INK}; background: {PAPER}; border-color: {RULE}; border-bottom-color: {PAPER}; }}
+QSplitter::handle {{ background: {DESK}; }}
+#card {{ background: {PAPER}; border: 1px solid {RULE}; }}
+#small {{ color: {MUTED}; font-size: 11px; }}
+#heading {{ font-weight: bold; padding-top: 6px; }}
+#reading {{ font-size: 15px; font-weight: bold; }}
+#reading:disabled {{ color: #a9b0b7; }}
+#zero {{ background: {DANGER}; color: white; font-size: 26px; font-weight: bold; border-radius: 6px; height: 60px; }}
+#zero:pressed {{ background: #7d2c06; }}
+#zero:disabled {{ background: #c3c8cd; }}
+QPushButton:checked {{ background: {ACCENT}; color: white; }}
+QPushButton:checked:disabled {{ background: #c3c8cd; }}
+"""
+
+
+def dress(app: QApplication) -> None:
+    """Give the program one look on every system, whatever the desktop's theme."""
+    app.setStyle("Fusion")
+    palette = QPalette(QColor(DESK), QColor(DESK))
+    palette.setColor(QPalette.ColorRole.Highlight, QColor(ACCENT))
+    app.setPalette(palette)
+    font = app.font()
+    font.setPixelSize(12)
+    app.setFont(font)
+    app.setStyleSheet(_STYLE)
+
+
+def translucent(colour: str, alpha: int) -> QColor:
+    tint = QColor(colour)
+    tint.setAlpha(alpha)
+    return tint
+
+
+def swatch(colour: str) -> QIcon:
+    square = QPixmap(11, 11)
+    square.fill(QColor(colour))
+    return QIcon(square)
+
+
+def label(text: str = "", style: str = "", *, wrap: bool = False) -> QLabel:
+    """A label whose text stays text. Qt would take whatever looks like HTML for HTML."""
+    widget = QLabel()
+    widget.setTextFormat(Qt.TextFormat.PlainText)
+    widget.setText(text)
+    widget.setObjectName(style)
+    widget.setWordWrap(wrap)
+    return widget
+
+
+def tip(text: str) -> str:
+    """Text for a tool tip, which is always taken for HTML if it can be."""
+    return f"<p style='white-space: pre-wrap'>{escape(text)}</p>" if text else ""
+
+
+def button(text: str, hint: str = "") -> QPushButton:
+    """A button that never has the focus, so that Space and Enter cannot press it by accident."""
+    widget = QPushButton(text)
+    widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    widget.setToolTip(hint)
+    return widget

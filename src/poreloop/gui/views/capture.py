@@ -1,0 +1,112 @@
+"""One capture, large: the latest, or the one that the user picked."""
+
+from functools import partial
+
+import numpy as np
+from PyQt5.QtCore import QRectF
+
+from poreloop.gui.board import Board
+from poreloop.gui.experiment import UNDER_WAY
+from poreloop.gui.signal import Signal
+from poreloop.gui.story import call_of, fate_of, measures_of
+from poreloop.gui.theme import INK, MUTED, translucent
+from poreloop.gui.views.current import draw_outline, pore_range
+from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
+from poreloop.gui.wording import counted
+
+MOST_FITTED = 1 << 21  # samples; of a longer capture, levels are shown for this many
+_RECENT = 50  # rows searched for the latest capture that has something to show
+_SIGNAL_COLOUR = "#9aa3ab"
+_NO_LEVELS = np.empty((0, 3))
+
+
+def _fit(signal: Signal, start: int, stop: int, open_pa: float, noise_pa: float) -> np.ndarray:
+    """Rows of start and stop in seconds from the capture's start, and pA."""
+    from poreloop.analysis.levels import fit_levels
+
+    fraction = signal.read(start, min(stop, start + MOST_FITTED, signal.end)) / np.float32(open_pa)
+    if not np.isfinite(fraction).all():  # its samples are no longer kept, or were never received
+        return _NO_LEVELS
+    levels = fit_levels(fraction, signal.rate_hz, noise_pa / abs(open_pa))
+    return np.column_stack([levels["start_s"], levels["start_s"] + levels["dwell_s"], levels["residual"] * open_pa])
+
+
+class CaptureView(Panel):
+    title = "Capture"
+    period_s = 0.4
+
+    def __init__(self, board: Board) -> None:
+        super().__init__(board, caption_lines=3)
+        self.start: int | None = None
+        self.levels = _NO_LEVELS
+        self._stop = 0
+        self._colour = INK
+        self._signal = board.signal
+        self.plot = self.add_plot(Axis("left", "Current (pA)"), Axis("bottom", "Time from capture (ms)"))
+        self.plot.hideButtons()
+        self._layer = Layer(self.plot.vb, self._paint)
+
+    def _row(self) -> int | None:
+        board, events = self.board, self.board.experiment.events
+        if board.current is not None:
+            return board.current_row
+        newest = int(events.row_at(board.signal.end - 1))
+        for row in range(newest, max(newest - _RECENT, -1), -1):
+            stop = events["stop"][row]
+            if stop > events["sample"][row] or (stop == UNDER_WAY and row == len(events) - 1):
+                return row if np.isfinite(events["open_pa"][row]) else None
+        return None
+
+    def stamp(self) -> object:
+        experiment, row = self.board.experiment, self._row()
+        if row is None:
+            return experiment
+        start, stop = experiment.extent(row)
+        words = call_of(experiment, row), fate_of(experiment, row)
+        return experiment, start, min(stop, self.board.signal.end), words, self.board.colour_by
+
+    def draw(self) -> None:
+        experiment, row = self.board.experiment, self._row()
+        self._layer.update()
+        if row is None:
+            self.start = None
+            return self.caption.say("No capture yet")
+        start, stop = experiment.extent(row)
+        open_pa, noise_pa = (float(experiment.events[column][row]) for column in ("open_pa", "noise_pa"))
+        self.caption.say(call_of(experiment, row), fate_of(experiment, row), measures_of(experiment, row))
+        if start != self.start:
+            self.levels = _NO_LEVELS
+        if (start, stop) != (self.start, self._stop):
+            length_ms = 1000 * (stop - start) / experiment.rate_hz
+            margin_ms = max(0.1 * length_ms, 20_000 / experiment.rate_hz)
+            blocked_pa = float(np.nan_to_num(experiment.events["residual"][row] * open_pa))
+            bounds = [*pore_range(open_pa, noise_pa), *pore_range(blocked_pa, noise_pa)]
+            self.plot.setRange(xRange=(-margin_ms, length_ms + margin_ms), yRange=(min(bounds), max(bounds)), padding=0)
+        self.start, self._stop, self._signal = start, stop, self.board.signal
+        code = self.board.class_codes[row]
+        self._colour = experiment.classes.colours[code] if code else INK
+        job = partial(_fit, self._signal, start, stop, open_pa, noise_pa)
+        self.worker.submit(job, self._show_levels, lambda message: self.caption.say(*self.caption.lines[:2], message))
+
+    def _show_levels(self, levels: np.ndarray) -> None:
+        self.levels = levels
+        self._layer.update()
+
+    def _paint(self, canvas: Canvas) -> None:
+        if self.start is None:
+            return
+        signal, per_ms = self._signal, self._signal.rate_hz / 1000
+        if self._stop <= signal.first:
+            return canvas.text(8, canvas.height / 2, "Its signal is in the recording only.", MUTED)
+        left, right = canvas.x(np.array([0, (self._stop - self.start) / per_ms])).clip(0, canvas.width)
+        canvas.painter.fillRect(QRectF(left, 0, right - left, canvas.height), translucent(self._colour, 18))
+        wanted = self.start + np.array([canvas.left, canvas.right]) * per_ms + [-1, 2]
+        start, stop = wanted.clip(signal.first, signal.end).astype(np.int64).tolist()
+        outline = signal.outline(start, stop, int(canvas.width))
+        colour = _SIGNAL_COLOUR if len(self.levels) else MUTED
+        draw_outline(canvas, outline, (outline.edges[:-1] - self.start) / per_ms, colour)
+        if len(self.levels):
+            x_px, y_px = canvas.x(1000 * self.levels[:, :2].ravel()), canvas.y(self.levels[:, 2].repeat(2))
+            canvas.line(x_px, y_px, self._colour, width=2)
+            words = counted(len(self.levels), "level")
+            canvas.text((canvas.width - canvas.text_width(words)) / 2, 14, words, MUTED)

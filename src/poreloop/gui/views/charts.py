@@ -1,0 +1,205 @@
+"""The small plots: histograms, the spectrum, counts and trends."""
+
+from functools import partial
+
+import numpy as np
+import pyqtgraph as pg
+from PyQt5.QtCore import QRectF
+from PyQt5.QtGui import QColor
+
+from poreloop.analysis.spectrum import Spectrum, noise_spectrum
+from poreloop.gui import statistics
+from poreloop.gui.board import Board
+from poreloop.gui.signal import Signal
+from poreloop.gui.theme import ACCENT, GOOD, MUTED, translucent
+from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
+from poreloop.gui.wording import counted, duration, quantity
+
+_FEWEST_FOR_SPECTRUM = 256
+_SPECTRUM_POINTS = 300
+
+
+def _power_of_ten(value: float) -> str:
+    return f"{value:,.0f}" if 1 <= value < 1e4 else f"{value:.0e}".replace("e-0", "e−").replace("e+0", "e")
+
+
+def _frequency(hz: float) -> str:
+    return f"{hz / 1e6:g} MHz" if hz > 999_999 else f"{hz / 1e3:g} kHz" if hz > 999 else f"{hz:g} Hz"
+
+
+def _bars(plot: pg.PlotItem, floor: float) -> pg.PlotCurveItem:
+    curve = pg.PlotCurveItem(pen=pg.mkPen(ACCENT), brush=translucent(ACCENT, 70), fillLevel=floor)
+    plot.addItem(curve)
+    return curve
+
+
+def _show_bars(curve: pg.PlotCurveItem, edges: np.ndarray, heights: np.ndarray) -> None:
+    curve.setData(edges.repeat(2)[1:-1], heights.repeat(2))
+
+
+class _OfSignalInView(Panel):
+    period_s = 1.0
+
+    def stamp(self) -> object:
+        return self.board.stamp, self.board.signal, self.board.span
+
+
+class HistogramView(_OfSignalInView):
+    title = "All points"
+    _FLOOR = -0.3  # so that a count of one shows on the logarithmic axis
+
+    def __init__(self, board: Board) -> None:
+        super().__init__(board)
+        plot = self.add_plot(Axis("left", "Samples", _power_of_ten), Axis("bottom", "Current (pA)"))
+        self.curve = _bars(plot, self._FLOOR)
+
+    def draw(self) -> None:
+        start, stop = self.board.span
+        job = partial(statistics.all_points, self.board.signal, start, stop)
+        self.worker.submit(job, partial(self._show, stop - start), self.caption.say)
+
+    def _show(self, samples: int, histogram: tuple[np.ndarray, np.ndarray]) -> None:
+        edges, counts = histogram
+        _show_bars(self.curve, edges, np.log10(np.maximum(counts, 10**self._FLOOR)))
+        some = "" if counts.sum() > 0.99 * samples else f"{counts.sum():,} samples of "
+        words = f"From {some}the {duration(samples / self.board.signal.rate_hz)} in view"
+        self.caption.say(words if len(counts) else "No samples in view")
+
+
+def _spectrum(signal: Signal, start: int, stop: int) -> tuple[Spectrum, int] | None:
+    pa = statistics.known_tail(signal.read(start, stop))
+    return (noise_spectrum(pa, signal.rate_hz), len(pa)) if len(pa) >= _FEWEST_FOR_SPECTRUM else None
+
+
+class SpectrumView(_OfSignalInView):
+    title = "Noise"
+
+    def __init__(self, board: Board) -> None:
+        super().__init__(board)
+        plot = self.add_plot(Axis("left", "pA²/Hz", _power_of_ten), Axis("bottom", "Frequency", _frequency))
+        self.curve = plot.plot(pen=pg.mkPen(ACCENT), connect="finite")
+
+    def draw(self) -> None:
+        stretch = statistics.quietest_stretch(self.board.experiment, *self.board.span)
+        self.worker.submit(partial(_spectrum, self.board.signal, *stretch), self._show, self.caption.say)
+
+    def _show(self, result: tuple[Spectrum, int] | None) -> None:
+        if result is None:
+            self.curve.setData([], [])
+            return self.caption.say("No stretch in view is long enough and free of events")
+        spectrum, samples = result
+        # Averaged in bands of equal width on the axis; the lowest hold one frequency each, so mains hum stands out.
+        bands = np.unique(np.geomspace(1, len(spectrum.density), _SPECTRUM_POINTS).astype(int)) - 1
+        sizes = np.diff(bands, append=len(spectrum.density))
+        with np.errstate(divide="ignore"):
+            self.curve.setData(*(np.log10(np.add.reduceat(values, bands) / sizes) for values in spectrum))
+        length = duration(samples / self.board.signal.rate_hz)
+        self.caption.say(f"{spectrum.rms_pa[-1]:.2f} pA rms, over {length} between events")
+
+
+class CountsView(Panel):
+    title = "Classes"
+
+    def __init__(self, board: Board) -> None:
+        super().__init__(board)
+        self.counts: dict[str, int] = {}
+        box = self.ci.addViewBox(row=1, col=0, enableMouse=False, enableMenu=False)
+        self._layer = Layer(box, self._paint)
+
+    def stamp(self) -> object:
+        status = self.board.status
+        return self.board.stamp, status and (
+            status.summary.labels,
+            status.summary.captures,
+            status.keep,
+            status.classes,
+        )
+
+    def draw(self) -> None:
+        board, experiment = self.board, self.board.experiment
+        if board.status:  # the daemon's totals reach back to before this monitor joined
+            total = board.status.summary.captures
+            self.counts = dict.fromkeys(board.status.classes, 0) | board.status.summary.labels
+        else:
+            counts = np.bincount(board.class_codes[experiment.finished()]).tolist()
+            total = sum(counts)
+            self.counts = {name: n for name, n in zip(experiment.classes.names, counts, strict=False) if name and n}
+        if (rest := total - sum(self.counts.values())) > 0:
+            self.counts[""] = rest
+        self.caption.say(counted(total, "capture") + (", by first call" if board.colour_by == "label" else ""))
+        self._layer.update()
+
+    def _paint(self, canvas: Canvas) -> None:
+        classes, kept = self.board.experiment.classes, self.board.status.keep if self.board.status else []
+        shown = list(self.counts.items())[: max(int(canvas.height // 15), 1)]
+        if not shown:
+            return
+        total, most = max(sum(self.counts.values()), 1), max(*self.counts.values(), 1)
+        pitch = min(canvas.height / len(shown), 36)
+        left = min(max(canvas.text_width(name or "no label") for name, _ in shown) + 12, canvas.width / 3)
+        room = max(canvas.width - left - canvas.text_width(f"{most:,} (100%), kept") - 8, 10)
+        for place, (name, count) in enumerate(shown):
+            middle, length = (place + 0.5) * pitch, room * count / most
+            bar = QRectF(left, middle - 0.33 * pitch, length, 0.66 * pitch)
+            canvas.painter.fillRect(bar, QColor(classes.colours[classes.code(name)]))
+            canvas.text(2, middle + 4, canvas.shortened(name or "no label", left - 8))
+            words = f"{count:,} ({count / total:.0%}){', kept' if name in kept else ''}"
+            canvas.text(left + length + 6, middle + 4, words, MUTED)
+
+
+class TrendsView(Panel):
+    title = "Rate and enrichment"
+    period_s = 1.0
+
+    def __init__(self, board: Board) -> None:
+        super().__init__(board)
+        upper = self.add_plot(Axis("left", "Captures/s"), Axis("bottom", ""))
+        lower = self.add_plot(Axis("left", "Enrichment"), Axis("bottom", "Time (s)"))
+        upper.hideAxis("bottom")
+        self.ci.setSpacing(6)
+        self._plots = upper, lower
+        self.rate = upper.plot(pen=pg.mkPen(ACCENT, width=2), connect="finite", antialias=True)
+        self.enrichment = lower.plot(pen=pg.mkPen(GOOD, width=2), connect="finite", antialias=True)
+
+    def stamp(self) -> object:
+        return self.board.stamp, self.board.experiment.signal.end
+
+    def draw(self) -> None:
+        trends = statistics.trends(self.board.experiment)
+        if trends is None:
+            self.rate.setData([], [])
+            self.enrichment.setData([], [])
+            return self.caption.say("Too few captures yet")
+        series = trends.capture_rate_hz, trends.enrichment
+        for plot, curve, values in zip(self._plots, (self.rate, self.enrichment), series, strict=True):
+            curve.setData(*((trends.time_s, values) if np.isfinite(values).any() else ([], [])))
+            top = 1.15 * float(np.nan_to_num(values).max()) or 1.0
+            plot.setRange(xRange=trends.time_s[[0, -1]].tolist(), yRange=(0, top), padding=0.02)
+        words = f"Per second of open pore, over {duration(trends.window_s)}"
+        if self.board.status:
+            summary = self.board.status.summary
+            rate, enrichment = quantity(summary.capture_rate_hz, "", ".3g"), quantity(summary.enrichment, "×", ".2f")
+            words = f"Whole run: {rate} a second of open pore; enrichment {enrichment}"
+        self.caption.say(words)
+
+
+class LatencyView(Panel):
+    title = "Latency"
+    period_s = 1.0
+
+    def __init__(self, board: Board) -> None:
+        super().__init__(board)
+        bottom = Axis("bottom", "From the deciding sample to the pulse", duration)
+        self.curve = _bars(self.add_plot(Axis("left", "Ejections"), bottom), 0)
+
+    def draw(self) -> None:
+        latency_ms = self.board.experiment.events["latency_ms"]
+        latency_ms = np.maximum(latency_ms[np.isfinite(latency_ms)], 1e-3)
+        if not len(latency_ms):
+            self.curve.setData([], [])
+            return self.caption.say("No ejection has been timed")
+        logs = np.log10(latency_ms / 1000)
+        counts, edges = np.histogram(logs, 60, (np.floor(logs.min()), np.floor(logs.max()) + 1))
+        _show_bars(self.curve, edges, counts)
+        median, slow, worst = (duration(ms / 1000) for ms in np.percentile(latency_ms, [50, 99, 100]))
+        self.caption.say(f"Median {median} · 99% within {slow} · worst {worst}")

@@ -1,0 +1,207 @@
+"""What all plots share: when to draw, how to draw in pixels, and saving as a picture."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PyQt5.QtCore import QPointF, QRectF, Qt
+from PyQt5.QtGui import QColor, QFont, QPainter
+from PyQt5.QtWidgets import QGraphicsItem, QGraphicsWidget, QWidget
+
+from poreloop.errors import PoreloopError
+from poreloop.files import whole_file
+from poreloop.gui.board import Board
+from poreloop.gui.theme import INK, MUTED, PAPER, RULE, translucent
+from poreloop.gui.worker import Worker
+
+_PNG_SCALE = 2
+_LINE_HEIGHT = 16
+
+
+class Canvas:
+    """A painter over a plot's area, with the way from data to its pixels."""
+
+    def __init__(self, box: pg.ViewBox, painter: QPainter) -> None:
+        self.painter = painter
+        self.width, self.height = box.width(), box.height()
+        (self.left, self.right), (self.bottom, self.top) = box.viewRange()
+
+    def x(self, values: Any) -> Any:
+        return (values - self.left) * (self.width / (self.right - self.left))
+
+    def y(self, values: Any) -> Any:
+        return (self.top - values) * (self.height / (self.top - self.bottom))
+
+    def line(self, x_px: np.ndarray, y_px: np.ndarray, colour: str, width: int = 1) -> None:
+        """Join points, leaving out those that are NaN."""
+        if len(x_px) < 2:
+            return
+        # Qt is slow with lines that leave the plot by far, and with wide pens; thin lines side by side are quick.
+        path = pg.arrayToQPath(x_px.clip(-self.width, 2 * self.width), y_px.clip(-2, self.height + 2), "finite")
+        self.painter.setPen(pg.mkPen(colour))
+        self.painter.setBrush(Qt.BrushStyle.NoBrush)
+        for shift in range(width):
+            self.painter.drawPath(path.translated(0, -shift))
+
+    def text(self, x_px: float, y_px: float, text: str, colour: str = INK) -> None:
+        self.painter.setPen(QColor(colour))
+        self.painter.drawText(QPointF(x_px, y_px), text)
+
+    def text_width(self, text: str) -> int:
+        return self.painter.fontMetrics().horizontalAdvance(text)
+
+    def shortened(self, text: str, width: float) -> str:
+        return self.painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, int(width))
+
+    def legend(self, entries: Sequence[tuple[str, str]]) -> None:
+        """Names and their colours, at the top right."""
+        entries = [(self.shortened(name, 110), colour) for name, colour in entries[:12]]
+        if not entries:
+            return
+        width = max(self.text_width(name) for name, _ in entries) + 22
+        left = self.width - width
+        self.painter.fillRect(QRectF(left, 0, width, 15 * len(entries) + 4), translucent(PAPER, 215))
+        for place, (name, colour) in enumerate(entries):
+            self.painter.fillRect(QRectF(left + 4, 5 + 15 * place, 9, 9), QColor(colour))
+            self.text(left + 17, 14 + 15 * place, name)
+
+
+class Layer(QGraphicsItem):
+    """Fills a plot's area, and paints by calling a function. Far cheaper than an item for each thing drawn."""
+
+    def __init__(self, box: pg.ViewBox, draw: Callable[[Canvas], None]) -> None:
+        super().__init__(box)
+        self._box, self._draw = box, draw
+        self.setZValue(10)
+        self.setAcceptedMouseButtons(Qt.MouseButton.NoButton)
+        box.sigResized.connect(lambda: self.prepareGeometryChange())
+
+    def boundingRect(self) -> QRectF:
+        return self._box.rect()
+
+    def paint(self, painter: QPainter | None, *_: Any) -> None:
+        if painter and self._box.width() > 1 and self._box.height() > 1:
+            self._draw(Canvas(self._box, painter))
+
+
+class Caption(QGraphicsWidget):
+    """Lines of plain text above a plot, and so in its picture too. Of several, the first is bold."""
+
+    def __init__(self, lines: int) -> None:
+        super().__init__()
+        self.lines: tuple[str, ...] = ()
+        self._bold_first = lines > 1
+        self.setMinimumHeight(lines * _LINE_HEIGHT)
+        self.setMaximumHeight(lines * _LINE_HEIGHT)
+
+    def say(self, *lines: str) -> None:
+        self.lines = lines
+        self.update()
+
+    def paint(self, painter: QPainter | None, *_: Any) -> None:
+        assert painter
+        for place, line in enumerate(self.lines):
+            font = QFont(self.font())
+            font.setBold(self._bold_first and place == 0)
+            painter.setFont(font)
+            painter.setPen(QColor(INK if font.bold() else MUTED))
+            line = painter.fontMetrics().elidedText(line, Qt.TextElideMode.ElideRight, int(self.size().width()))
+            painter.drawText(QPointF(0, 12 + place * _LINE_HEIGHT), line)
+
+
+class Axis(pg.AxisItem):
+    def __init__(self, side: str, title: str, words: Callable[[float], str] | None = None) -> None:
+        """With `words`, the axis is logarithmic, and they name its ticks."""
+        super().__init__(side, pen=RULE, textPen=MUTED, tickPen=MUTED, maxTickLength=3)
+        self._words = words
+        self.enableAutoSIPrefix(False)
+        self.setStyle(maxTickLevel=0, hideOverlappingLabels=side == "bottom")
+        self.setLabel(title or None, color=MUTED)
+        if side == "left":
+            self.setWidth(58)
+
+    def tickValues(self, minVal: float, maxVal: float, size: float) -> list[tuple[float, list[float]]]:
+        if not self._words:
+            return super().tickValues(minVal, maxVal, size)
+        low, high = sorted(np.clip([minVal, maxVal], -30, 30))
+        room = size / (high - low or 1) / (52 if self.orientation == "bottom" else 22)  # ticks that a decade holds
+        steps = np.log10([1, 2, 5] if room > 3.2 else [1, 3] if room > 2 else [1])
+        decades = range(math.floor(low), math.ceil(high) + 1, math.ceil(1 / max(room, 0.05)))
+        return [(1.0, [decade + step for decade in decades for step in steps if low <= decade + step <= high])]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        if self._words:
+            return [self._words(10.0**value) for value in values]
+        # As many digits as tell ticks apart: single samples, hours into a run, need ten.
+        decimals = len(f"{spacing:.9f}".rstrip("0").partition(".")[2])
+        return [f"{value + 0.0:,.{decimals}f}".replace("-", "−") for value in values]
+
+
+class Panel(pg.GraphicsLayoutWidget):
+    """A plot of the board. A subclass says what it depends on in `stamp`, and brings itself up to date in `draw`."""
+
+    title = ""
+    period_s = 0.5  # the least time between draws while the board follows a run
+
+    def __init__(self, board: Board, caption_lines: int = 1) -> None:
+        super().__init__()
+        self.board = board
+        self.worker = Worker()
+        self.exporting_vectors = False
+        self._drawn: object = None
+        self.drawn_s = -math.inf
+        self.setBackground(PAPER)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.setMinimumSize(160, 120)
+        self.ci.setContentsMargins(6, 4, 12, 2)
+        self.ci.setSpacing(2)
+        self.caption = Caption(caption_lines)
+        if caption_lines:
+            self.ci.addItem(self.caption)
+
+    def add_plot(self, left: Axis, bottom: Axis, box: pg.ViewBox | None = None) -> pg.PlotItem:
+        self.ci.nextRow()
+        plot = self.ci.addPlot(axisItems={"left": left, "bottom": bottom}, viewBox=box, enableMenu=False)
+        if box:
+            plot.hideButtons()
+        return plot
+
+    def stamp(self) -> object:
+        """A value that changes whenever the plot should."""
+        return self.board.stamp
+
+    def draw(self) -> None:
+        raise NotImplementedError
+
+    def is_due(self, now_s: float) -> bool:
+        self.worker.deliver()
+        rested = now_s - self.drawn_s >= (self.period_s if self.board.following else min(self.period_s, 0.1))
+        return rested and QWidget.isVisible(self) and not self.worker.busy and self.stamp() != self._drawn
+
+    def refresh(self, now_s: float) -> None:
+        self._drawn, self.drawn_s = self.stamp(), now_s
+        self.draw()
+
+    def export(self, path: Path) -> None:
+        from pyqtgraph.exporters import ImageExporter, SVGExporter
+
+        suffix = path.suffix.lower()
+        if suffix not in (".png", ".svg"):
+            raise PoreloopError(
+                f"Cannot tell what kind of picture {path.name} should be: end its name in .png or .svg."
+            )
+        with whole_file(path) as scratch:
+            if suffix == ".png":
+                exporter = ImageExporter(self.scene())
+                exporter.parameters()["width"] *= _PNG_SCALE
+                if not exporter.export(toBytes=True).save(str(scratch)):
+                    raise PoreloopError(f"Cannot write {path}.")
+                return
+            self.exporting_vectors = True
+            try:
+                scratch.write_bytes(SVGExporter(self.scene()).export(toBytes=True))
+            finally:
+                self.exporting_vectors = False

@@ -1,0 +1,265 @@
+"""The window that live and file modes share: the plots, their layout, the menus and the frame clock."""
+
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+from PyQt5.QtCore import QSettings, Qt, QTimer
+from PyQt5.QtGui import QCloseEvent, QKeySequence
+from PyQt5.QtWidgets import (
+    QAction,
+    QComboBox,
+    QFileDialog,
+    QFrame,
+    QHBoxLayout,
+    QMainWindow,
+    QMenu,
+    QMessageBox,
+    QSplitter,
+    QTabWidget,
+    QVBoxLayout,
+    QWidget,
+)
+
+from poreloop.errors import PoreloopError
+from poreloop.files import check_output
+from poreloop.gui.board import Board
+from poreloop.gui.strip import Strip
+from poreloop.gui.theme import DANGER, button, label
+from poreloop.gui.views.capture import CaptureView
+from poreloop.gui.views.charts import CountsView, HistogramView, LatencyView, SpectrumView, TrendsView
+from poreloop.gui.views.panel import Panel
+from poreloop.gui.views.scatter import ScatterView
+from poreloop.gui.views.trace import SCALES, TraceView
+from poreloop.gui.wording import duration
+from poreloop.home import home
+
+FRAME_MS = 30
+_SIDE_WIDTH = 212
+_SIZE = 1350, 690  # with a title bar and a task bar, this fills a screen of 1366 × 768
+_MOUSE = {
+    "Wheel": "Zoom; over an axis, that axis alone",
+    "Drag": "Pan",
+    "Click a capture or a point": "Show that event",
+    "Double-click the scatter plot": "Show all points",
+}
+
+
+class Window(QMainWindow):
+    """A subclass brings the board up to date in `advance`, and fills `side`, `tools` and the menus."""
+
+    def __init__(self, board: Board, strip: Strip, *, mode: str) -> None:
+        super().__init__()
+        self.board = board
+        self.strip = strip
+        self.inputs: list[Path] = []  # that no output may replace
+        self.keys = dict(_MOUSE)
+        self.trace = TraceView(board)
+        self.capture = CaptureView(board)
+        self.scatter = ScatterView(board, selectable=mode == "file")
+        self.histogram, self.spectrum = HistogramView(board), SpectrumView(board)
+        self.counts, self.trends, self.latency = CountsView(board), TrendsView(board), LatencyView(board)
+        groups = [self.capture], [self.scatter, self.histogram, self.spectrum], [self.counts, self.trends, self.latency]
+        self.panels: list[Panel] = [self.trace, *(panel for group in groups for panel in group)]
+        self._tabs = [_tabbed(group) for group in groups]
+        self.side, self.tools = QVBoxLayout(), QHBoxLayout()
+        self.message = label()
+        self._span, self._scale = label(), QComboBox()
+        self._rows, self._columns = QSplitter(Qt.Orientation.Vertical), QSplitter(Qt.Orientation.Horizontal)
+        self._lay_out()
+        self.file_menu, self.view_menu = self.add_menu("&File"), self.add_menu("&View")
+        self._fill_menus()
+        self._settings = QSettings(str(home() / "monitor.ini"), QSettings.Format.IniFormat)
+        self._settings.beginGroup(mode)
+        self._restore_layout()
+        self.frames = QTimer(self)
+        self.frames.setTimerType(Qt.TimerType.PreciseTimer)
+        self.frames.timeout.connect(self.frame)
+        self.frames.start(FRAME_MS)
+
+    def advance(self) -> None:
+        raise NotImplementedError
+
+    def frame(self) -> None:
+        """Draw the trace and at most one other plot, so that no frame takes much longer than the rest."""
+        self.advance()
+        now_s = time.monotonic()
+        if self.trace.is_due(now_s):
+            self.trace.refresh(now_s)
+            self._span.setText(f"{duration(self.board.span_s)} in view")
+            self._scale.setCurrentText(self.trace.scale)
+        if due := [panel for panel in self.panels[1:] if panel.is_due(now_s)]:
+            min(due, key=lambda panel: panel.drawn_s).refresh(now_s)
+
+    def bring_forward(self, panel: Panel) -> None:
+        for tabs in self._tabs:
+            if tabs.indexOf(panel) >= 0:
+                tabs.setCurrentWidget(panel)
+
+    def tell(self, text: str, *, ok: bool = True) -> None:
+        self.message.setText(text)
+        self.message.setStyleSheet("" if ok else f"color: {DANGER}; font-weight: bold")
+
+    def add_menu(self, title: str) -> QMenu:
+        bar = self.menuBar()
+        assert bar
+        menu = QMenu(title, self)
+        bar.addMenu(menu)
+        return menu
+
+    def add_action(self, menu: QMenu, text: str, act: Callable[[], object], *keys: str) -> QAction:
+        action = QAction(text, self)
+        action.setShortcuts([QKeySequence(key) for key in keys])
+        action.triggered.connect(lambda: act())
+        menu.addAction(action)
+        if keys:
+            self.keys[keys[0]] = text.replace("&", "").rstrip("…")
+        return action
+
+    def choose_file(self, title: str, kinds: Iterable[str], use: Callable[[Path], None], save_as: Path | None) -> None:
+        """Ask for a file, to write if `save_as` suggests one. The dialog is not modal: 0 V must stay within reach."""
+        dialog = QFileDialog(self, title)
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.setNameFilters(list(kinds))
+        if save_as:
+            dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+            dialog.setDefaultSuffix(save_as.suffix)
+            dialog.setDirectory(str(save_as.parent))
+            dialog.selectFile(save_as.name)
+        else:
+            dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+        dialog.fileSelected.connect(lambda name: self.attempt(partial(use, Path(name))))
+        dialog.show()
+
+    def attempt(self, act: Callable[[], None]) -> None:
+        try:
+            act()
+        except (PoreloopError, OSError) as error:
+            self.tell(str(error), ok=False)
+
+    def export(self, panel: Panel, path: Path) -> None:
+        check_output(path, self.inputs)
+        panel.export(path)
+        self.tell(f"Saved {path}")
+
+    def closeEvent(self, event: QCloseEvent | None) -> None:
+        self.frames.stop()
+        for panel in self.panels:
+            panel.worker.close()
+        self._settings.setValue("geometry", self.saveGeometry())
+        self._settings.setValue("rows", self._rows.saveState())
+        self._settings.setValue("columns", self._columns.saveState())
+        for place, tabs in enumerate(self._tabs):
+            self._settings.setValue(f"tab{place}", tabs.tabText(tabs.currentIndex()))
+        self._settings.sync()
+        super().closeEvent(event)
+
+    def _restore_layout(self) -> None:
+        self.resize(*_SIZE)
+        self._reset_layout()
+        restorers = {
+            "geometry": self.restoreGeometry,
+            "rows": self._rows.restoreState,
+            "columns": self._columns.restoreState,
+        }
+        for name, restore in restorers.items():
+            if isinstance(state := self._settings.value(name), type(self.saveGeometry())):
+                restore(state)
+        chosen = [self._settings.value(f"tab{place}") for place in range(len(self._tabs))]
+        for panel in self.panels:
+            if panel.title in chosen:
+                self.bring_forward(panel)
+
+    def _reset_layout(self) -> None:
+        self._rows.setSizes([5400, 4600])
+        self._columns.setSizes([1000, 1000, 1000])
+
+    def _lay_out(self) -> None:
+        self._scale.addItems(SCALES)
+        self._scale.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self._scale.textActivated.connect(partial(setattr, self.trace, "scale"))
+        bar = QHBoxLayout()
+        bar.setContentsMargins(6, 4, 6, 0)
+        bar.addLayout(self.tools)
+        for text, factor in (("−", 2.0), ("+", 0.5)):
+            zoom = button(text, "Zoom out" if factor > 1 else "Zoom in")
+            zoom.setFixedWidth(28)
+            zoom.clicked.connect(lambda _, factor=factor: self._zoom(factor))
+            bar.addWidget(zoom)
+        bar.addWidget(self._span, 1)
+        key = label(style="small")
+        key.setTextFormat(Qt.TextFormat.RichText)
+        key.setText(f"▼ ejected &nbsp; ▽ released &nbsp; <span style='color: {DANGER}'>■</span> clipped &nbsp;")
+        bar.addWidget(key)
+        bar.addWidget(self._scale)
+        upper = QFrame()
+        upper.setObjectName("card")
+        stack = QVBoxLayout(upper)
+        stack.setContentsMargins(1, 1, 1, 1)
+        stack.setSpacing(0)
+        stack.addLayout(bar)
+        stack.addWidget(self.trace)
+        for tabs in self._tabs:
+            self._columns.addWidget(tabs)
+        self._rows.addWidget(upper)
+        self._rows.addWidget(self._columns)
+        side = QWidget()
+        side.setFixedWidth(_SIDE_WIDTH)
+        side.setLayout(self.side)
+        self.side.setContentsMargins(2, 0, 0, 0)
+        middle = QHBoxLayout()
+        middle.addWidget(self._rows, 1)
+        middle.addWidget(side)
+        self.message.setMinimumWidth(1)
+        self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.setCentralWidget(whole := QWidget())
+        column = QVBoxLayout(whole)
+        column.setContentsMargins(6, 2, 6, 3)
+        column.setSpacing(4)
+        column.addWidget(self.strip)
+        column.addLayout(middle, 1)
+        column.addWidget(self.message)
+        self.trace.setFocus()
+
+    def _fill_menus(self) -> None:
+        for kind in ("png", "svg"):
+            self.file_menu.addMenu(menu := QMenu(f"Export a plot as {kind.upper()}", self))
+            for panel in self.panels:
+                self.add_action(menu, f"{panel.title}…", partial(self._ask_export, panel, kind))
+        self.add_action(self.file_menu, "&Close", self.close, "Ctrl+Q")
+        board = self.board
+        for text, act, *keys in (
+            ("Zoom in", partial(self._zoom, 0.5), "+", "=", "Up"),
+            ("Zoom out", partial(self._zoom, 2.0), "-", "Down"),
+            ("Earlier", lambda: board.pan(-0.8 * board.span_s), "PgUp"),
+            ("Later", lambda: board.pan(0.8 * board.span_s), "PgDown"),
+            ("Previous event", partial(board.step, -1), "Left"),
+            ("Next event", partial(board.step, 1), "Right"),
+        ):
+            self.add_action(self.view_menu, text, act, *keys)
+        self.add_action(self.view_menu, "Reset the layout", self._reset_layout)
+        self.add_action(self.view_menu, "List the keys", self._list_keys, "F1")
+
+    def _zoom(self, factor: float) -> None:
+        self.board.zoom_to(self.board.span_s * factor)
+
+    def _ask_export(self, panel: Panel, kind: str) -> None:
+        self.bring_forward(panel)
+        name = Path.cwd() / f"{panel.title.lower().replace(' ', '-')}.{kind}"
+        self.choose_file(f"Export: {panel.title}", [f"{kind.upper()} (*.{kind})"], partial(self.export, panel), name)
+
+    def _list_keys(self) -> None:
+        rows = "".join(f"<tr><td><b>{key}</b> &nbsp;</td><td>{what}</td></tr>" for key, what in self.keys.items())
+        box = QMessageBox(QMessageBox.Icon.NoIcon, "Keys and mouse", f"<table>{rows}</table>", parent=self)
+        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        box.setModal(False)
+        box.show()
+
+
+def _tabbed(panels: Iterable[Panel]) -> QTabWidget:
+    tabs = QTabWidget()
+    tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    for panel in panels:
+        tabs.addTab(panel, panel.title)
+    return tabs
