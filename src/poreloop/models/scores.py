@@ -1,0 +1,122 @@
+"""What the calls on held-out molecules say about a classifier. `unknown` counts as wrong throughout."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from poreloop.models.classifier import Blockade, Call, Classifier, Conditions, Weighing, weigh_blockade
+from poreloop.models.vote import Vote
+from poreloop.records import UNKNOWN
+
+TIMES_S = tuple(float(f"{digit}e{power}") for power in range(-3, 2) for digit in (1, 2, 5))
+VOTES = (3, 5, 15)
+
+
+class AtTime(Struct):
+    """If every molecule had to be called by this time."""
+
+    time_s: float
+    balanced_accuracy: float
+    decided: float  # the share that had its call by then anyway
+
+
+class Report(Struct):
+    method: str
+    classes: list[str]
+    events: dict[str, int]
+    conditions: Conditions
+    chosen: dict[str, Any]  # the hyper-parameters of the model that was trained on everything
+    folds: int
+    split_by_recording: list[str]  # the classes for which that was possible
+    balanced_accuracy: float
+    precision: dict[str, float | None]  # None for a class that was never called
+    recall: dict[str, float]
+    confusion: list[list[int]]  # a row for each class; a column for each class, and a last for `unknown`
+    mean_decided_s: float
+    accuracy_by_time: list[AtTime]
+    accuracy_by_vote: dict[int, float]  # by the number of molecules that vote
+
+
+class Outcome(NamedTuple):
+    label: str
+    confidence: float
+    decided_s: float
+    hurried: list[str]  # the label from a blockade cut at each of TIMES_S before that
+
+
+def try_out(classifier: Classifier, blockade: Blockade) -> Outcome:
+    """The first call that the live loop would make, and those that it would have made with less time."""
+    call = first_call(classifier, blockade)
+    cuts = [cut for time_s in TIMES_S if (cut := _samples(time_s, blockade.rate_hz)) < call.samples]
+    hurried = [weigh_blockade(classifier, blockade._replace(fraction=blockade.fraction[:n], whole=False)) for n in cuts]
+    labels = [calls[0].label if calls else UNKNOWN for calls in hurried]
+    return Outcome(call.label, call.confidence, call.samples / blockade.rate_hz, labels)
+
+
+def first_call(classifier: Classifier, blockade: Blockade) -> Call:
+    """The first of `weigh_blockade`'s calls, without the work for the others."""
+    weighing = Weighing(classifier.look(blockade.rate_hz, blockade.noise))
+    fed = 0
+    while (due := weighing.look.due) is not None and fed < len(blockade.fraction):
+        if calls := weighing.feed(blockade.fraction[fed:due]):
+            return calls[0]
+        fed = due
+    return next(iter(weighing.finish(blockade.whole)), Call(UNKNOWN, 0.0, len(blockade.fraction)))
+
+
+def score(outcomes: Sequence[Outcome], labels: np.ndarray) -> dict[str, Any]:
+    """The fields of a `Report` that come from held-out calls."""
+    classes = np.unique(labels).tolist()
+    called = np.array([outcome.label for outcome in outcomes])
+    confusion = np.array(
+        [[np.sum(called[labels == row] == column) for column in [*classes, UNKNOWN]] for row in classes]
+    )
+    right, times_called = confusion.diagonal(), confusion.sum(axis=0)
+    return {
+        "classes": classes,
+        "events": dict(zip(classes, confusion.sum(axis=1).tolist(), strict=True)),
+        "balanced_accuracy": balanced_accuracy(called, labels),
+        "precision": {c: float(right[i] / times_called[i]) if times_called[i] else None for i, c in enumerate(classes)},
+        "recall": dict(zip(classes, (right / confusion.sum(axis=1)).tolist(), strict=True)),
+        "confusion": confusion.tolist(),
+        "mean_decided_s": float(np.mean([outcome.decided_s for outcome in outcomes])),
+        "accuracy_by_time": _by_time(outcomes, labels),
+        "accuracy_by_vote": _by_vote(outcomes, labels),
+    }
+
+
+def balanced_accuracy(called: Any, labels: np.ndarray) -> float:
+    right = np.asarray(called) == labels
+    return float(np.mean([right[labels == name].mean() for name in np.unique(labels)]))
+
+
+def _samples(time_s: float, rate_hz: float) -> int:
+    return max(round(time_s * rate_hz), 1)
+
+
+def _by_time(outcomes: Sequence[Outcome], labels: np.ndarray) -> list[AtTime]:
+    waited = np.array([len(outcome.hurried) for outcome in outcomes])
+    return [
+        AtTime(
+            time_s,
+            balanced_accuracy([[*outcome.hurried[step:], outcome.label][0] for outcome in outcomes], labels),
+            float(np.mean(waited <= step)),
+        )
+        for step, time_s in enumerate(TIMES_S[: waited.max() + 1])
+    ]
+
+
+def _by_vote(outcomes: Sequence[Outcome], labels: np.ndarray) -> dict[int, float]:
+    """Each run of consecutive molecules of one class votes."""
+    classes, counts = np.unique(labels, return_counts=True)
+    accuracies = {}
+    for molecules in (size for size in VOTES if 2 * size <= counts.min()):
+        recalls = []
+        for name in classes:
+            vote = Vote(molecules)
+            leaders = [vote.add(*outcomes[row][:2])[0] for row in np.flatnonzero(labels == name)]
+            recalls.append(np.mean([leader == name for leader in leaders[molecules - 1 :]]))
+        accuracies[molecules] = float(np.mean(recalls))
+    return accuracies

@@ -1,0 +1,87 @@
+"""Training a classifier of either method, and finding out by cross-validation how good it is."""
+
+from collections.abc import Callable, Sequence
+from inspect import signature
+from typing import Any
+
+import numpy as np
+
+from poreloop.errors import PoreloopError
+from poreloop.models.classifier import Blockade, Classifier, Conditions
+from poreloop.models.folds import split_folds
+from poreloop.models.scores import Outcome, Report, score, try_out
+from poreloop.models.store import check_classes, estimator_class
+
+MIN_EVENTS = 10  # of each class
+FOLDS = 5
+
+
+def new_classifier(method: str, error_rate: float | None = None, **settings: Any) -> Any:
+    """An untrained classifier. Its `train_s` says how much of each blockade it wants."""
+    if error_rate is not None and not 0 < error_rate < 0.5:
+        raise PoreloopError(f"The error rate must lie between 0 and 0.5, such as 0.02 for 2%, not {error_rate:g}.")
+    return estimator_class(method)(error_rate=error_rate, **settings)
+
+
+def check_labels(labels: Sequence[str] | np.ndarray, expected: Sequence[str] = ()) -> None:
+    """Refuse labels that no classifier could be trained on. `expected` are classes that may have no event at all."""
+    names = [str(label) for label in labels]
+    classes = sorted({*names, *expected})
+    check_classes(classes)
+    if scarce := [f"{name!r} has {count}" for name in classes if (count := names.count(name)) < MIN_EVENTS]:
+        raise PoreloopError(f"Too few events to train on: {', '.join(scarce)}, and a class needs {MIN_EVENTS} or more.")
+
+
+def train(
+    blockades: Sequence[Blockade],
+    labels: Sequence[str],
+    *,
+    method: str = "early",
+    conditions: Conditions,
+    groups: Sequence[Any] | None = None,
+    error_rate: float | None = None,
+    progress: Callable[[float], None] | None = None,
+    **settings: Any,
+) -> tuple[Classifier, Report]:
+    """A classifier trained on all blockades, and a report on others like it, each tried on blockades it had not seen.
+
+    Everything that a method learns or tunes, it does anew in each fold. `groups` names each blockade's recording.
+    `settings` go to the method's estimator. `progress` is told the share of the work that is done.
+    """
+    if len(blockades) != len(labels) or (groups is not None and len(groups) != len(labels)):
+        raise PoreloopError(f"Each of the {len(blockades)} blockades needs one label, and one group if any has.")
+    check_labels(labels)
+    for number, blockade in enumerate(blockades):
+        if not len(blockade.fraction) or not np.isfinite(blockade.fraction).all():
+            raise PoreloopError(f"Blockade {number} is empty, or holds values that are not numbers.")
+    names = np.array([str(label) for label in labels])
+    recordings = np.array([""] * len(names) if groups is None else [str(group) for group in groups])
+    shares_work = "memory" in signature(estimator_class(method)).parameters
+    shared: dict[str, Any] = {"memory": {}} if shares_work else {}
+
+    def fitted(rows: np.ndarray) -> Any:
+        classifier = new_classifier(method, error_rate, **settings, **shared)
+        grouping = {"groups": recordings[rows]} if "groups" in signature(classifier.fit).parameters else {}
+        return classifier.fit([blockades[row] for row in rows], names[rows], **grouping)
+
+    folds = split_folds(names, recordings, FOLDS, least_to_train=MIN_EVENTS // 2)
+    outcomes: dict[int, Outcome] = {}
+    for done, (taught, held_out) in enumerate(folds.splits, 1):
+        classifier = fitted(taught)
+        outcomes.update((row, try_out(classifier, blockades[row])) for row in held_out)
+        if progress:
+            progress(done / (len(folds.splits) + 1))
+    classifier = fitted(np.arange(len(names)))
+    classifier.conditions_ = conditions
+    if shares_work:
+        classifier.memory = None
+    if progress:
+        progress(1.0)
+    return classifier, Report(
+        method=method,
+        conditions=conditions,
+        chosen=getattr(classifier, "chosen_", {}),
+        folds=len(folds.splits),
+        split_by_recording=folds.by_recording,
+        **score([outcomes[row] for row in range(len(names))], names),
+    )
