@@ -12,6 +12,8 @@ from poreloop.drivers.sim.hairpins import hairpin
 
 class Mixture:
     def __init__(self, settings: SimSettings) -> None:
+        for name in settings.hairpins:  # a misspelt species would otherwise keep its built-in values, unnoticed
+            hairpin(name, settings.hairpins)
         self._analytes = _analytes(settings)
         self._names = list(settings.mixture)
         self._cumulative_shares = list(accumulate(settings.mixture.values()))

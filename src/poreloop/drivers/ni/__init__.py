@@ -1,0 +1,1 @@
+"""An amplifier on a National Instruments card, through NI-DAQmx."""

@@ -1,0 +1,146 @@
+"""A stand-in for an NI card with an Axopatch 200B and the simulated pore behind it: the side that tests hold.
+
+    card = StandInCard.create(tmp_path / "card").install(monkeypatch)   # this process and its children
+    rig = open_rig(card.settings())                # or write `card.settings_text()` to a file for a daemon
+    card.output_mv                                 # what the membrane has now, whatever became of the loop
+    card.panel.unplugged = True                    # or any other knob or fault of `Panel`
+
+All of its state is in files, as a card's is outside any process. library.py is the side that nidaqmx calls.
+"""
+
+import ctypes
+import mmap
+import os
+import time
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from poreloop.daemon.schema import from_text, to_text
+from poreloop.drivers.settings import NiSettings, SimSettings
+
+VARIABLE = "PORELOOP_STANDIN_CARD"
+SITE = Path(__file__).parent / "site"
+
+# Samples a second on one channel, and over all channels.
+PRODUCTS = {"PCIe-6321": (250e3, 250e3), "PCIe-6341": (500e3, 500e3), "PCIe-6363": (2e6, 1e6), "USB-6002": (50e3, 50e3)}
+WIRING = {
+    "current_channel": "ai0",
+    "voltage_channel": "ai4",
+    "gain_telegraph": "ai1",
+    "filter_telegraph": "ai2",
+    "mode_telegraph": "ai3",
+    "reset_channel": "ai5",
+}
+V_CLAMP, TRACK, I_CLAMP = 6.0, 4.0, 2.0  # volts on the mode telegraph
+
+
+class Spec(msgspec.Struct):
+    """What does not change once the card is made."""
+
+    product: str = "PCIe-6321"
+    name: str = "Dev1"
+    driver_installed: bool = True
+    command_mv_per_v: float = 20.0
+    loopback: bool = False  # ao0 is wired to ai0, with no amplifier
+    output_delay_s: float = 0.0
+    reset_every: int = 0  # samples between a capacitor-feedback headstage's resets; 0 for none
+    pore: SimSettings = SimSettings()
+    seed: int = 1
+
+
+class Panel(ctypes.Structure):
+    """Knobs and faults, which any process may set at any time."""
+
+    _fields_ = (
+        ("gain_mv_per_pa", ctypes.c_double),
+        ("filter_v", ctypes.c_double),
+        ("mode_v", ctypes.c_double),
+        ("amplifier_off", ctypes.c_bool),
+        ("unplugged", ctypes.c_bool),
+        ("stalled", ctypes.c_bool),  # samples are converted, and none is delivered
+        ("overflow", ctypes.c_bool),  # the card's own FIFO, once
+        ("underflow", ctypes.c_bool),  # the next pulse stops before its end, once
+        ("input_reserved", ctypes.c_bool),  # by another program, until the device is reset
+        ("output_reserved", ctypes.c_bool),
+        ("device_resets", ctypes.c_int),
+    )
+
+
+class StandInCard:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.spec = msgspec.json.decode((self.folder / "spec.json").read_bytes(), type=Spec, dec_hook=from_text)
+        with (self.folder / "panel").open("r+b") as file:
+            self.panel = Panel.from_buffer(mmap.mmap(file.fileno(), 0))
+        self.output_file = self.folder / "output"
+
+    @classmethod
+    def create(cls, folder, **spec):
+        """`spec` holds fields of `Spec`."""
+        folder, made = Path(folder), Spec(**spec)
+        folder.mkdir(parents=True)
+        (folder / "spec.json").write_bytes(msgspec.json.encode(made, enc_hook=to_text))
+        (folder / "panel").write_bytes(Panel(gain_mv_per_pa=made.pore.gain_mv_per_pa, filter_v=8.0, mode_v=V_CLAMP))
+        (folder / "output").write_bytes(np.zeros(2).tobytes())
+        return cls(folder)
+
+    def install(self, monkeypatch):
+        """Put the card under nidaqmx here, and in every Python that is started from here, until the test ends."""
+        from standin.library import plug_in
+
+        for name, value in self.environment().items():
+            monkeypatch.setenv(name, value)
+        self.library = plug_in(self.folder, monkeypatch.setattr)
+        return self
+
+    def environment(self):
+        """The variables that put the card under nidaqmx in a new Python."""
+        paths = [str(SITE), *filter(None, [os.environ.get("PYTHONPATH")])]
+        return {VARIABLE: str(self.folder), "PYTHONPATH": os.pathsep.join(paths)}
+
+    def settings(self, *wired, **changes):
+        """The `[rig]` table for this bench. `wired` names optional inputs to connect, from `WIRING`."""
+        table = {"device": self.spec.name, "command_mv_per_v": self.spec.command_mv_per_v}
+        table |= {"gain_mv_per_pa": self.spec.pore.gain_mv_per_pa, "filter_hz": self.spec.pore.filter_hz}
+        return NiSettings(**table | {name: WIRING[name] for name in wired} | changes)
+
+    def settings_text(self, *wired, top="bias_mv = 120", **changes):
+        """A settings file that runs. `top` holds its top-level keys; add other tables after it."""
+        table = msgspec.to_builtins(self.settings(*wired, **changes), enc_hook=to_text)
+        lines = [f"{key} = {msgspec.json.encode(value).decode()}" for key, value in table.items() if value is not None]
+        return "\n".join([top, "[rig]", *lines, ""])
+
+    def put_out(self, *steps):
+        """Take (time, volts) steps. Each cancels those that were planned for later, as stopping a waveform does."""
+        with self.output_file.open("ab", buffering=0) as file:
+            file.write(np.array(steps, np.float64).tobytes())
+
+    def history(self):
+        """Every (time, mV) that the output has had so far, on the clock of `time.perf_counter`."""
+        steps = []
+        add_steps(steps, self.output_file.read_bytes())
+        now_s = time.perf_counter()
+        return [(at_s, volts * self.spec.command_mv_per_v) for at_s, volts in steps if at_s <= now_s]
+
+    @property
+    def output_mv(self):
+        return self.history()[-1][1]
+
+    def wait_for_output(self, mv, timeout_s=10.0):
+        """Wait until the output is at this voltage, and return the time at which it got there."""
+        deadline_s = time.perf_counter() + timeout_s
+        while abs((history := self.history())[-1][1] - mv) > 1e-6:
+            assert time.perf_counter() < deadline_s, f"the output is at {history[-1][1]} mV, not {mv}"
+            time.sleep(0.005)
+        while len(history) > 1 and history[-2][1] == history[-1][1]:
+            history.pop()
+        return history[-1][0]
+
+
+def add_steps(steps, written):
+    for at_s, volts in np.frombuffer(written, count=len(written) // 16 * 2).reshape(-1, 2).tolist():
+        while steps and steps[-1][0] > at_s:
+            steps.pop()
+        steps.append((at_s, volts))
