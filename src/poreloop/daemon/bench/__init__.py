@@ -1,0 +1,1 @@
+"""What people check and measure before an experiment."""

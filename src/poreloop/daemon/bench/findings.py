@@ -1,0 +1,73 @@
+"""One pass over everything that could keep a run from starting."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import Struct
+
+from poreloop.daemon.settings import Settings
+from poreloop.drivers.rigs import open_rig
+from poreloop.drivers.settings import NiSettings
+from poreloop.errors import PoreloopError, describe
+from poreloop.models.classifier import Conditions
+
+
+class Findings(Struct):
+    problems: list[str] = []
+    facts: list[str] = []
+
+    @contextmanager
+    def noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except (PoreloopError, OSError) as error:
+            self.problems.append(describe(error))
+
+
+def examine(settings: Settings) -> Findings:
+    """Look at the rig, the model and the rules. No voltage is put out."""
+    findings = Findings()
+    conditions = None
+    with findings.noting_problems():
+        conditions = _examine_rig(settings, findings)
+    _examine_model(settings, conditions, findings)
+    if settings.proteins:
+        for path in filter(None, (settings.proteins.database, settings.proteins.model)):
+            with findings.noting_problems():
+                Path(path).open("rb").close()
+    return findings
+
+
+def _examine_rig(settings: Settings, findings: Findings) -> Conditions:
+    if not isinstance(settings.rig, NiSettings):
+        rig = open_rig(settings.rig, paced=False)
+        findings.facts.append(f"The {'simulator' if rig.adjustable else 'recording'} gives {rig.source.rate_hz:,g} Hz.")
+        return Conditions(rig.source.rate_hz, rig.source.filter_hz, settings.first_bias_mv if rig.adjustable else None)
+
+    from poreloop.drivers.ni.inspection import Inspection
+
+    card = Inspection(settings.rig, settings.block)
+    findings.facts += card.facts
+    findings.problems += card.problems
+    asked_mv = [settings.bias_mv, settings.ejection.pulse_mv, *(step.bias_mv for step in settings.schedule)]
+    most_mv = max(abs(mv or 0.0) for mv in asked_mv)
+    if card.reach_mv and most_mv > card.reach_mv:
+        findings.problems.append(f"The settings ask for {most_mv:g} mV; the output reaches ±{card.reach_mv:g} mV.")
+    return Conditions(card.rate_hz, card.filter_hz, settings.bias_mv or None)
+
+
+def _examine_model(settings: Settings, conditions: Conditions | None, findings: Findings) -> None:
+    with findings.noting_problems():
+        classes = None
+        if settings.model:
+            from poreloop.models.store import check_fit, load_model
+
+            classifier = load_model(Path(settings.model))
+            classes = [str(name) for name in classifier.classes_]
+            findings.facts.append(f"The model knows {', '.join(classes)}.")
+            if conditions:
+                with findings.noting_problems():
+                    check_fit(classifier, conditions)
+        if settings.rules:
+            settings.rules.check_labels(classes)
