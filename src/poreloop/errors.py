@@ -19,6 +19,6 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
 
 def describe(error: Exception) -> str:
     """An error in the words that a user needs."""
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error)

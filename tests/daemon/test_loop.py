@@ -148,11 +148,14 @@ def test_zero_latches_against_schedule_arming_and_pulses_until_a_bias_is_set():
     bench = Bench(rules=BRIEF_HOLD, schedule=(BiasStep(Seconds(0.5), 140), BiasStep(Seconds(1.5), 100)))
     bench.play(1)
     assert bench.all(VoltageChange, mv=140)[0].sample == 0.5 * RATE
+    zeroed_at = bench.rig.acquired
     bench.loop.obey(messages.Zero())
     bench.loop.obey(messages.Arm())
     with pytest.raises(PoreloopError, match="latched"):
         bench.loop.obey(messages.Eject())
-    assert [entry.mv for entry in bench.play(1) if isinstance(entry, VoltageChange)] == [0]
+    bench.play(1)
+    last = bench.all(VoltageChange)[-1]
+    assert (last.sample, last.mv) == (zeroed_at, 0)
     bench.loop.obey(messages.Bias(110))
     assert {pulse.mv for pulse in pulses(bench.play(2))} >= {-110}
 

@@ -86,7 +86,7 @@ class Recorder:
             try:
                 self._begin(item.folder)
                 item.done.set_result(f"Recording to {item.folder}.")
-            except (PoreloopError, OSError) as error:
+            except Exception as error:  # whatever is wrong with the new place, the old recording goes on
                 item.done.set_exception(error)
         self._closed.set()
 
@@ -95,7 +95,7 @@ class Recorder:
             return  # a piece is missing, and nothing is ever spliced over
         try:
             self._writer.write(raw, _counted_from(self._first, entries))
-        except OSError as error:
+        except Exception as error:  # were this thread to die, the run would go on unrecorded
             if self._rescue(error):
                 return self._write(raw, entries)
         self.written += len(raw)
@@ -105,9 +105,9 @@ class Recorder:
             elif isinstance(entry, VoltageChange):
                 self._source = replace(self._source, bias_mv=entry.mv)
 
-    def _rescue(self, error: OSError) -> bool:
+    def _rescue(self, error: Exception) -> bool:
         """Save what has been read somewhere else, once, while the run is being stopped."""
-        failure = f"Cannot write to {self._writer.folder}: {error.strerror}. The run has stopped."
+        failure = f"Cannot write to {self._writer.folder}: {describe(error)}. The run has stopped."
         if not self._rescued:
             self._rescued = True
             with suppress(PoreloopError, OSError):

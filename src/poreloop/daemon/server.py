@@ -78,7 +78,7 @@ class Server:
                 *route, request = self._control.recv_multipart()
                 try:
                     pending.append(Pending(route[:2], handle(_parse(request))))
-                except PoreloopError as error:
+                except Exception as error:  # this thread must live, for it is the way to 0 V
                     self._control.send_multipart([*route[:2], msgspec.json.encode(Reply(False, str(error)))])
             for one in [one for one in pending if one.frames.done()]:
                 pending.remove(one)
