@@ -11,7 +11,8 @@ from poreloop.cli.options import JsonFlag
 from poreloop.cli.output import print_json, progress
 from poreloop.errors import PoreloopError
 
-Measure = Annotated[bool, Parameter(negative="", group=Group("Measurements (these put out a voltage)", sort_key=1))]
+_MEASUREMENTS = Group("Measurements (these put out a voltage)", sort_key=1)
+Measure = Annotated[bool, Parameter(negative="", show_default=False, group=_MEASUREMENTS)]
 _SWEEP = Parameter(group=Group("For --iv", sort_key=2))
 
 
@@ -55,7 +56,7 @@ def check(
     conductivity
         Of the buffer, in S/m. The default is that of 1 M KCl.
     length
-        Of the pore, in nm.
+        Of the pore, in nm. The default is that of α-hemolysin.
     out
         The folder for plots and figures. By default a new, dated one.
     seed

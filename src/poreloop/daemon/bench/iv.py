@@ -75,15 +75,14 @@ class IvSweep:
 
     def sentence(self) -> str:
         found = self.figures()
-        text = f"I-V: {found['conductance_ns']:.3f} nS"
+        text = f"I-V: {found['conductance_ns']:.3f} nS."
         if found["rectification"] is not None:
-            text += f"; {found['rectification']:.2f} times as much current at +{self.bias_mv[-1]:g} mV as at minus that"
+            text += " At ±{top:g} mV, {positive_ns:.3f} and {negative_ns:.3f} nS: rectification {rectification:.2f}."
         if found["diameter_nm"] is None:
-            text += ". There is no pore, or the amplifier's external command is off."
+            text += " There is no pore, or the amplifier's external command is off."
         else:
-            text += "; about {:.1f} nm wide, if in {:g} S/m and {:g} nm long.".format(
-                found["diameter_nm"], *self._model
-            )
+            text += " About {diameter_nm:.1f} nm wide, if {1:g} nm long and in {0:g} S/m."
+        text = text.format(*self._model, top=self.bias_mv[-1], **found)
         if self.clipped_mv:
             text += f" The current clipped at {self.clipped_mv[-1]:g} mV, so the sweep stopped short."
         return text

@@ -9,12 +9,13 @@ import numpy as np
 from poreloop.daemon.gate import Gate
 from poreloop.daemon.settings import Settings
 from poreloop.daemon.supervisor import Supervisor
-from poreloop.drivers.rig import Rig
+from poreloop.drivers.rig import Rig, RigFault
 from poreloop.drivers.rigs import open_rig
 from poreloop.errors import PoreloopError
 from poreloop.records import Alarm, Gap, Samples
 
 _LONGEST_READ_S = 0.02
+_TRIAL_MV = 10.0
 _SETTLING_S = 0.15  # for the slow current that follows a step
 
 
@@ -45,6 +46,18 @@ class Probe:
     def settle_at(self, mv: float) -> None:
         self.take(self.step_to(mv) + self.samples(_SETTLING_S))
 
+    def verify_command(self) -> None:
+        """Where the membrane's voltage can be read, try a small one before any that a wrong scale would make harmful."""
+        self.take(self.samples(_LONGEST_READ_S))
+        if self.rig.measured_mv is None:
+            return
+        self.settle_at(_TRIAL_MV)
+        if abs(self.rig.measured_mv - _TRIAL_MV) > _TRIAL_MV / 4:
+            raise RigFault(
+                f"{_TRIAL_MV:g} mV was asked for, and voltage_channel shows {self.rig.measured_mv:.0f} mV. "
+                "Is command_mv_per_v right, and the external command switched on?"
+            )
+
     def take(self, count: int) -> Take:
         """The next samples, with none missing between them."""
         pieces, clipped = [], False
@@ -55,7 +68,7 @@ class Probe:
             block = self.rig.read(min(stop - self.position, self.samples(_LONGEST_READ_S)))
             for mark in block.marks:
                 if isinstance(mark, Alarm):
-                    raise PoreloopError(mark.text)
+                    raise RigFault(mark.text)
                 if isinstance(mark, Gap):
                     raise PoreloopError("The card lost samples during the measurement. Try again.")
             self.position += len(block.pa)
@@ -72,4 +85,6 @@ def open_probe(settings: Settings, *, paced: bool, seed: int | None) -> Iterator
         closing(open_rig(settings.rig, paced=paced, seed=seed, block_s=settings.block)) as rig,
         supervisor.guarding(rig),
     ):
-        yield Probe(rig, settings, supervisor.beat)
+        probe = Probe(rig, settings, supervisor.beat)
+        probe.verify_command()
+        yield probe

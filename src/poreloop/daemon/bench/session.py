@@ -26,9 +26,9 @@ _USUAL_SWEEP_MV = 100.0
 
 
 class Sweep(NamedTuple):
-    up_to_mv: float | None = None
-    conductivity_s_per_m: float = 10.5  # of 1 M KCl at room temperature
-    length_nm: float = 10.0  # of α-hemolysin
+    up_to_mv: float | None
+    conductivity_s_per_m: float
+    length_nm: float
 
 
 def measure(

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 from standin.card import I_CLAMP
-from standin.fixtures import new_card  # noqa: F401
 
+from poreloop.daemon.bench.iv import open_level_pa
 from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import SimSettings
 from poreloop.shipped import shipped_config
@@ -16,7 +16,8 @@ EMPTY = SimSettings(capture_rate_hz=0)
 def check(cli, tmp_path):
     def run(text, *options):
         path = tmp_path / "bench.toml"
-        path.write_text(text, encoding="utf-8")
+        # The supervisor would end pytest itself, if a busy machine held it up.
+        path.write_text(text if "[limits]" in text else f'{text}\n[limits]\nhang_after = "60s"', encoding="utf-8")
         result = cli("check", path, "--json", "--seed", 1, "--out", tmp_path / "out", *options)
         found = json.loads(result.out) if result.out else {"ok": False, "problems": [result.err]}
         assert found["ok"] == (result.code == 0) == (not found["problems"])
@@ -138,6 +139,19 @@ def test_a_card_that_answers_late_still_gives_the_capacitance_and_ends_at_zero(c
     assert found["capacitance"]["capacitance_pf"] == pytest.approx(40, rel=0.05)
     card.wait_for_output(0)
     assert max(abs(mv) for _, mv in card.history()) <= 5
+
+
+def test_a_wrong_command_scale_is_caught_at_a_harmless_voltage(check, new_card):
+    card = new_card(product="PCIe-6341", pore=EMPTY, command_mv_per_v=100)
+    found = check(card.settings_text("voltage_channel", command_mv_per_v=20.0), "--all")
+    assert_problems(found, "10 mV was asked for, and voltage_channel shows 50")
+    assert max(abs(mv) for _, mv in card.history()) == 50 and card.output_mv == 0
+
+
+def test_blockades_do_not_pull_a_point_of_the_sweep_down():
+    bins_pa = np.random.default_rng(1).normal(-100, 0.5, 150)
+    bins_pa[40:] += 65
+    assert open_level_pa(bins_pa, -100) == pytest.approx(-100, abs=0.3)
 
 
 def test_the_loopback_finds_the_cards_delay_with_the_amplifier_unplugged(check, new_card, monkeypatch):

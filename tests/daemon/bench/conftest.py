@@ -1,0 +1,1 @@
+from standin.fixtures import new_card  # noqa: F401
