@@ -2,16 +2,17 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from engine.toys import DepthClassifier
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.toys import DepthClassifier
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim import simulate
 from poreloop.engine.engine import Engine
 from poreloop.engine.policy import Rules
 from poreloop.errors import PoreloopError
-from poreloop.records import Alarm, Capture, Decision, Event, Source
+from poreloop.models.classifier import Conditions
+from poreloop.records import Alarm, Capture, Decision, Event, Source, VoltageChange
 from poreloop.units import Seconds
 
 RATE = 250_000
@@ -101,6 +102,15 @@ def test_a_classifier_that_throws_keeps_the_molecule():
     said = run(trace((0.6, 0.1)), DepthClassifier(on_weigh=lambda: 1 / 0), Rules(keep=("deep",), hold=Seconds(0.05)))
     assert verdicts(said) == [(10, "keep", None), (50, "release", None)]
     assert ["ZeroDivisionError" in one.text for one in said if isinstance(one, Alarm)] == [True]
+
+
+def test_a_molecule_caught_at_another_bias_than_the_models_is_kept_unjudged():
+    classifier = DepthClassifier()
+    classifier.conditions_ = Conditions(RATE, bias_mv=120)
+    engine = Engine(Source(RATE, bias_mv=120), classifier=classifier, rules=Rules(keep=("deep",)))
+    pa = trace((0.6, 0.1))
+    said = engine.feed(pa) + engine.feed(pa * 1.5, [VoltageChange(len(pa), 180)])
+    assert verdicts(said) == [(10, "eject", "shallow"), (0, "keep", "unknown")]
 
 
 def test_rules_that_name_a_missing_label_are_refused():

@@ -149,6 +149,7 @@ class Loop:
                 self.engine.configure(command.classifier, self.engine.rules)
                 self._model = command
                 self._alarms.pop("classifier", None)
+                self._alarms.pop("model-bias", None)
                 return f"The model is {command.path} (SHA-256 {command.sha256})."
             case messages.Gain(mv_per_pa=mv_per_pa):
                 if not 1e-6 <= mv_per_pa <= 1e6:
@@ -235,6 +236,7 @@ class Loop:
             case VoltageChange(pulse=False) if mark.mv != self._seen_mv:
                 self._seen_mv = mark.mv
                 self._watch.forget()
+                self._alarms.pop("model-bias", None)
                 if not self._rig.adjustable:
                     self.gate.bias_mv = mark.mv
             case GainChange():

@@ -9,7 +9,7 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -26,19 +26,19 @@ from poreloop.drivers.rigs import open_rig
 from poreloop.engine.detector import warm_up
 from poreloop.errors import PoreloopError, describe
 from poreloop.models.classifier import Blockade, Conditions, weigh_blockade
+from poreloop.models.store import check_fit, load_model
+from poreloop.records import VoltageChange
 from poreloop.wire import messages
 
 
-def load_warm_model(path: str, conditions: Conditions) -> LoadedModel:
-    """Read a model that fits the signal, and run it once, so that its first real decision is as quick as any."""
-    from poreloop.models.store import check_fit, load_model
-
-    classifier = load_model(Path(path))
-    check_fit(classifier, conditions)
-    rate_hz = conditions.rate_hz
+def _load_model(path: str, rig: Rig, biases_mv: Sequence[float | None]) -> LoadedModel:
+    """Read a model that fits the signal at one of its biases, and run it once, so that no real decision is slow."""
+    classifier = load_model(path)
+    rate_hz, trained_mv = rig.source.rate_hz, classifier.conditions_.bias_mv or 0.0
+    nearest_mv = min(biases_mv, key=lambda mv: 0.0 if mv is None else abs(mv - trained_mv), default=None)
+    check_fit(classifier, Conditions(rate_hz, rig.source.filter_hz, nearest_mv))
     fraction = np.random.default_rng(0).normal(0.4, 0.02, round(0.3 * rate_hz) + 2).astype(np.float32)
-    for piece in (fraction, fraction[:2]):
-        weigh_blockade(classifier, Blockade(piece, rate_hz, 0.02, True))
+    weigh_blockade(classifier, Blockade(fraction, rate_hz, 0.02, True))
     return LoadedModel(classifier, path, hashlib.sha256(Path(path).read_bytes()).hexdigest())
 
 
@@ -63,7 +63,11 @@ class _Runner:
         try:
             with Supervisor(settings.rig, settings.hang_s) as self._supervisor:
                 self._rig = open_rig(
-                    settings.rig, paced=not self._plan.fast, seed=self._plan.seed, block_s=settings.block
+                    settings.rig,
+                    paced=not self._plan.fast,
+                    seed=self._plan.seed,
+                    block_s=settings.block,
+                    detector=settings.detector,
                 )
                 self._prepare()
                 with self._supervisor.guarding(self._rig):
@@ -82,8 +86,7 @@ class _Runner:
         plan, rig = self._plan, self._rig
         warm_up()
         path = plan.settings.model
-        bias_mv = plan.settings.first_bias_mv if rig.adjustable else None
-        model = load_warm_model(path, _conditions(rig, bias_mv)) if path else None
+        model = _load_model(path, rig, self._biases_mv(plan.settings.first_bias_mv)) if path else None
         self._loop = Loop(rig, plan.settings, model, dry_run=plan.dry_run, duration_s=plan.duration_s)
         gc.collect()
         gc.freeze()  # a full collection over the libraries' objects would take tens of milliseconds
@@ -158,20 +161,26 @@ class _Runner:
         self._stop("Stopped: the daemon's main process has ended.")
 
     def _load(self, number: int, path: str) -> None:
-        bias_mv = self._loop.gate.bias_mv if self._rig.adjustable else None
         try:
-            self._inbox.append((number, load_warm_model(path, _conditions(self._rig, bias_mv))))
+            self._inbox.append((number, _load_model(path, self._rig, self._biases_mv(self._loop.gate.bias_mv))))
         except Exception as error:
             self._inbox.append((number, error))
+
+    def _biases_mv(self, present_mv: float | None) -> list[float | None]:
+        """Those at which molecules may be caught in this run."""
+        if recording := getattr(self._rig, "recording", None):
+            biases = [
+                recording.source.bias_mv,
+                *(mark.mv for mark in recording.marks if isinstance(mark, VoltageChange)),
+            ]
+        else:
+            biases = [present_mv, *(step.bias_mv for step in self._plan.settings.schedule)]
+        return [mv for mv in biases if mv != 0]
 
     def _write(self, outgoing: IO[bytes]) -> None:
         for packed in iter(self._outbox.get, None):
             with suppress(OSError):  # the main process is dead, as `_listen` finds too
                 send(outgoing, packed)
-
-
-def _conditions(rig: Rig, bias_mv: float | None) -> Conditions:
-    return Conditions(rig.source.rate_hz, rig.source.filter_hz, bias_mv or None)
 
 
 def _main() -> None:

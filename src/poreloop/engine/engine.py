@@ -1,5 +1,6 @@
 """The engine: blocks of samples and their marks go in; captures, events and decisions come out."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from poreloop.engine.history import History
 from poreloop.engine.policy import Rules
 from poreloop.engine.trial import NEVER, Trial
 from poreloop.models.classifier import Classifier
-from poreloop.records import Alarm, Capture, Decision, Event, Mark, Samples, Source
+from poreloop.records import Alarm, Capture, Decision, Event, Mark, Samples, Source, VoltageChange
 
 Output = Capture | Event | Decision | Alarm
 
@@ -30,6 +31,7 @@ class Engine:
         self._history = History()
         self._lookback = self.detector.lookback
         self._trial: Trial | None = None
+        self._voltages = deque([VoltageChange(0, source.bias_mv)])  # back to the one that a new capture can be under
         self.configure(classifier, rules)
 
     def configure(self, classifier: Classifier | None, rules: Rules | None) -> None:
@@ -61,6 +63,8 @@ class Engine:
     def feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> list[Output]:
         """Take the next samples. The array is held for a while, and must not be written to."""
         self._history.append(pa)
+        if marks:
+            self._voltages += (mark for mark in marks if isinstance(mark, VoltageChange))
         ended = self.detector.feed(pa, marks)
         said = self._close(ended) if len(ended) else []
         needed = self.position - self._lookback
@@ -70,6 +74,7 @@ class Engine:
             if trial.look_due != NEVER:
                 needed = min(needed, trial.weighed_until)
         self._history.forget_before(needed)
+        self._bias_at(needed)
         return said
 
     def finish(self) -> list[Output]:
@@ -77,8 +82,14 @@ class Engine:
 
     def _begin(self, capture: Capture, said: list[Output]) -> Trial:
         said.append(capture)
-        self._trial = Trial(capture, self._rate_hz, self.classifier, self.rules)
+        self._trial = Trial(capture, self._rate_hz, self._bias_at(capture.sample), self.classifier, self.rules)
         return self._trial
+
+    def _bias_at(self, sample: int) -> float | None:
+        """The voltage there. Earlier ones are forgotten."""
+        while len(self._voltages) > 1 and self._voltages[1].sample <= sample:
+            self._voltages.popleft()
+        return self._voltages[0].mv
 
     def _close(self, ended: np.ndarray) -> list[Output]:
         said: list[Output] = []

@@ -5,7 +5,8 @@ import math
 from poreloop.engine.history import History
 from poreloop.engine.policy import Rules
 from poreloop.models.classifier import Call, Classifier, Weighing
-from poreloop.records import Alarm, Capture, Decision, Verdict
+from poreloop.models.store import same_bias
+from poreloop.records import UNKNOWN, Alarm, Capture, Decision, Verdict
 
 NEVER = math.inf
 
@@ -13,7 +14,14 @@ NEVER = math.inf
 class Trial:
     """Makes each decision at a sample that depends on the molecule's own signal, and never on the blocks."""
 
-    def __init__(self, capture: Capture, rate_hz: float, classifier: Classifier | None, rules: Rules | None) -> None:
+    def __init__(
+        self,
+        capture: Capture,
+        rate_hz: float,
+        bias_mv: float | None,
+        classifier: Classifier | None,
+        rules: Rules | None,
+    ) -> None:
         self.capture = capture
         self.weighed_until = capture.sample
         self._rate_hz = rate_hz
@@ -26,7 +34,13 @@ class Trial:
         self._call: Call | None = None
         self._released = False
         self._said: list[Decision | Alarm] = []
-        self._begin_look()
+        trained_mv = classifier.conditions_.bias_mv if classifier else None
+        if trained_mv is None or bias_mv is None or same_bias(bias_mv, trained_mv):
+            self._begin_look()
+        else:
+            text = f"The model was trained at {trained_mv:g} mV, so molecules caught at {bias_mv:g} mV are all kept."
+            self._said.append(Alarm(capture.sample, "model-bias", text))
+            self._decide(capture.sample, "keep", "the bias is not the model's", Call(UNKNOWN, 0.0, 0))
 
     @property
     def look_due(self) -> float:
