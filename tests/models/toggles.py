@@ -1,4 +1,4 @@
-"""Blockades from a generator that shares nothing with poreloop's simulator: steps, white noise, SciPy's Bessel filter."""
+"""Blockades from a generator that shares nothing with the simulator: steps, white noise, a Bessel filter."""
 
 from typing import NamedTuple
 

@@ -14,7 +14,7 @@ LEAST_NOISE = 1e-4  # keeps a noiseless signal from dividing by zero
 
 _FRAME_S = 1e-4
 _LONGEST_FRAME_S = 2e-3
-_SWITCH_COST = 5.5  # in log likelihood, so that noise alone makes about one false dwell in 10⁵ frames
+_SWITCH_COST = 7.0  # in log likelihood; noise alone then all but never makes a dwell
 _SAME_LEVEL = 0.025  # molecules of one kind may differ by this much of the open current
 _MAD_TO_SD = 1.4826
 

@@ -8,9 +8,9 @@ from poreloop.compiled import kernel
 from poreloop.records import Samples
 
 THRESHOLDS = np.arange(2.0, 60.0, 0.25)  # depths under the lower level, in units of its noise
-SMOOTHING_S = 40e-6  # under half a typical spike, and takes out what a wide filter lets through
+SMOOTHING_S = 60e-6  # under a typical spike, and takes out what a wide filter lets through
 
-_CLEAR_OF_NOISE = 4.5
+_CLEAR_OF_NOISE = 4.75
 _BLOCK_S = 1e-3
 _MAD_TO_SD = 1.4826
 
@@ -70,7 +70,7 @@ def extrapolate(counts: np.ndarray) -> SpikeLine:
         return SpikeLine(0.0, 0.0, _CLEAR_OF_NOISE, _CLEAR_OF_NOISE)
     # The count bends down as the threshold nears the depth that half of the spikes reach.
     typical = THRESHOLDS[np.flatnonzero(counts >= counts[first] / 2)[-1]]
-    last = max(int(np.searchsorted(THRESHOLDS, 0.7 * typical)), first)
+    last = max(int(np.searchsorted(THRESHOLDS, 0.78 * typical)), first)
     x, y = THRESHOLDS[first : last + 1], real[first : last + 1]
     centred = x - x.mean()
     slope = min(float(centred @ y / (centred @ centred)), 0.0) if last > first else 0.0

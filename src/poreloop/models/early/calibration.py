@@ -8,7 +8,7 @@ from poreloop.models.early.model import Neighbours
 
 _MOST_EXAMPLES = 1000
 _LEAST_RISK = 1e-3
-SLOPE_PULL = 4.0
+_SLOPE_PULL = 8.0  # towards zero: 1 ÷ the variance expected of a slope
 
 
 def survival(
@@ -46,7 +46,7 @@ def fit_weights(
     evidence = evidence.T.reshape(kinds, -1)
     shares = shares * count / shares.sum()
     centre = np.append(trusted, np.zeros(classes * len(rows)))
-    pull = np.append(np.where(trusted > 0, 4.0, 0.1), np.full(classes * len(rows), SLOPE_PULL))
+    pull = np.append(np.where(trusted > 0, 4.0, 0.1), np.full(classes * len(rows), _SLOPE_PULL))
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         scores = (values[:kinds] @ evidence).reshape(classes, count) + values[kinds:].reshape(classes, -1) @ rows

@@ -21,7 +21,7 @@ _LEVEL_FRAMES = 400_000  # from which the levels are found
 _STEPS_S = (0.002, 0.005)  # between checkpoints, at first and later
 _LEAST_LIMITS = np.array([4.5, 4.2, 7.0])  # of misfit, for each kind of evidence
 _FEWEST_WHOLE = 10  # in each of two classes, for whole blockades to be learnt from
-_SECONDS_PER_ERROR = 0.9  # the default's price of time: 9 ms more must save one error in a hundred
+_SECONDS_PER_ERROR = 0.8  # the default price of time: 8 ms more must save one error in a hundred
 _LENGTHS_PER_ERROR = 30  # the same, where blockades are so short that a call would come too late
 
 

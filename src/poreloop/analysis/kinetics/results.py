@@ -1,0 +1,109 @@
+"""What `poreloop kinetics` reports, and how it follows from the totals."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from poreloop.analysis.kinetics.tally import BIN_EDGES_S, ESCAPES, STAY, SWITCHES, TIME, Tally
+from poreloop.models.spikes import THRESHOLDS, SpikeLine, extrapolate
+
+
+class Dwells(Struct):
+    """A histogram of the dwells as they show, and the share that outlasts each edge (Kaplan and Meier's estimate)."""
+
+    edges_s: list[float]
+    ended: list[int]
+    cut_short: list[int]
+    surviving: list[float]
+
+
+class Level(Struct):
+    """Intervals are of 95%. A level that was never seen to end has an infinite mean, and only a lower bound."""
+
+    residual: float
+    mean_dwell_s: float
+    mean_dwell_interval_s: tuple[float, float]
+    half_life_s: float
+    half_life_interval_s: tuple[float, float]
+    dwells: int  # that ended
+    time_share: float
+    escapes_per_s: float  # from the pore, by itself
+    distribution: Dwells
+
+
+class Spikes(Struct):
+    lower_s: float  # time at the lowest level
+    thresholds: list[float]  # in units of its noise
+    counts: list[int]
+    line: SpikeLine
+
+
+class Kinetics(Struct):
+    levels: list[Level]  # from the deepest up
+    rates_per_s: list[list[float]]  # from the row's level to the column's
+    spikes_per_s: float  # of time at the lowest level
+    spikes: Spikes
+    blockades: int
+    blockade_s: float
+    bias_mv: float | None
+    method: str
+    notes: list[str]
+
+
+def summarise(tally: Tally, blockades: int, bias_mv: float | None, method: str, notes: list[str]) -> Kinetics:
+    times = tally.sums[:, TIME]
+    seen = np.flatnonzero(tally.molecules)
+    line = extrapolate(tally.spikes)
+    shown = slice(np.count_nonzero(tally.spikes) + 1)
+    return Kinetics(
+        levels=[_level(tally, index) for index in seen],
+        rates_per_s=(tally.switches[seen][:, seen] / times[seen, None]).tolist(),
+        spikes_per_s=line.count / tally.lower_s if tally.lower_s else 0.0,
+        spikes=Spikes(tally.lower_s, THRESHOLDS[shown].tolist(), tally.spikes[shown].astype(int).tolist(), line),
+        blockades=blockades,
+        blockade_s=float(times.sum()),
+        bias_mv=bias_mv,
+        method=method,
+        notes=notes,
+    )
+
+
+def _level(tally: Tally, index: int) -> Level:
+    sums = tally.sums[index].tolist()
+    # A level that switches is timed until it does, so that the blockade's own end, which in a file without voltages
+    # may be an ejection, does not shorten it. One that all but never switches lasts until the molecule leaves.
+    flat = sums[ESCAPES] > 10 * sums[SWITCHES]
+    time, ends = (sums[STAY], sums[SWITCHES] + sums[ESCAPES]) if flat else (sums[TIME], sums[SWITCHES])
+    if ends < 0.5:
+        mean, low, high = math.inf, time / 3, math.inf
+    else:
+        mean = max(time, sums[TIME] / 2) / ends
+        # Molecules differ, so the scatter between them counts where it is more than that of counting.
+        excess = np.array([0, 1, -1 / mean, 1] if flat else [-1 / mean, 1, 0, 0])
+        others = max(int(tally.molecules[index]) - 1, 1)
+        scatter = (1.96 + 2.6 / others) * math.sqrt(max(excess @ tally.products[index] @ excess, 0) * (1 + 1 / others))
+        factor = math.exp(max(scatter, 1.96 * math.sqrt(ends)) / ends)
+        low, high = mean / factor, mean * factor
+    switched, escaped, cut = tally.dwells[index]
+    return Level(
+        residual=float(tally.current[index]) / sums[TIME],
+        mean_dwell_s=mean,
+        mean_dwell_interval_s=(low, high),
+        half_life_s=mean * math.log(2),
+        half_life_interval_s=(low * math.log(2), high * math.log(2)),
+        dwells=round(ends),
+        time_share=sums[TIME] / float(tally.sums[:, TIME].sum()),
+        escapes_per_s=sums[ESCAPES] / max(sums[STAY], sums[TIME] / 2),
+        distribution=_distribution(switched + escaped, cut) if flat else _distribution(switched, cut + escaped),
+    )
+
+
+def _distribution(ended: np.ndarray, cut: np.ndarray) -> Dwells:
+    used = np.flatnonzero(ended + cut)
+    first, last = (used[0], used[-1] + 1) if len(used) else (0, 0)
+    ended, cut = ended[first:last], cut[first:last]
+    at_risk = np.cumsum((ended + cut)[::-1])[::-1] - cut / 2
+    surviving = np.cumprod([1.0, *(1 - ended / at_risk)])
+    edges = BIN_EDGES_S[first : last + 1]
+    return Dwells(edges.tolist(), ended.astype(int).tolist(), cut.astype(int).tolist(), surviving.tolist())

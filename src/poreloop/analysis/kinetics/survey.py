@@ -1,0 +1,104 @@
+"""The first pass over a recording: its blockades, and a bounded sample of their frames."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from poreloop.analysis.events import find_events
+from poreloop.engine.detector import ENDS
+from poreloop.engine.detector_settings import DetectorSettings
+from poreloop.models.dwell_levels import edge_width, frame_width
+from poreloop.models.dwell_likelihood import Molecules
+from poreloop.models.resample import frames_of
+from poreloop.recordings.recording import Recording
+from poreloop.records import Samples
+
+SAMPLE_FRAMES = 400_000  # from which the levels are found, over all files
+PIECE_SAMPLES = 1 << 22  # held at a time; a longer blockade is taken in pieces
+
+_PIECE_FRAMES = 1 << 18
+_SAMPLED_MOLECULES = 2000
+_JOB_SAMPLES = 1 << 26
+
+
+class Blockades(NamedTuple):
+    """A recording's blockades at one voltage, and how they are cut into frames."""
+
+    events: np.ndarray
+    bias_mv: float | None
+    width: int  # samples to a frame
+    edge: int  # samples that the filter spreads an edge over
+    margin: int  # samples left out at either end
+    unseen: int = 0  # the age under which blockades were too brief to read, if many were
+
+    def shares(self) -> list["Blockades"]:
+        """The blockades that have an inside, split into jobs of some seconds' work at most."""
+        lengths = self.events["stop"] - self.events["start"]
+        shortest = 2 * self.margin + self.width
+        readable = lengths >= shortest
+        unseen = shortest if readable.mean() < 0.99 else 0
+        jobs = np.cumsum(lengths[readable] + 2000) // _JOB_SAMPLES
+        parts = np.split(self.events[readable], np.flatnonzero(np.diff(jobs)) + 1)
+        return [self._replace(events=part, unseen=unseen) for part in parts]
+
+    def spans(self) -> np.ndarray:
+        """Rows of start, stop and event: the inside of each blockade that has one, in pieces of bounded length."""
+        piece = min(PIECE_SAMPLES // self.width, _PIECE_FRAMES) * self.width
+        starts = self.events["start"] + self.margin
+        lengths = np.maximum(self.events["stop"] - self.margin - starts, 0) // self.width * self.width
+        counts = -(-lengths // piece)
+        owners = np.repeat(np.arange(len(starts)), counts)
+        firsts = starts[owners] + (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * piece
+        return np.column_stack([firsts, np.minimum(firsts + piece, (starts + lengths)[owners]), owners])
+
+    def read(self, recording: Recording, spans: np.ndarray) -> Iterator[Samples]:
+        for (start, stop, _), open_pa in zip(spans.tolist(), self.events["open_pa"][spans[:, 2]].tolist(), strict=True):
+            yield recording.read(start, stop) / np.float32(open_pa)
+
+    def molecules(self, fractions: Iterator[Samples], rate_hz: float) -> Molecules:
+        frames = [frames_of(fraction, self.width) for fraction in fractions]
+        bounds = np.cumsum([0, *map(len, frames)])
+        return Molecules(np.concatenate(frames), bounds, self.width / rate_hz, -(-self.edge // self.width))
+
+
+class Survey(NamedTuple):
+    blockades: Blockades
+    sample: Molecules
+
+
+def survey(recording: Recording, settings: DetectorSettings | None = None, files: int = 1) -> list[Survey]:
+    """One for each voltage at which the recording has blockades. `files` share the room for samples."""
+    events = find_events(recording, settings)
+    events = events[events["end"] != ENDS.index("clog")]
+    voltages = np.nan_to_num(np.round(events["bias_mv"]), nan=np.inf)
+    found = [
+        _survey(recording, events[voltages == mv], None if mv == np.inf else mv, max(SAMPLE_FRAMES // files, 5000))
+        for mv in np.unique(voltages).tolist()
+    ]
+    return [each for each in found if each]
+
+
+def _survey(recording: Recording, events: np.ndarray, bias_mv: float | None, room: int) -> Survey | None:
+    lengths = events["stop"] - events["start"]
+    order = np.argsort(lengths)
+    # By time and not by count, so that a swarm of brief bumps does not set the scale.
+    by_time = order[np.searchsorted(np.cumsum(lengths[order]), np.linspace(0.02, 0.98, 25) * lengths.sum())]
+    typical = lengths[by_time[len(by_time) // 2]]
+    middles = [
+        recording.read(start + length // 4, start + length // 4 + min(length // 2 + 1, 4000)) / np.float32(open_pa)
+        for start, length, open_pa in zip(
+            events["start"][by_time], lengths[by_time], events["open_pa"][by_time], strict=True
+        )
+    ]
+    edge = edge_width(middles, recording.rate_hz)
+    blockades = Blockades(events, bias_mv, frame_width(edge, recording.rate_hz, typical), edge, min(edge, typical // 8))
+    spans = blockades.spans()
+    if not len(spans):
+        return None
+    # The first stretch of many molecules says more of their shared levels than all of a few.
+    spans = spans[:: -(-len(spans) // min(_SAMPLED_MOLECULES, room // 200))]
+    frames = np.sort(spans[:, 1] - spans[:, 0]) // blockades.width
+    shares = (room - (np.cumsum(frames) - frames)) // np.arange(len(frames), 0, -1)
+    spans[:, 1] = np.minimum(spans[:, 1], spans[:, 0] + shares.max() * blockades.width)
+    return Survey(blockades, blockades.molecules(blockades.read(recording, spans), recording.rate_hz))

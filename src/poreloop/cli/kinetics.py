@@ -1,0 +1,133 @@
+"""`poreloop kinetics`."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from poreloop.cli.batch import Batch, Scheduler
+from poreloop.cli.detection import AS_THE_SIGNAL_SAYS, DetectionOptions
+from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions, JsonFlag
+from poreloop.cli.output import print_json, progress, tell
+from poreloop.errors import PoreloopError
+
+if TYPE_CHECKING:
+    from poreloop.analysis.kinetics.results import Kinetics
+    from poreloop.analysis.kinetics.survey import Blockades, Survey
+    from poreloop.analysis.kinetics.tally import Scheme, Tally
+    from poreloop.recordings.recording import Recording
+
+
+def kinetics(
+    *files: Path,
+    plot: Path | None = None,
+    bias: float | None = None,
+    method: Literal["likelihood", "duration", "eva"] = "likelihood",
+    eva_factor: float | None = None,
+    json: JsonFlag = False,
+    scheduler: Scheduler = None,
+    detection: DetectionOptions = AS_THE_SIGNAL_SAYS,
+    reading: FileOptions = AS_THE_FILE_SAYS,
+) -> None:
+    """Find the levels inside blockades, and their dwell times.
+
+    Parameters
+    ----------
+    files
+        Recordings of one kind of molecule. Their blockades are taken together.
+    plot
+        Draw a decoded blockade, the dwell distributions and the spike count: .png, .svg or .pdf.
+    bias
+        Take the blockades at this voltage, in mV. By default, the voltage that has the most.
+    method
+        How dwells are read: by likelihood, which allows for those too brief to see; by an HMM with duration; or by
+        emission variance amplification.
+    eva_factor
+        By how much --method eva multiplies the variance. The default is 4.
+    """
+    from poreloop.analysis.kinetics.fit import fit_kinetics, reader_of
+
+    batch = Batch(files, reading, scheduler)
+    reader = reader_of(method, eva_factor)
+    if plot:
+        from poreloop.analysis.plots import check_figure_output
+
+        check_figure_output(plot, batch.files)
+    surveyed = batch.run(partial(_survey, detection, len(batch.files)), "Finding blockades")
+    surveys = [(path, each) for path, found in surveyed for each in found]
+    found, example = fit_kinetics(surveys, partial(_tally_all, detection, reading, scheduler), bias, reader)
+    for note in found.notes:
+        tell(note)
+    if plot:
+        from poreloop.analysis.kinetics.plot import plot_kinetics
+
+        plot_kinetics(found, example, plot)
+    if json:
+        print_json(found)
+    else:
+        print("\n".join(_lines(found)))
+    batch.finish()
+
+
+def _filtered(recording: "Recording", detection: DetectionOptions) -> "Recording":
+    from poreloop.analysis.lowpass import low_passed
+
+    return recording if detection.lowpass is None else low_passed(recording, detection.lowpass)
+
+
+def _survey(detection: DetectionOptions, files: int, recording: "Recording") -> list["Survey"]:
+    from poreloop.analysis.events import settings_for
+    from poreloop.analysis.kinetics.survey import survey
+
+    changes = {name: value for name, value in detection.as_keywords().items() if name != "lowpass_hz"}
+    return survey(_filtered(recording, detection), settings_for(recording, **changes), files)
+
+
+def _tally_all(
+    detection: DetectionOptions,
+    reading: FileOptions,
+    scheduler: str | None,
+    parts: list[tuple[Path, "Blockades"]],
+    scheme: "Scheme",
+) -> Iterator["Tally"]:
+    from poreloop.analysis.batch import Failure, stream_jobs
+
+    jobs = [(path.absolute(), share) for path, blockades in parts for share in blockades.shares()]
+    with progress("Reading dwells") as advance:
+        tallies = stream_jobs(partial(_tally, detection, reading, scheme), jobs, scheduler=scheduler, progress=advance)
+        for (path, _), tally in zip(jobs, tallies, strict=True):
+            if isinstance(tally, Failure):
+                raise PoreloopError(f"{path} could not be read a second time: {tally.message}")
+            yield tally
+
+
+def _tally(
+    detection: DetectionOptions, reading: FileOptions, scheme: "Scheme", job: tuple[Path, "Blockades"]
+) -> "Tally":
+    from poreloop.analysis.kinetics.tally import tally_recording
+    from poreloop.recordings.formats import open_with
+
+    path, blockades = job
+    return tally_recording(_filtered(open_with(path, reading.for_reading()), detection), blockades, scheme)
+
+
+def _lines(found: "Kinetics") -> Iterator[str]:
+    bias = "" if found.bias_mv is None else f" at {found.bias_mv:g} mV"
+    yield f"Blockades{bias}: {found.blockades:,}, {found.blockade_s:.4g} s in all. Levels: {len(found.levels)}.\n"
+    yield f"{'residual':>8} {'of time':>8} {'dwells':>9}  {'mean dwell, ms (95%)':<28}half-life, ms (95%)"
+    for level in found.levels:
+        mean = _ms(level.mean_dwell_s, level.mean_dwell_interval_s)
+        half_life = _ms(level.half_life_s, level.half_life_interval_s)
+        yield f"{level.residual:8.3f} {level.time_share:8.1%} {level.dwells:9,}  {mean:<27} {half_life}"
+    yield "\nRates a second:"
+    yield f"{'from':>8}" + "".join(f"{f'to {level.residual:.3f}':>10}" for level in found.levels) + f"{'escape':>10}"
+    for level, rates in zip(found.levels, found.rates_per_s, strict=True):
+        cells = ["-" if other is level else f"{rate:.2f}" for other, rate in zip(found.levels, rates, strict=True)]
+        yield f"{level.residual:8.3f}" + "".join(f"{cell:>10}" for cell in cells) + f"{level.escapes_per_s:10.2f}"
+    yield f"\nSpikes: {found.spikes_per_s:.2f} a second of lowest level ({found.spikes.lower_s:.3g} s of it)."
+
+
+def _ms(value_s: float, interval_s: tuple[float, float]) -> str:
+    value, low, high = (f"{each * 1e3:.0f}" if each >= 0.1 else f"{each * 1e3:#.3g}" for each in (value_s, *interval_s))
+    return f"{value} ({low} to {high})" if math.isfinite(value_s) else f"over {low}"
