@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from poreloop.drivers.sim.protein_settings import SimProteinSettings
 from poreloop.errors import PoreloopError
 from poreloop.units import Seconds
 
@@ -80,6 +81,7 @@ class SimSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="ki
     stubborn_factor: Positive = 10.0
 
     hairpins: dict[str, HairpinSettings] = {}
+    proteins: SimProteinSettings | None = None  # with this table, the mixture is of proteins
     troubles: tuple[Trouble, ...] = ()
 
     def __post_init__(self) -> None:

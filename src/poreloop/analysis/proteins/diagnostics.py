@@ -1,0 +1,29 @@
+"""The paper's analyses of a known protein: how its p-value falls with more molecules, and where a model errs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poreloop.analysis.proteins.search import Method, identify
+from poreloop.models.classifier import Blockade
+from poreloop.models.proteins.consensus import Consensus, normalised
+from poreloop.models.proteins.quadromers import QuadromerModel, quadromers_of
+from poreloop.models.proteins.residues import ABSENT, Codes
+
+
+def median_p_value(
+    molecules: Sequence[Blockade], codes: Codes, model: QuadromerModel, method: Method, size: int, groups: int = 9
+) -> float:
+    """Over up to `groups` separate sets of `size` molecules."""
+    sets = [molecules[first : first + size] for first in range(0, len(molecules) - size + 1, size)][:groups]
+    return float(np.median([identify(each, {"": codes}, model, method=method).hits[0].p_value for each in sets]))
+
+
+def residue_errors(molecules: Sequence[Blockade], codes: Codes, model: QuadromerModel) -> np.ndarray:
+    """For each kind of residue, the mean of measured minus predicted over its quadromers; NaN where it is absent."""
+    measured, predicted = Consensus(molecules, model).along(codes), normalised(model.predict(codes))
+    # Scaled to fit, or else noise alone would make every model seem to overrate the large residues.
+    errors = measured - np.mean(measured * predicted) * predicted
+    residues = quadromers_of(codes).ravel()
+    totals, counts = (np.bincount(residues, weights, ABSENT + 1)[:ABSENT] for weights in (errors.repeat(4), None))
+    return np.divide(totals, counts, out=np.full(ABSENT, np.nan), where=counts > 0)

@@ -1,0 +1,70 @@
+"""The paper's method: average the molecules, and compare the average with each prediction."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poreloop.models.classifier import Blockade
+from poreloop.models.proteins.kernels import correlations, rebin
+from poreloop.models.proteins.quadromers import QuadromerModel
+from poreloop.models.proteins.residues import Codes
+
+_DIRECTION_BINS = 64
+
+
+def binned(molecules: Sequence[Blockade], bins: int) -> np.ndarray:
+    """Each molecule's fractional blockade in `bins` equal parts, one molecule to a row."""
+    fractions = np.empty((len(molecules), bins), np.float32)
+    for molecule, row in zip(molecules, fractions, strict=True):
+        rebin(molecule.fraction, row)
+    return 1 - fractions
+
+
+def normalised(values: np.ndarray) -> np.ndarray:
+    """With mean 0 and variance 1 along the last axis; a flat row becomes 0."""
+    centred = values - values.mean(axis=-1, keepdims=True)
+    return centred / np.maximum(centred.std(axis=-1, keepdims=True), 1e-6)
+
+
+def directions(molecules: Sequence[Blockade]) -> np.ndarray:
+    """Which molecules to turn round so that all agree. No sequence is consulted, so no answer can leak."""
+    rows = normalised(binned(molecules, _DIRECTION_BINS))
+    odd = rows - rows[:, ::-1]  # the only part that changes with direction
+    shape = np.linalg.eigh(odd.T @ odd)[1][:, -1]
+    for _ in range(5):
+        turned = odd @ shape < 0
+        shape = np.where(turned, -1, 1) @ odd
+    return turned
+
+
+class Consensus:
+    """The mean of several molecules. It counts as one molecule, whose direction is unknown."""
+
+    default_decoys = 100_000
+
+    def __init__(self, molecules: Sequence[Blockade], model: QuadromerModel) -> None:
+        self.molecules = molecules
+        self.model = model
+        self._turned = directions(molecules)
+
+    def nanospectrum(self, bins: int) -> np.ndarray:
+        rows = normalised(binned(self.molecules, bins))
+        return normalised(np.where(self._turned[:, None], rows[:, ::-1], rows).mean(axis=0))
+
+    def along(self, codes: Codes) -> np.ndarray:
+        """The consensus in the direction that suits a known protein: for drawing, never for a p-value."""
+        measured, predicted = self.nanospectrum(len(codes) + 3), self.model.predict(codes)
+        return measured if measured @ predicted >= measured[::-1] @ predicted else measured[::-1]
+
+    def r_squared(self, codes: Codes) -> float:
+        """The share of the consensus's variance that the normalised prediction explains; below 0 for a poor one."""
+        return float(1 - np.mean((self.along(codes) - normalised(self.model.predict(codes))) ** 2))
+
+    def evidence(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
+        """R² is 2r − 1, so r ranks alike. Times the root of the length, it is on one scale for all lengths."""
+        spectra = {size: self.nanospectrum(size + 3) for size in {chains.shape[1] for chains in blocks}}
+        table = self.model.table.ravel()
+        scores = [
+            correlations(table, chains, spectra[chains.shape[1]]) * (chains.shape[1] + 3) ** 0.5 for chains in blocks
+        ]
+        return np.concatenate(scores)[None, None]

@@ -1,0 +1,211 @@
+"""The compiled loops: binning, shuffling, prediction by table, and the two ways of scoring."""
+
+import math
+
+import numpy as np
+
+from poreloop.compiled import kernel
+from poreloop.models.proteins.residues import ABSENT, SYMBOLS
+
+SLACK = 2  # positions by which a blockade's edge may miss the end of the chain
+
+_LANES = 32  # candidates that go through the forward pass side by side, so that its inner loop is one long vector
+_REACH = 3  # the most positions that a molecule moves in one bin
+_RESCALE_BINS = 8
+_OUTLIER = np.float32(0.004)  # the least that any bin counts for, beside 1 for a perfect match
+_TINY = np.float32(1e-30)  # keeps sums clear of denormal numbers, which are slow
+_LIMIT = 2.5  # standard deviations
+
+
+@kernel()
+def rebin(values: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with the means of equal parts of `values`. A value that straddles an edge is shared."""
+    width = len(values) / len(out)
+    whole = 0
+    total = 0.0
+    before = 0.0
+    for index in range(len(out)):
+        edge = (index + 1) * width
+        stop = min(int(edge), len(values) - 1)
+        while whole < stop:
+            total += values[whole]
+            whole += 1
+        area = total + (edge - whole) * values[whole]
+        out[index] = (area - before) / width
+        before = area
+
+
+@kernel()
+def shuffles(codes: np.ndarray, seed: int, count: int) -> np.ndarray:
+    """`count` random orders of a sequence, one to a row."""
+    out = np.empty((count, len(codes)), np.uint8)
+    state = np.uint64(seed) * np.uint64(0xD1342543DE82EF95)
+    for row in range(count):
+        order = out[row]
+        for place in range(len(codes)):
+            # SplitMix64, several times as fast as numba's own generator.
+            state += np.uint64(0x9E3779B97F4A7C15)
+            bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            other = ((bits >> np.uint64(32)) * np.uint64(place + 1)) >> np.uint64(32)
+            order[place] = order[other]
+            order[other] = codes[place]
+    return out
+
+
+@kernel()
+def look_up(table: np.ndarray, codes: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with a flat table's value for each of a chain's length + 3 positions."""
+    first = second = third = np.uint64(ABSENT)
+    base = np.uint64(SYMBOLS)
+    for place in range(len(codes) + 3):
+        fourth = np.uint64(codes[place] if place < len(codes) else ABSENT)
+        out[place] = table[((first * base + second) * base + third) * base + fourth]
+        first, second, third = second, third, fourth
+
+
+@kernel(fastmath=True)
+def correlations(table: np.ndarray, chains: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """Pearson's r of each row's prediction with a normalised nanospectrum, in the better direction."""
+    size = len(measured)
+    backwards = measured[::-1].copy()
+    predicted = np.empty(size, np.float32)
+    out = np.empty(len(chains), np.float32)
+    for row in range(len(chains)):
+        look_up(table, chains[row], predicted)
+        total = squares = one_way = other_way = np.float32(0)
+        for place in range(size):
+            value = predicted[place] - predicted[0]
+            total += value
+            squares += value * value
+            one_way += value * measured[place]
+            other_way += value * backwards[place]
+        out[row] = max(one_way, other_way) / math.sqrt(max(squares * size - total * total, 1e-6))
+    return out
+
+
+@kernel(fastmath=True)
+def standardise(values: np.ndarray) -> None:
+    """Bring to mean 0 and variance 1 in place, with outliers, such as a blockade's edges, drawn in."""
+    for _ in range(3):
+        mean = squares = np.float32(0)
+        for value in values:
+            mean += value
+        mean /= np.float32(len(values))
+        for place in range(len(values)):
+            squares += (values[place] - mean) * (values[place] - mean)
+        scale = np.float32(1 / math.sqrt(squares / len(values)) if squares > 1e-10 * len(values) else 0)
+        for place in range(len(values)):
+            values[place] = min(max((values[place] - mean) * scale, np.float32(-_LIMIT)), np.float32(_LIMIT))
+
+
+@kernel()
+def profiles(table: np.ndarray, chains: np.ndarray, bins: int) -> np.ndarray:
+    """Each row's prediction, in `bins` parts and standardised."""
+    predicted = np.empty(chains.shape[1] + 3, np.float32)
+    out = np.empty((len(chains), bins), np.float32)
+    for row in range(len(chains)):
+        look_up(table, chains[row], predicted)
+        rebin(predicted, out[row])
+        standardise(out[row])
+    return out
+
+
+@kernel(fastmath=True, inline="always")
+def _match(misfit: np.float32) -> np.float32:
+    """Close to exp(−8 misfit²), in a few vector instructions, with a floor."""
+    bell = max(np.float32(1) - misfit * misfit, np.float32(0))
+    bell *= bell
+    bell *= bell
+    return bell * bell + _OUTLIER
+
+
+@kernel(fastmath=True)
+def forward(
+    signals: np.ndarray, gains: np.ndarray, predicted: np.ndarray, moves: np.ndarray, band: np.ndarray
+) -> np.ndarray:
+    """The log-likelihood of each signal under each prediction, summed over all ways of moving along it.
+
+    Both come standardised, in the same number of bins. A signal is its gain times the prediction, plus noise.
+    `moves` holds the chances of advancing by 0 to 3 positions in a bin. In bin t the molecule is between positions
+    `band[t, 0]` and `band[t, 1]`, counted with `SLACK` more at each end; neither bound may ever fall.
+    """
+    bins = signals.shape[1]
+    size = (_REACH + bins + 2 * SLACK) * _LANES
+    levels = np.zeros(size, np.float32)
+    old = np.empty(size, np.float32)
+    new = np.empty(size, np.float32)
+    sums = np.empty(_LANES, np.float32)
+    scales = np.empty(_LANES)
+    out = np.zeros((len(signals), len(predicted)), np.float32)
+    lanes = np.uint64(len(sums))  # unsigned indices spare the test for negative ones, which would stop vectorising
+    stay, step, skip, leap = moves[0], moves[1], moves[2], moves[3]
+    for first in range(0, len(predicted), _LANES):
+        used = min(_LANES, len(predicted) - first)
+        for lane in range(used):
+            for place in range(bins):
+                levels[(_REACH + SLACK + place) * _LANES + lane] = predicted[first + lane, place]
+        for row in range(len(signals)):
+            sharpness = np.float32(0.25 / math.sqrt(1 - gains[row] * gains[row]))
+            gain = gains[row] * sharpness
+            old[:] = 0
+            new[:] = 0
+            scales[:] = 1
+            for offset in range(-SLACK, SLACK + 1):
+                at = (_REACH + SLACK - 1 + offset) * _LANES
+                old[at : at + _LANES] = 0.5 ** abs(offset)
+            for time in range(bins):
+                seen = signals[row, time] * sharpness
+                low, high = np.uint64(band[time, 0] + _REACH) * lanes, np.uint64(band[time, 1] + _REACH) * lanes
+                for cell in range(low, high):
+                    one = cell - lanes
+                    two = one - lanes
+                    arriving = stay * old[cell] + step * old[one] + skip * old[two] + leap * old[two - lanes]
+                    new[cell] = arriving * _match(seen - gain * levels[cell]) + _TINY
+                for cell in range(low - np.uint64(_REACH) * lanes, low):
+                    new[cell] = 0
+                if time % _RESCALE_BINS == _RESCALE_BINS - 1:
+                    sums[:] = 0
+                    for start in range(low, high, lanes):
+                        for each in range(lanes):
+                            sums[each] += new[start + each]
+                    for lane in range(_LANES):
+                        scales[lane] *= sums[lane]
+                        sums[lane] = 1 / sums[lane]
+                    for start in range(low, high, lanes):
+                        for each in range(lanes):
+                            new[start + each] *= sums[each]
+                    for lane in range(used):
+                        if scales[lane] < 1e-200:
+                            out[row, first + lane] += math.log(scales[lane])
+                            scales[lane] = 1
+                old, new = new, old
+            for lane in range(used):
+                ending = 0.0
+                for offset in range(-SLACK, SLACK + 1):
+                    ending += 0.5 ** abs(offset) * old[(_REACH + SLACK + bins - 1 + offset) * _LANES + lane]
+                out[row, first + lane] += math.log(ending * scales[lane])
+    return out
+
+
+@kernel()
+def best_path(signal: np.ndarray, predicted: np.ndarray, noise: float, moves: np.ndarray) -> np.ndarray:
+    """The likeliest position along a prediction in each bin of a signal of the same length (Viterbi)."""
+    bins = len(signal)
+    move_costs = -np.log(moves)
+    taken = np.zeros((bins, bins), np.int8)
+    cost = np.arange(bins) * move_costs[0]
+    for time in range(bins):
+        for place in range(bins - 1, -1, -1):  # downwards, so that the places before still hold the last bin's costs
+            least = cost[place] + move_costs[0]
+            for move in range(1, min(_REACH, place) + 1 if time else 0):
+                if cost[place - move] + move_costs[move] < least:
+                    least = cost[place - move] + move_costs[move]
+                    taken[time, place] = move
+            cost[place] = least + 0.5 * ((signal[time] - predicted[place]) / noise) ** 2
+    path = np.empty(bins, np.int64)
+    place = bins - 1
+    for time in range(bins - 1, -1, -1):
+        path[time] = place
+        place -= taken[time, place]
+    return path

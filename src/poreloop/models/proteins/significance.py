@@ -1,0 +1,72 @@
+"""From evidence to scores and p-values, by way of decoys.
+
+Evidence is an array by pace, molecule and chain. Whatever is chosen to suit a protein (direction, pace, the molecules
+that fit it best) is chosen afresh for each decoy.
+"""
+
+import math
+
+import numpy as np
+
+TIE = 1e-3  # scores this close differ by rounding alone
+
+_FEWEST_MOLECULES = 3  # that can speak for one protein of a mixture
+_PART_HANDICAP = 0.7  # standard deviations; without it, a pure sample would pay for the chance of being a mixture
+_LEAST_SPREAD = 1e-3  # all shuffles of a chain such as AAAA are the same
+
+
+class Null:
+    """What shuffled chains score on some molecules."""
+
+    def __init__(self, decoys: np.ndarray) -> None:
+        paces, molecules, _ = decoys.shape
+        self.molecules = molecules
+        self._centre = decoys.mean(axis=2, keepdims=True, dtype=np.float64)
+        self._spread = np.maximum(decoys.std(axis=2, keepdims=True, dtype=np.float64), _LEAST_SPREAD)
+        self._counts = np.array(
+            [molecules, *(molecules // d for d in (2, 4, 8) if molecules // d >= _FEWEST_MOLECULES)]
+        )
+        self._handicap = np.tile(np.where(self._counts < molecules, _PART_HANDICAP, 0), paces)[:, None]
+        totals = self._totals(decoys)
+        self._mean = totals.mean(axis=1, keepdims=True)
+        self._deviation = np.maximum(totals.std(axis=1, keepdims=True), _LEAST_SPREAD)
+        standard = (totals - self._mean) / self._deviation
+        self.decoy_scores = (standard - self._handicap).max(axis=0)
+        # One standard error more skew than was seen, and never a tail lighter than the normal one.
+        self._skew = np.maximum((standard**3).mean(axis=1) + math.sqrt(6 / decoys.shape[2]), 0.01)
+
+    def scores(self, evidence: np.ndarray) -> np.ndarray:
+        """By how many standard deviations each chain beats the decoys, on all molecules or on its best part of them."""
+        return ((self._totals(evidence) - self._mean) / self._deviation - self._handicap).max(axis=0)
+
+    def molecule_scores(self, evidence: np.ndarray) -> np.ndarray:
+        """The same for each molecule alone and one chain, at the pace that suits the chain best."""
+        standard = ((evidence - self._centre) / self._spread)[..., 0]
+        return standard[standard.sum(axis=1).argmax()]
+
+    def better(self, score: float) -> int:
+        return int((self.decoy_scores >= score - TIE).sum())
+
+    def p_value(self, score: float, more_better: int = 0, more_decoys: int = 0) -> float:
+        """Counted, if any decoy did as well. Past the best decoy, read from a gamma tail for each choice, summed."""
+        better = self.better(score) + more_better
+        counted = (1 + better) / (1 + len(self.decoy_scores) + more_decoys)
+        if better:
+            return counted
+        # Wilson and Hilferty's cube root turns a gamma variable into a normal one.
+        root = np.cbrt(1 + self._skew * (score + self._handicap[:, 0]) / 2)
+        normal = 6 / self._skew * (root - 1) + self._skew / 6
+        return min(counted, max(sum(math.erfc(z / math.sqrt(2)) / 2 for z in normal), 1e-300))
+
+    def _totals(self, evidence: np.ndarray) -> np.ndarray:
+        """For each pace, the sum over all molecules, and over the best half, quarter and eighth."""
+        above = evidence - self._centre
+        if len(self._counts) == 1:
+            return above.sum(axis=1)
+        above.sort(axis=1)
+        return np.cumsum(above[:, ::-1], axis=1)[:, self._counts - 1].reshape(-1, evidence.shape[2])
+
+
+def corrected(p_value: float, tries: int) -> float:
+    """The chance that the best of so many unrelated proteins would do as well (Šidák)."""
+    return -math.expm1(tries * math.log1p(-p_value)) if p_value < 1 else 1.0
