@@ -1,14 +1,16 @@
 """The one executor for batches: this process, all cores, or a Dask cluster."""
 
+import math
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from poreloop.errors import PoreloopError
@@ -117,7 +119,7 @@ def _on_cores(job: Callable[[Item], Any], items: list[Item]) -> _Finished:
             if finished.empty() and (taken := next(own, None)):
                 yield taken[0], job(taken[1])
             else:
-                yield finished.get()
+                yield _receive(finished)
     finally:
         over.set()
         waiting.clear()
@@ -133,7 +135,7 @@ def _drain(waiting: deque[Item]) -> Iterator[Item]:
 
 def _on_cluster(job: Callable[[Item], Any], items: list[Item], scheduler: str) -> _Finished:
     try:
-        from distributed import Client, wait
+        from distributed import Client
     except ImportError as error:
         raise PoreloopError("--scheduler needs Dask: install poreloop with its extra, as in '.[dask]'.") from error
     try:
@@ -143,12 +145,23 @@ def _on_cluster(job: Callable[[Item], Any], items: list[Item], scheduler: str) -
     with client:
         # The scheduler gives a lost worker's items to the others.
         index_of = {future: index for index, future in enumerate(client.map(job, items, pure=False))}
+        finished: SimpleQueue[Any] = SimpleQueue()
+        for future in index_of:
+            future.add_done_callback(finished.put)
         while index_of:
-            try:
-                done = wait(list(index_of), timeout=WORKER_WAIT_S, return_when="FIRST_COMPLETED").done
-            except TimeoutError:
+            if (future := _receive(finished, WORKER_WAIT_S)) is None:
                 if not client.nthreads():
-                    raise PoreloopError(f"The Dask scheduler at {scheduler} has no workers.") from None
-                continue
-            for future in done:
+                    raise PoreloopError(f"The Dask scheduler at {scheduler} has no workers.")
+            elif future.cancelled():
+                yield index_of.pop(future), Failure("the connection to the Dask scheduler was lost")
+            else:
                 yield index_of.pop(future), _attempt(type(future).result, future)
+
+
+def _receive(queue: SimpleQueue[Any], patience_s: float = math.inf) -> Any:
+    """The next entry, or None if none comes. It waits in short spells, since on Windows Ctrl-C cannot end a wait."""
+    deadline = time.monotonic() + patience_s
+    while time.monotonic() < deadline:
+        with suppress(Empty):
+            return queue.get(timeout=0.2)
+    return None

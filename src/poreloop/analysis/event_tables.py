@@ -1,10 +1,8 @@
 """The columns of the event and level tables, from the detector's rows."""
 
-import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +26,8 @@ class Tables(NamedTuple):
     levels: Columns  # empty unless asked for; `event` counts from this piece's first
 
 
-def measure(recording: Recording, scan: Callable[[Recording], Iterable[np.ndarray]], levels: bool) -> Iterator[Tables]:
-    """The tables, in one or more pieces, of the rows that `scan` finds. Other threads fit levels while it goes on."""
-    recording = _one_reader_at_a_time(recording)
+def measure(recording: Recording, found: Iterable[np.ndarray], *, levels: bool = False) -> Iterator[Tables]:
+    """The tables, in one or more pieces, of rows as they are found. Other threads fit the levels meanwhile."""
     gaps = gaps_of(recording)
     threads = min(usable_cores(), _MOST_THREADS)
     fitting: deque[tuple[np.ndarray, Future[np.ndarray]]] = deque()
@@ -45,7 +42,7 @@ def measure(recording: Recording, scan: Callable[[Recording], Iterable[np.ndarra
 
     with ThreadPoolExecutor(threads) as pool:
         response = None
-        for rows in _batches(scan(recording)):
+        for rows in _batches(found):
             response = response or response_of(recording, rows)
             fitting.append((rows, pool.submit(levels_of, recording, rows, response)))
             if len(fitting) > threads:
@@ -115,14 +112,3 @@ def _batches(found: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
             waiting, count, least, since = [], 0, 1, rows["stop"][-1]
     if waiting:
         yield np.concatenate(waiting, dtype=ROW)
-
-
-def _one_reader_at_a_time(recording: Recording) -> Recording:
-    """Vendors' libraries seek and read on one open file."""
-    lock = threading.Lock()
-
-    def read_raw(start: int, stop: int) -> np.ndarray:
-        with lock:
-            return recording.read_raw(start, stop)
-
-    return replace(recording, read_raw=read_raw)

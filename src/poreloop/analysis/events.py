@@ -18,12 +18,12 @@ from poreloop.errors import PoreloopError, suggest
 from poreloop.recordings.formats import array_recording, open_recording
 from poreloop.recordings.recording import Recording
 from poreloop.records import Block
-from poreloop.units import Seconds, parse_seconds
+from poreloop.units import from_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["analyse", "detect", "find_events", "run_table", "scan", "settings_for"]
+__all__ = ["analyse", "detect", "find_events", "prepared", "run_table", "scan", "settings_for"]
 
 Signal = Recording | str | PathLike[str] | ArrayLike
 
@@ -64,10 +64,15 @@ def analyse(
     recording: Recording, *, lowpass_hz: float | None = None, levels: bool = False, **settings: Any
 ) -> Iterator[Tables]:
     """The tables of `detect`, in one or more pieces, as the recording is worked through."""
-    if lowpass_hz is not None:
-        recording = low_passed(recording, lowpass_hz)
-    detector = Detector(recording.source, settings_for(recording, **settings))
-    return measure(recording, lambda shared: scan(shared.blocks(), detector), levels=levels)
+    recording, chosen = prepared(recording, lowpass_hz=lowpass_hz, **settings)
+    return measure(recording, scan(recording.blocks(), Detector(recording.source, chosen)), levels=levels)
+
+
+def prepared(
+    recording: Recording, *, lowpass_hz: float | None = None, **settings: Any
+) -> tuple[Recording, DetectorSettings]:
+    """The signal and settings that a detector gets, from the keywords of `detect`."""
+    return recording if lowpass_hz is None else low_passed(recording, lowpass_hz), settings_for(recording, **settings)
 
 
 def find_events(
@@ -90,24 +95,19 @@ def scan(blocks: Iterable[Block], detector: Detector) -> Iterator[np.ndarray]:
     yield _real(detector.finish())
 
 
-def settings_for(recording: Recording, **changes: Any) -> DetectorSettings:
+def settings_for(recording: Recording | None, **changes: Any) -> DetectorSettings:
     """The settings that a poreloop run was made with, or else the defaults; with the changes that are not None."""
     known = DetectorSettings.__struct_fields__
     for name in changes:
         if name not in known:
             raise PoreloopError(f"There is no detector setting {name!r}. {suggest(name, known)}")
     try:
-        stored = dict(recording.metadata.get("settings", {}).get("detector", {}))
-        chosen = stored | {name: value for name, value in changes.items() if value is not None}
-        return msgspec.convert(
-            {name: chosen[name] for name in known if name in chosen}, DetectorSettings, dec_hook=_time
-        )
+        stored = recording.metadata.get("settings", {}).get("detector", {}) if recording else {}
+        chosen = {name: value for name, value in stored.items() if name in known}  # another release may have others
+        chosen |= {name: value for name, value in changes.items() if value is not None}
+        return msgspec.convert(msgspec.to_builtins(chosen, enc_hook=float), DetectorSettings, dec_hook=from_text)
     except (msgspec.ValidationError, AttributeError, TypeError) as error:
-        raise PoreloopError(f"Bad detector setting: {error}") from error
-
-
-def _time(_: type, value: Any) -> Seconds:
-    return Seconds(parse_seconds(value) if isinstance(value, str) else value)
+        raise PoreloopError(f"Bad detector setting: {error}".replace("`$.", "`")) from error
 
 
 def _real(rows: np.ndarray) -> np.ndarray:

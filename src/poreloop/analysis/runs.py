@@ -12,7 +12,7 @@ from poreloop.analysis.event_tables import detector_columns, gaps_of
 from poreloop.analysis.tables import Columns
 from poreloop.engine.detector import ENDS, ROW
 from poreloop.errors import PoreloopError
-from poreloop.recordings.recording import BLOCK_SAMPLES, Recording
+from poreloop.recordings.recording import Recording
 from poreloop.records import Action, Capture, Decision, Event, Gap, VoltageChange
 
 if TYPE_CHECKING:
@@ -122,7 +122,6 @@ def _cut_short(recording: Recording, capture: Capture) -> Event:
     after = bisect_right(seams, capture.sample, key=lambda mark: mark.sample)
     stop = min(seams[after].sample, recording.samples) if after < len(seams) else recording.samples
     biases = [recording.source.bias_mv, *(mark.mv for mark in seams[:after] if isinstance(mark, VoltageChange))]
-    starts = range(capture.sample, stop, BLOCK_SAMPLES)
-    total = sum(recording.read(start, min(start + BLOCK_SAMPLES, stop)).sum(dtype=float) for start in starts)
+    total = sum(pa.sum(dtype=float) for _, pa in recording.pieces(capture.sample, stop))
     residual = total / (stop - capture.sample) / capture.open_pa
     return Event(capture.sample, stop, capture.open_pa, capture.noise_pa, residual, biases[-1], "truncated")

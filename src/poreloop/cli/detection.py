@@ -19,13 +19,12 @@ class DetectionOptions:
     """How long a blockade may stand at one level before it is a clog, such as 10s."""
 
     def as_keywords(self) -> dict[str, Any]:
-        """As `poreloop.detect` takes them."""
-        return {
-            "lowpass_hz": self.lowpass,
-            "direction": self.direction,
-            "min_depth": self.min_depth,
-            "clog_after": self.clog_after,
-        }
+        """As `poreloop.detect` takes them. A bad one is refused here, and not once for each file."""
+        from poreloop.analysis.events import settings_for
+
+        changes = {"direction": self.direction, "min_depth": self.min_depth, "clog_after": self.clog_after}
+        settings_for(None, **changes)
+        return {"lowpass_hz": self.lowpass, **changes}
 
 
 AS_THE_SIGNAL_SAYS = DetectionOptions()

@@ -33,7 +33,7 @@ def overview(drawing: Figure, survey: Survey) -> None:
     spans = list(zip(clogs["start_s"], clogs["dwell_s"], strict=True))
     axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), color=_RED, alpha=0.18, lw=0, rasterized=True)
     if survey.open_range_pa:  # transients would flatten everything else
-        noise_pa = np.nanmedian(survey.series.noise_pa) if survey.series.open_samples.any() else 0.0
+        noise_pa = np.nan_to_num(pd.Series(survey.series.noise_pa).median())
         currents = [*survey.open_range_pa, *(mean_pa.quantile([0, 1]) if len(events) else [])]
         margin = 0.12 * np.ptp(currents) + 6 * noise_pa + 1e-3 * np.abs(currents).max() + 1e-6
         axes.set_ylim(min(currents) - margin, max(currents) + margin)
@@ -153,7 +153,7 @@ def health(drawing: Figure, survey: Survey) -> None:
     current.set_title("Open current (pA)")
     noise.plot(middles, series.noise_pa, ".", ms=2.5, color=_BLUE, rasterized=True)
     noise.set_title("Noise of the open pore (pA rms)")
-    if series.open_samples.any():
+    if np.isfinite(series.open_pa).any():
         # Never so magnified that a steady pore looks as if it wandered.
         low, middle, high = np.nanpercentile(series.open_pa, [0.5, 50, 99.5])
         current.set_ylim(low - 0.04 * abs(middle) - 1e-6, high + 0.04 * abs(middle) + 1e-6)

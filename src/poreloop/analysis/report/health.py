@@ -96,7 +96,7 @@ class Health:
             if stretch.voltage == voltage:
                 series.samples[stretch.column] += stretch.samples
                 series.open_samples[stretch.column] += stretch.open_samples
-                if stretch.open_samples > 0:
+                if stretch.open_samples > 0 and math.isfinite(stretch.open_pa):
                     series.open_pa[stretch.column], series.noise_pa[stretch.column] = stretch.open_pa, stretch.noise_pa
         return series
 

@@ -1,7 +1,6 @@
 """All that a report says of one recording, from one pass. It is small, and can come from another machine."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,11 +10,10 @@ import numpy as np
 import pandas as pd
 
 from poreloop.analysis.event_tables import measure
-from poreloop.analysis.events import scan, settings_for
+from poreloop.analysis.events import prepared, scan
 from poreloop.analysis.levels import levels_of
 from poreloop.analysis.levels_kernels import Response
 from poreloop.analysis.levels_response import response_of
-from poreloop.analysis.lowpass import low_passed
 from poreloop.analysis.report.health import Health, Series, Voltage
 from poreloop.analysis.report.statistics import Estimate, capture_rate
 from poreloop.analysis.runs import run_table
@@ -66,17 +64,10 @@ class Survey:
 
 
 def survey(original: Recording, *, lowpass_hz: float | None = None, **changes: Any) -> Survey:
-    recording = original if lowpass_hz is None else low_passed(original, lowpass_hz)
-    settings = settings_for(recording, **changes)
+    recording, settings = prepared(original, lowpass_hz=lowpass_hz, **changes)
     detector, health = Detector(recording.source, settings), Health(recording)
-    found: list[np.ndarray] = []
-
-    def scan_and_watch(shared: Recording) -> Iterator[np.ndarray]:
-        for rows in scan(health.watch(shared, detector), detector):
-            found.append(rows)
-            yield rows
-
-    events = pd.DataFrame(joined(piece.events for piece in measure(recording, scan_and_watch, levels=False)))
+    found = list(scan(health.watch(recording, detector), detector))
+    events = pd.DataFrame(joined(piece.events for piece in measure(recording, found)))
     rows = np.concatenate(found, dtype=ROW)
     voltages = list(map(Voltage.of, rows["bias_mv"].tolist(), rows["open_pa"].tolist()))
     captures, opened = Counter(voltages), health.open_samples()

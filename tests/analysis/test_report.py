@@ -1,0 +1,68 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from analysis.pulses import trace
+from scipy import stats
+
+from poreloop.analysis.report.health import Voltage
+from poreloop.analysis.report.statistics import capture_rate, fit_dwells, natural_histogram
+from poreloop.analysis.report.survey import survey
+from poreloop.recordings.formats import array_recording
+from poreloop.records import Source, VoltageChange
+
+
+def test_the_rates_interval_is_the_exact_one():
+    rate = capture_rate(10, 2.0)
+    assert stats.poisson.sf(9, 2 * rate.low) == pytest.approx(0.025)
+    assert stats.poisson.cdf(10, 2 * rate.high) == pytest.approx(0.025)
+    assert capture_rate(0, 1.0) == pytest.approx((0, 0, 3.689), abs=1e-3)
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_the_rate_counts_only_open_pore_at_the_capture_voltage(told):
+    capturing = trace([[(0.3, 5000)]] * 100, gap=5000).pa
+    reversed_pa = trace([], gap=160_000, open_pa=-100.0).pa
+    recording = array_recording(np.concatenate([capturing, reversed_pa]), 250e3)
+    if told:
+        recording = replace(recording, source=Source(250e3, bias_mv=120), marks=[VoltageChange(len(capturing), -120)])
+    found = survey(recording)
+    assert found.voltage == (Voltage(120) if told else Voltage(None, 1))
+    captures, open_s, _ = found.rates[found.voltage]
+    assert (captures, open_s) == (100, pytest.approx((len(capturing) - 500_000) / 250e3, rel=0.03))
+    assert found.spectrum.rms_pa[-1] == pytest.approx(2.7, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("draw", "model", "times_s"),
+    [
+        (lambda rng: rng.exponential(0.01, 3000), "exponential", [0.01]),
+        (lambda rng: rng.exponential(rng.choice([0.001, 0.02], 3000)), "2 exponentials", [0.001, 0.02]),
+        (lambda rng: rng.lognormal(np.log(0.005), 0.4, 3000), "log-normal", [0.005]),
+    ],
+)
+def test_dwells_are_fitted_despite_ejections_and_missed_events(draw, model, times_s):
+    rng = np.random.default_rng(0)
+    true_s, ejected_s = draw(rng), rng.uniform(0, 0.04, 3000)
+    fit = fit_dwells(np.minimum(true_s, ejected_s), true_s < ejected_s, 0.0005)
+    assert fit.model == model
+    assert [part.time_s.value for part in fit.components] == pytest.approx(times_s, rel=0.12)
+
+
+def test_an_exponentials_interval_is_the_textbooks():
+    dwell_s = 1 + np.random.default_rng(0).exponential(5, 2000)
+    (part,) = fit_dwells(dwell_s, np.ones(2000, bool), 1.0).components
+    assert part.time_s.value == pytest.approx(dwell_s.mean() - 1, rel=1e-3)
+    assert np.log(part.time_s.high / part.time_s.value) == pytest.approx(1.96 / np.sqrt(2000), rel=0.1)
+
+
+def test_too_few_dwells_give_no_fit_and_equal_ones_a_finite_fit():
+    assert fit_dwells(np.full(50, 5.0), np.arange(50) < 3, 0.1) is None
+    assert fit_dwells(np.full(50, 5.0), np.ones(50, bool), 0.1).components[0].time_s.value == pytest.approx(5, rel=0.02)
+
+
+def test_the_histogram_is_scipys_kaplan_meier():
+    rng = np.random.default_rng(0)
+    dwell_s, ended, edges = rng.exponential(1, 200), rng.random(200) < 0.6, np.linspace(0, 3, 10)
+    expected = stats.ecdf(stats.CensoredData.right_censored(dwell_s, ~ended)).cdf.evaluate(edges)
+    assert natural_histogram(dwell_s, ended, edges) == pytest.approx(200 * np.diff(expected))
