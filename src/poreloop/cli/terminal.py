@@ -46,13 +46,12 @@ def attend(plan: "Plan", out: Path | None, on_start: Callable[["Daemon"], object
         if on_start:
             on_start(daemon)
         with _status_line() as show:
-            over = False
-            while not over:
+            while not daemon.wait(0.1):
                 if asked_to_stop:
                     daemon.stop()
-                over = daemon.wait(0.1)
                 _tell_news(daemon)
                 show(daemon.status)
+    _tell_news(daemon)
     return daemon
 
 
