@@ -64,7 +64,7 @@ class PaperClassifier(Estimator):
     features: FeatureSet = 150
     emissions: Emissions = "plain"
     spikes: bool = False
-    kernel: Kernel = "absdiff"
+    kernel: Kernel = "jensen-shannon"
     sigma: float | None = None
     select: int | None = None
     min_confidence: float = 0.0
@@ -89,7 +89,7 @@ class PaperClassifier(Estimator):
     def fit(self, blockades: Sequence[Blockade], labels: Sequence[str], groups: Any = None) -> Self:
         from poreloop.models.svm_fit import KernelSvm
 
-        self.check_settings()
+        self._check_settings()
         self.conditions_ = Conditions(min(blockade.rate_hz for blockade in blockades))
         rate_hz = min(self.conditions_.rate_hz, TOP_RATE_HZ)
         look_s = self.look_s or choose_look([len(blockade.fraction) / blockade.rate_hz for blockade in blockades])
@@ -110,7 +110,7 @@ class PaperClassifier(Estimator):
         self.learnt_ = _Learnt(rate_hz, look, shortest, window, self.machine_.sigma, least)
         return self
 
-    def check_settings(self) -> None:
+    def _check_settings(self) -> None:
         if self.look_s is not None and not 0 < self.look_s <= LONGEST_LOOK_S:
             raise PoreloopError(f"The look must last more than 0 s and at most {LONGEST_LOOK_S:g} s.")
         if not 0 <= self.min_confidence < 1:

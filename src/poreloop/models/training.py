@@ -1,6 +1,7 @@
 """Training a classifier of either method, and finding out by cross-validation how good it is."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from inspect import signature
 from typing import Any
 
@@ -23,12 +24,10 @@ def new_classifier(method: str, error_rate: float | None = None, **settings: Any
     return estimator_class(method)(error_rate=error_rate, **settings)
 
 
-def check_labels(labels: Sequence[str] | np.ndarray, expected: Sequence[str] = ()) -> None:
-    """Refuse labels that no classifier could be trained on. `expected` are classes that may have no event at all."""
-    names = [str(label) for label in labels]
-    classes = sorted({*names, *expected})
-    check_classes(classes)
-    if scarce := [f"{name!r} has {count}" for name in classes if (count := names.count(name)) < MIN_EVENTS]:
+def check_counts(events: Mapping[str, int]) -> None:
+    """Refuse classes, each with its number of events, that no classifier could be trained on."""
+    check_classes(sorted(events))
+    if scarce := [f"{name!r} has {count}" for name, count in events.items() if count < MIN_EVENTS]:
         raise PoreloopError(f"Too few events to train on: {', '.join(scarce)}, and a class needs {MIN_EVENTS} or more.")
 
 
@@ -50,7 +49,7 @@ def train(
     """
     if len(blockades) != len(labels) or (groups is not None and len(groups) != len(labels)):
         raise PoreloopError(f"Each of the {len(blockades)} blockades needs one label, and one group if any has.")
-    check_labels(labels)
+    check_counts(Counter(map(str, labels)))
     for number, blockade in enumerate(blockades):
         if not len(blockade.fraction) or not np.isfinite(blockade.fraction).all():
             raise PoreloopError(f"Blockade {number} is empty, or holds values that are not numbers.")
