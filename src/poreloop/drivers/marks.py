@@ -18,11 +18,11 @@ class PendingMarks:
     def add(self, mark: Mark) -> None:
         insort(self._marks, mark, key=attrgetter("sample"))
 
-    def bias(self, stamp: Stamp, mv: float | None) -> None:
+    def bias(self, stamp: Stamp, mv: float) -> None:
         self._cut_pulse(stamp.sample)
         self.add(VoltageChange(stamp.sample, mv, stamp.uncertainty))
 
-    def pulse(self, stamp: Stamp, pulse: Pulse, bias_mv: float | None, rate_hz: float) -> None:
+    def pulse(self, stamp: Stamp, pulse: Pulse, bias_mv: float, rate_hz: float) -> None:
         self._cut_pulse(stamp.sample)
         self.add(VoltageChange(stamp.sample, pulse.mv, stamp.uncertainty, pulse=True))
         self.add(VoltageChange(stamp.sample + pulse.samples(rate_hz), bias_mv, stamp.uncertainty))

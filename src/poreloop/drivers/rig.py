@@ -37,7 +37,10 @@ class Rig(Protocol):
     adjustable: bool  # False when the bias is a recording's, and `set_bias` only cuts a pulse short
     reach_mv: float  # the largest voltage that the output can give
     objection: str | None  # why the loop may not be armed just now
-    ended: bool  # True once a finite source has given its last sample
+
+    @property
+    def ended(self) -> bool:
+        """True once a finite source has given its last sample."""
 
     @property
     def measured_mv(self) -> float | None:

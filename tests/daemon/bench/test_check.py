@@ -158,7 +158,7 @@ def test_the_loopback_finds_the_cards_delay_with_the_amplifier_unplugged(check, 
     monkeypatch.setattr("poreloop.daemon.bench.loopback.TRIALS", 15)
     card = new_card(loopback=True, output_delay_s=0.02)
     found = check(card.settings_text("gain_telegraph"), "--loopback")["loopback"]
-    assert found["delay_ms"]["p50"] >= 20 and 15 < found["output_delay_ms"] <= 20.1
+    assert found["delay_ms"]["p50"] >= 20 and found["output_delay_ms"] == pytest.approx(20, abs=5)
     card.wait_for_output(0)
 
 

@@ -47,7 +47,7 @@ class Probe:
         self.take(self.step_to(mv) + self.samples(_SETTLING_S))
 
     def verify_command(self) -> None:
-        """Where the membrane's voltage can be read, try a small one before any that a wrong scale would make harmful."""
+        """Where the membrane's voltage can be read, try a small one first: a wrong scale makes others harmful."""
         self.take(self.samples(_LONGEST_READ_S))
         if self.rig.measured_mv is None:
             return

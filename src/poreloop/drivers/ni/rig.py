@@ -141,7 +141,7 @@ class NiRig:
         return Stamp(before, self.acquired - before + math.ceil(self._settings.output_delay * self.source.rate_hz))
 
     def _scaling_at(self, mv_per_pa: float) -> Scaling:
-        volts = self._input.volts["current_channel"].coef
+        volts: np.ndarray = self._input.volts["current_channel"].coef
         low, high = np.clip((np.array([-CLIPPED_V, CLIPPED_V]) - volts[0]) / volts[1], -32768, 32767).round().tolist()
         return Scaling(tuple((volts * self._polarity * 1000 / mv_per_pa).tolist()), (low, high))
 
@@ -159,8 +159,8 @@ class NiRig:
             for index, samples in self._blanker.blank(rows["current_channel"], rows["reset_channel"]):
                 self._marks.add(Blank(start + index, samples))
         for telegraph in self._telegraphs:
-            if (index := telegraph.follow(rows[telegraph.name])) is not None:
-                self._knob_turned(telegraph, start + index)
+            if (turned := telegraph.follow(rows[telegraph.name])) is not None:
+                self._knob_turned(telegraph, start + turned)
 
     def _knob_turned(self, telegraph: amplifier.Telegraph, sample: int) -> None:
         position = telegraph.position

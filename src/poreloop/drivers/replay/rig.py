@@ -1,53 +1,35 @@
 """The replay rig: an ejection cuts the blockade short, plays a pulse, and goes on where the file's pore is open."""
 
-import math
-import time
 from bisect import bisect_left
 from operator import attrgetter
 
 import numpy as np
 from msgspec.structs import replace
 
-from poreloop.drivers.marks import PendingMarks
-from poreloop.drivers.pacing import Pacer
 from poreloop.drivers.replay.scout import Scout
-from poreloop.drivers.rig import Pulse, RigFault, Stamp
+from poreloop.drivers.software import SoftwareRig
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError
 from poreloop.recordings.recording import Recording
 from poreloop.records import Block, GainChange, Jump, Mark, Scaling, VoltageChange
 
 
-class ReplayRig:
-    """A file waits for a slow reader, so nothing is ever lost."""
+class ReplayRig(SoftwareRig):
+    """A file waits for a slow reader, so nothing is ever lost. The file's voltage holds wherever no pulse does."""
 
-    hardware = False
     adjustable = False
-    measured_mv: float | None = None
-    reach_mv = math.inf
-    objection: str | None = None
 
     def __init__(self, recording: Recording, *, paced: bool, detector: DetectorSettings | None = None) -> None:
+        super().__init__(recording.source, paced)
         self.recording = recording
-        self.source = recording.source
-        self.paced = paced
         self._file_marks = list(recording.marks)  # may take a pass through the file, which must not fall in the run
         self._scout = Scout(recording, detector or DetectorSettings())
-        self._pacer = Pacer(recording.rate_hz)
-        self._running = False
-        self._pulse: Pulse | None = None
-        self._cues = PendingMarks()  # where pulses begin and end
-        self._position = 0
         self._source_position = 0
         self._pulse_mv: float | None = None  # while a pulse is being played
         self._interrupted = False  # from the start of a pulse until the source goes on
         self._resume_at: int | None = None
         self._scaling = self.source.scaling
         self._voltage = VoltageChange(0, self.source.bias_mv)  # the file's latest
-
-    def start(self) -> None:
-        self._running = True
-        self._pacer.restart()
 
     @property
     def ended(self) -> bool:
@@ -62,7 +44,7 @@ class ReplayRig:
         pieces: list[Block] = []
         marks: list[Mark] = []
         while self._position < start + count and not self.ended and self._take_cues(marks):
-            wanted = self._cues.first_before(start + count) - self._position
+            wanted = self._pending.first_before(start + count) - self._position
             pieces.append(self._from_source(wanted) if self._pulse_mv is None else self._from_pulse(wanted))
             marks += pieces[-1].marks
             self._position += len(pieces[-1].raw)
@@ -71,47 +53,22 @@ class ReplayRig:
         raw = np.concatenate([np.empty(0, self.source.dtype), *(piece.raw for piece in pieces)])
         return Block(start, raw, np.concatenate([np.empty(0, np.float32), *(piece.pa for piece in pieces)]), marks)
 
-    @property
-    def acquired(self) -> int:
-        return max(self._position, self._pacer.converted) if self.paced and self._running else self._position
-
-    def due_s(self, sample: int) -> float:
-        return self._pacer.due_s(sample) if self.paced else time.perf_counter()
-
-    def set_bias(self, mv: float) -> Stamp:
-        stamp = Stamp(self.acquired)
-        self._cues.bias(stamp, None)
-        return stamp
-
-    def load_pulse(self, pulse: Pulse) -> None:
-        self._pulse = pulse
-
-    def eject(self) -> Stamp:
-        if self._pulse is None:
-            raise RigFault("No pulse is loaded.")
-        stamp = Stamp(self.acquired)
-        self._cues.pulse(stamp, self._pulse, None, self.source.rate_hz)
-        return stamp
-
     def set_gain(self, mv_per_pa: float) -> None:
         raise PoreloopError("A replay has no gain to set: the recording's own scaling holds.")
 
-    def close(self) -> None:
-        """There is no output to leave safe."""
-
     def _take_cues(self, marks: list[Mark]) -> bool:
         """Begin or end a pulse, if one does so here. False if no sample can be given just now."""
-        cues = self._cues.take(self._position + 1)
+        cues = self._pending.take(self._position + 1)
         self._interrupted |= any(isinstance(cue, VoltageChange) and cue.pulse for cue in cues)
         if self._interrupted and self._resume_at is None:
             self._resume_at = self._scout.reopening(self._source_position)
             if self._resume_at is None:
                 for cue in cues:
-                    self._cues.add(cue)
+                    self._pending.add(cue)
                 return False
         for cue in cues:
             assert isinstance(cue, VoltageChange)
-            self._pulse_mv = cue.mv
+            self._pulse_mv = cue.mv if cue.pulse else None
             if cue.pulse:
                 marks.append(cue)
         if self._resume_at is not None and self._pulse_mv is None:

@@ -90,7 +90,7 @@ class Pore:
             self.position = until
         if self._visit and self._ends[-1] < NEVER:
             self._visit.stop = self._recorded(self._ends[-1])
-        step = min(np.searchsorted(self._ends, stop), len(self._ends) - 1)
+        step = min(int(np.searchsorted(self._ends, stop)), len(self._ends) - 1)
         self._circuit.settle(self._pore_pa * self._residuals[step] + self._beside_pa)
 
     def admit(self, species: str, levels: Levels, grip: float = 1.0) -> None:
