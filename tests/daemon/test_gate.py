@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
-from daemon.bench import Bench
+from daemon.in_process import Bench
 from engine.toys import DepthClassifier
 from hypothesis import settings
 from hypothesis import strategies as st

@@ -2,9 +2,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-
-from daemon.bench import Bench
+from daemon.in_process import Bench
 from engine.toys import DepthClassifier
+
 from poreloop.daemon.gate import Limits
 from poreloop.daemon.loop import LoadedModel
 from poreloop.daemon.settings import BiasStep

@@ -7,8 +7,8 @@ import time
 
 import pandas as pd
 import pytest
-from daemon.bench import Bench
 from daemon.harness import daemon
+from daemon.in_process import Bench
 from engine.toys import DepthClassifier
 from standin.card import I_CLAMP
 from standin.fixtures import new_card  # noqa: F401

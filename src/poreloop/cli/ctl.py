@@ -24,7 +24,7 @@ _BARE: dict[str, type[messages.Command]] = {
     "stop": messages.Stop,
 }
 _ARGUMENTS = {"bias": "MV", "gain": "MV_PER_PA", "keep": "LABEL...", "model": "FILE", "record": "[DIR]", "note": "TEXT"}
-_SLOW_S = 120.0  # a model's kernels may have to be compiled
+_SLOW_S = 120.0  # for a model's kernels to compile, or a stalled disk to catch up
 
 
 def ctl(
@@ -53,7 +53,9 @@ def ctl(
     request = _request(command.lower(), words)
     client = Client(address, name=name, key=load_key(key))
     reply = (
-        client.ask(request, _SLOW_S) if isinstance(request, messages.Model | messages.Record) else client.ask(request)
+        client.ask(request, _SLOW_S)
+        if isinstance(request, messages.Model | messages.Record | messages.Stop)
+        else client.ask(request)
     )
     if not (reply.ok and reply.status):
         raise PoreloopError(reply.message)

@@ -5,7 +5,7 @@ import os
 import queue
 import threading
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
@@ -50,7 +50,7 @@ class Daemon:
         self._plan = plan
         self._out = out
         self._lock = threading.RLock()  # between the threads that relay batches and answer commands
-        self._over = threading.Event()
+        self._over: Future[str] = Future()
         self._alarms: dict[str, Alarm] = {}  # those of this process
         self._samples = 0
         self._loop_cpu_s = 0.0
@@ -77,7 +77,7 @@ class Daemon:
             self._started_s, self._started_cpu_s = time.perf_counter(), time.process_time()
             self._loop.start()
             threading.Thread(target=self._relay, daemon=True).start()
-            stack.callback(self._over.wait)
+            stack.callback(self.wait)
             stack.callback(self.stop)
             self._server.serve(self._handle)
             self.address = self._server.address(self._server.control_port)
@@ -93,7 +93,7 @@ class Daemon:
 
     def wait(self, timeout_s: float | None = None) -> bool:
         """Whether the run is over."""
-        return self._over.wait(timeout_s)
+        return bool(wait([self._over], timeout_s).done)
 
     @property
     def truth(self) -> list[tuple[int, str]]:
@@ -175,7 +175,7 @@ class Daemon:
                 self.error = " ".join(filter(None, [self.error, self._recorder.failure])) or None
                 self._publish_status()
             finally:
-                self._over.set()
+                self._over.set_result(self.error or "Stopped, with the output at 0 V and the recording complete.")
 
     def _take(self, batch: Batch) -> None:
         raw = np.frombuffer(batch.raw, self._source.dtype)
@@ -245,7 +245,7 @@ class Daemon:
                 frames.set_result([msgspec.json.encode(messages.Reply(True, "", status, snapshot)), envelope.tobytes()])
             case messages.Stop():
                 self.stop()
-                frames.set_result([msgspec.json.encode(messages.Reply(True, "Stopping.", self.status()))])
+                self._over.add_done_callback(reply)
             case messages.Record(path=path):
                 if self._loop.ended:
                     raise PoreloopError("The run has ended.")
