@@ -43,7 +43,7 @@ def sorting(method, rig='[rig]\nkind = "sim"\ncapture_rate_hz = 20\nmixture = {9
 
 
 def empty_loop(seconds):
-    """How late, in ms, a loop wakes that only sleeps to each millisecond, at the priority that the daemon's asks for."""
+    """How late, in ms, a loop wakes that only sleeps to each millisecond, at the same priority as the daemon's."""
     me = psutil.Process()
     usual = me.nice()
     with suppress(psutil.AccessDenied):

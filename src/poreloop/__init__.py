@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 __all__ = ["PoreloopError", "detect", "models", "open"]
 __version__ = "0.1.0"
 
-TELL_OF_COMPILING = "PORELOOP_TELL_OF_COMPILING"  # an environment variable, set by the command line
-
 # Imported on first use, so that `poreloop --help` loads nothing heavy.
 _HOMES = {
     "PoreloopError": ("poreloop.errors", "PoreloopError"),

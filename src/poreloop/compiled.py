@@ -8,8 +8,6 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
-from poreloop import TELL_OF_COMPILING
-
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -25,7 +23,7 @@ class _FirstRunNotice(event.Listener):
     """Tells a command's user, once, why the first run is slow. The command line asks for it, for its children too."""
 
     def on_start(self, _: event.Event) -> None:
-        if os.environ.pop(TELL_OF_COMPILING, None):
+        if os.environ.pop("PORELOOP_TELL_OF_COMPILING", None):
             print("Compiling kernels for this machine. Only a first run has to wait for that.", file=sys.stderr)
 
     def on_end(self, _: event.Event) -> None: ...

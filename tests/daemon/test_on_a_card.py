@@ -102,6 +102,15 @@ def test_leaving_voltage_clamp_latches_zero(card):
         bench.rig.close()
 
 
+def test_a_wrong_command_scale_shows_on_the_voltage_channel_and_latches_zero(card):
+    bench = Bench(rig=open_rig(card.settings("voltage_channel", command_mv_per_v=100)))
+    try:
+        bench.play(0.6)
+        assert ([alarm.code for alarm in bench.all(Alarm)], card.output_mv) == (["voltage"], 0)
+    finally:
+        bench.rig.close()
+
+
 def test_a_late_decision_never_ejects_the_next_molecule():
     """Molecules stay 10 ms and follow each other closely, and the classifier now and then takes 30 ms."""
     sim = SimSettings(capture_rate_hz=200, mixture={"9GC": 1}, hairpins={"9GC": HairpinSettings(stay=Seconds(0.01))})

@@ -5,7 +5,7 @@ import sys
 
 from cyclopts import App
 
-from poreloop import TELL_OF_COMPILING, __version__
+from poreloop import __version__
 from poreloop.errors import PoreloopError, describe
 
 # Imported only when called, so that no command pays for another's libraries.
@@ -33,7 +33,7 @@ for _order, (_name, _help) in enumerate(_COMMANDS.items()):
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake gives one message and a non-zero exit."""
-    os.environ[TELL_OF_COMPILING] = "1"
+    os.environ["PORELOOP_TELL_OF_COMPILING"] = "1"  # see compiled.py
     try:
         app(arguments)
     except (PoreloopError, OSError) as error:

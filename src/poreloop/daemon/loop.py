@@ -22,6 +22,7 @@ from poreloop.wire import messages
 
 _LONGEST_READ_S = 0.1
 _LATE_S = 0.5
+_LATCHING = ("rupture", "mode", "voltage")  # alarms that take the output to 0 V
 
 
 class LoadedModel(NamedTuple):
@@ -130,7 +131,7 @@ class Loop:
                 return "0 V is latched, with all pulses off."
             case messages.Bias(mv=mv):
                 self._set_bias(mv)
-                self._alarms.pop("rupture", None)
+                self._dismiss(*_LATCHING)
                 return f"The bias is {mv:g} mV."
             case messages.Eject():
                 if self._dry_run:
@@ -148,14 +149,13 @@ class Loop:
             case LoadedModel():
                 self.engine.configure(command.classifier, self.engine.rules)
                 self._model = command
-                self._alarms.pop("classifier", None)
-                self._alarms.pop("model-bias", None)
+                self._dismiss("classifier", "model-bias")
                 return f"The model is {command.path} (SHA-256 {command.sha256})."
             case messages.Gain(mv_per_pa=mv_per_pa):
                 if not 1e-6 <= mv_per_pa <= 1e6:
                     raise PoreloopError(f"A gain of {mv_per_pa:g} mV/pA is refused: it must be from 1e-6 to 1e6.")
                 self._rig.set_gain(mv_per_pa)
-                self._alarms.pop("gain", None)
+                self._dismiss("gain")
                 return f"The gain is {mv_per_pa:g} mV/pA."
         return "Noted."
 
@@ -236,7 +236,7 @@ class Loop:
             case VoltageChange(pulse=False) if mark.mv != self._seen_mv:
                 self._seen_mv = mark.mv
                 self._watch.forget()
-                self._alarms.pop("model-bias", None)
+                self._dismiss("model-bias")
                 if not self._rig.adjustable:
                     self.gate.bias_mv = mark.mv
             case GainChange():
@@ -247,6 +247,10 @@ class Loop:
         self._next_watch = position + round(WATCH_EVERY_S * self._rate_hz)
         for entry in self._watch.look(biased=self.gate.bias_mv != 0 and not self.gate.zeroed):
             self._say(entry)
+        if self._rig.hardware:
+            pulsing = position <= self.gate.pulse_stop
+            for alarm in self._watch.compare_voltage(self.gate.bias_mv, None if pulsing else self._rig.measured_mv):
+                self._say(alarm)
         late_s = (self._rig.acquired - position) / self._rate_hz
         if late_s > _LATE_S:
             self._say(Alarm(position, "late", "The loop has fallen behind the signal. Try a longer block."))
@@ -254,13 +258,17 @@ class Loop:
             self._ejector.clear_clog(self._held_back)
         if self._alarms:
             over = {"late": late_s < _LATE_S / 10, "stuck": not self._ejector.stuck, "no-pore": not self._watch.waiting}
-            self._alarms = {code: alarm for code, alarm in self._alarms.items() if not over.get(code)}
+            self._dismiss(*(code for code in over if over[code]))
+
+    def _dismiss(self, *codes: str) -> None:
+        for code in codes:
+            self._alarms.pop(code, None)
 
     def _say(self, entry: JournalEntry) -> None:
         if isinstance(entry, Alarm):
             standing = self._alarms.get(entry.code)
             self._alarms[entry.code] = entry
-            if entry.code in ("rupture", "mode"):
+            if entry.code in _LATCHING:
                 self._zero()
             if entry.disarm and entry.code != "gain":  # that one holds the loop back for as long as it stands
                 self._armed = False

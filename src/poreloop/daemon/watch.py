@@ -1,4 +1,4 @@
-"""Watching the pore's health: insertion, rupture, a second pore, a gain knob turned unannounced."""
+"""Watching the pore's health: insertion, rupture, a second pore, a turned gain knob, a wrong voltage."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ _RUPTURE_S = 0.25  # of rail, beyond what the detector takes to call it lasting
 _ABSENT_S = 0.5
 _ESTABLISHED_S = 1.0  # of open pore; a shorter level may have been a blockade that the run began in
 _CONFIRM_S = 0.1  # of open pore at a new level, for the detector to learn its noise
+_VOLTAGE_SLACK_MV = 10.0
+_WRONG_VOLTAGE_S = 0.3
 _SUDDEN = 1.7  # the least step of a gain knob is 2, as is that of a second pore
 
 
@@ -20,7 +22,7 @@ class PoreWatch:
         self._detector = detector
         self._rate_hz = rate_hz
         self._pore = detector.pore
-        self._since = 0
+        self._since = self._voltage_right_at = 0
         self.waiting = False  # for a pore to insert
         self._levels: deque[tuple[int, float, float]] = deque()  # open samples so far, open current, noise
         self._jumped_at: int | None = None
@@ -50,6 +52,18 @@ class PoreWatch:
                 self.waiting = False
                 yield Note(now, f"A pore has inserted: {self._detector.open_pa:.4g} pA.")
             yield from self._compare_level(now)
+
+    def compare_voltage(self, bias_mv: float | None, measured_mv: float | None) -> Iterator[Alarm]:
+        """A wrong command scale, or the amplifier's own holding knob, takes the voltage past the gate."""
+        now = self._detector.position
+        if not bias_mv or measured_mv is None or abs(measured_mv - bias_mv) <= _VOLTAGE_SLACK_MV + 0.1 * abs(bias_mv):
+            self._voltage_right_at = now
+        elif now - self._voltage_right_at > _WRONG_VOLTAGE_S * self._rate_hz:
+            text = (
+                f"The voltage channel reads {measured_mv:.0f} mV for a bias of {bias_mv:g} mV: check command_mv_per_v "
+                "and the amplifier's holding command. The output is latched at 0 V."
+            )
+            yield Alarm(now, "voltage", text, disarm=True)
 
     def _compare_level(self, now: int) -> Iterator[Alarm]:
         seen, open_pa, noise_pa = level = (self._detector.open_samples, self._detector.open_pa, self._detector.noise_pa)
