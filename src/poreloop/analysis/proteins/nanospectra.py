@@ -5,13 +5,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec.structs import replace
 
+from poreloop.analysis.blockades import blockade_of
+from poreloop.analysis.events import scan, settings_for
+from poreloop.analysis.lowpass import low_passed
 from poreloop.analysis.proteins.settings import Selection
+from poreloop.engine.detector import Detector, as_events
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade
 from poreloop.models.proteins.consensus import binned
 from poreloop.recordings.recording import Recording
 
+_FINDING_HZ = 5000.0
+_EDGE_S = 0.0001
+_BASELINE_S = 0.005
 _FEWEST_SAMPLES = 16
 _FOLD_BINS = 32
 _FOLD_RATIO = 1.5  # a doubled chain blocks about twice as much
@@ -95,9 +103,8 @@ def flaw_of(blockade: Blockade, selection: Selection) -> str | None:
 def trimmed(blockade: Blockade) -> Blockade:
     """Without the samples at each end, a tenth at most, in which the current is still on its way from the open pore."""
     fraction = blockade.fraction
-    inside = fraction <= 1 - 0.7 * (1 - np.median(fraction))
-    most = len(fraction) // 10
-    first, last = min(int(inside.argmax()), most), min(int(inside[::-1].argmax()), most)
+    openness = fraction - (1 + np.median(fraction)) / 2  # above 0 where nearer to the open pore than to the blockade
+    first, last = (int(np.append(0, end[: len(end) // 10].cumsum()).argmax()) for end in (openness, openness[::-1]))
     return blockade._replace(fraction=np.ascontiguousarray(fraction[first : len(fraction) - last], np.float32))
 
 
@@ -116,11 +123,16 @@ def is_folded(blockade: Blockade) -> bool:
 
 
 def _blockades(recording: Recording, max_s: float) -> Iterator[tuple[float, Blockade]]:
-    # Imported here, since the live identifier is handed its blockades.
-    from poreloop.analysis.blockades import blockade_of
-    from poreloop.analysis.events import scan, settings_for
-    from poreloop.engine.detector import Detector, as_events
-
-    for rows in scan(recording.blocks(), Detector(recording.source, settings_for(recording))):
+    """Found behind a filter, where small residues cannot pass for the open pore, and cut from the raw signal."""
+    filtered = low_passed(recording, _FINDING_HZ) if recording.rate_hz >= 10 * _FINDING_HZ else recording
+    step = round(recording.rate_hz / filtered.rate_hz)
+    margin, baseline = (round(recording.rate_hz * seconds) for seconds in (_EDGE_S, _BASELINE_S))
+    open_from = 0
+    for rows in scan(filtered.blocks(), Detector(filtered.source, settings_for(recording))):
         for event in as_events(rows):
-            yield event.sample / recording.rate_hz, blockade_of(recording, event, max_s)
+            start, stop = event.sample * step, min(event.stop * step, recording.samples)
+            before = recording.read(max(open_from, start - baseline), max(start - margin, 0))
+            noise_pa = float(before.std()) if len(before) >= _FEWEST_SAMPLES else event.noise_pa
+            unfiltered = replace(event, sample=start, stop=stop, noise_pa=noise_pa)
+            yield start / recording.rate_hz, blockade_of(recording, unfiltered, max_s)
+            open_from = stop + margin

@@ -12,11 +12,11 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from poreloop.analysis.proteins.decoys import FIRST_DECOYS, Progress, Workers, count_better, screen, with_decoys
+from poreloop.analysis.proteins.decoys import FIRST_DECOYS, Progress, Scorer, Workers, count_better, screen, with_decoys
 from poreloop.analysis.proteins.shares import estimate_shares
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade
-from poreloop.models.proteins.consensus import Consensus
+from poreloop.models.proteins.consensus import Consensus, TemperedConsensus
 from poreloop.models.proteins.fasta import Sequences
 from poreloop.models.proteins.kernels import profiles
 from poreloop.models.proteins.quadromers import QuadromerModel, mean_volume
@@ -64,20 +64,18 @@ class _Finalist:
     codes: Codes
     evidence: np.ndarray  # its own, then its decoys'
     peers: np.ndarray  # the screen's scores of proteins of about its length; none for a small database
-    tries: int
+    tries: int  # the chances that the search had of finding so good a protein
 
     def __post_init__(self) -> None:
         self.leader: _Finalist | None = None
         self.named = False
         self.null, self.score = self.on(slice(None))
-        self.more_better = self.more_decoys = 0
 
     def on(self, molecules: np.ndarray | slice) -> tuple[Null, float]:
-        null = Null(self.evidence[:, molecules, 1:])
-        return null, float(null.scores(self.evidence[:, molecules, :1])[0])
+        return _trial(self.evidence[:, molecules])
 
     def p_corrected(self, null: Null, score: float) -> float:
-        """Real proteins have slow changes of make-up that shuffles lack, so chance takes them further."""
+        """For the database's size, and for how much further chance takes its real proteins than shuffled ones."""
         if len(self.peers):
             (middle, high), (usual, rare) = np.quantile([self.peers, null.decoy_scores[:_PEERS]], [0.5, 0.95], axis=1).T
             stretch = np.clip((high - middle) / max(rare - usual, 1e-9), 1, 1.5)
@@ -102,7 +100,7 @@ def identify(
     check_sizes(decoys, top)
     model, workers = model or mean_volume(), workers or Workers()
     weighed = [molecules[i] for i in np.linspace(0, len(molecules) - 1, min(len(molecules), MAX_WEIGHED)).astype(int)]
-    scorer = Warping(weighed, model) if method == "best" else Consensus(molecules, model)
+    scorer: Scorer = Warping(weighed, model) if method == "best" else TemperedConsensus(molecules, model)
     more_decoys = max((decoys or scorer.default_decoys) - FIRST_DECOYS, 0)
     names, chains = list(database), list(database.values())
     screened = len(names) > 2 * (top + _SPARE_FINALISTS)
@@ -121,12 +119,24 @@ def identify(
     _group(ranked, named, model)
     listed = [each for rank, each in enumerate(ranked) if rank < top or each.named]
 
-    unsettled = [each for each in listed if each.null.better(each.score) < _SETTLED and each.tries == len(names)]
-    counts = count_better(scorer, [(f.codes, f.null, f.score) for f in unsettled], more_decoys, workers, counting)
-    for finalist, count in zip(unsettled, counts, strict=True):
-        finalist.more_better, finalist.more_decoys = count, more_decoys
+    if method == "consensus":  # its p-values are the paper's, of plain R²
+        scorer = Consensus(molecules, model)
+        trials = [_trial(with_decoys(scorer, each.codes)) for each in listed]
+    else:
+        trials = [(each.null, each.score) for each in listed]
+    # A later protein of a mixture was tried on some of the molecules only, which further decoys would not be.
+    unsettled = {
+        each: (each.codes, null, score)
+        for each, (null, score) in zip(listed, trials, strict=True)
+        if null.better(score) < _SETTLED and each not in named[1:]
+    }
+    counts = count_better(scorer, list(unsettled.values()), more_decoys, workers, counting)
+    better = dict(zip(unsettled, counts, strict=True))
+    hits = {}
+    for each, (null, score) in zip(listed, trials, strict=True):
+        more = more_decoys * (each in better)
+        hits[each] = _hit(each, null.p_value(score, better.get(each, 0), more), FIRST_DECOYS + more)
 
-    hits = {each: _hit(each) for each in listed}
     if isinstance(scorer, Consensus):
         for finalist, hit in hits.items():
             hit.r_squared = scorer.r_squared(finalist.codes)
@@ -151,6 +161,11 @@ def look_alike(one: Codes, other: Codes, model: QuadromerModel) -> bool:
         return False
     first, second = (profiles(model.table.ravel(), codes[None], short)[0] for codes in (one, other))
     return bool(max(first @ second, first @ second[::-1]) >= _LOOK_ALIKE * short)
+
+
+def _trial(evidence: np.ndarray) -> tuple[Null, float]:
+    null = Null(evidence[..., 1:])
+    return null, float(null.scores(evidence[..., :1])[0])
 
 
 def _stages(progress: Progress, *costs: int) -> list[Progress]:
@@ -216,12 +231,9 @@ def _group(ranked: list[_Finalist], named: list[_Finalist], model: QuadromerMode
                 leaders.append(finalist)
 
 
-def _hit(finalist: _Finalist) -> Hit:
+def _hit(finalist: _Finalist, p_value: float, decoys: int) -> Hit:
     assert finalist.leader is not None
-    p_value = finalist.null.p_value(finalist.score, finalist.more_better, finalist.more_decoys)
-    p_corrected = corrected(p_value, finalist.tries)
-    if len(finalist.peers):
-        p_corrected = max(p_corrected, finalist.p_corrected(finalist.null, finalist.score))
+    p_corrected = max(corrected(p_value, finalist.tries), finalist.p_corrected(finalist.null, finalist.score))
     return Hit(
         name=finalist.name,
         score=finalist.score,
@@ -230,5 +242,5 @@ def _hit(finalist: _Finalist) -> Hit:
         group=finalist.leader.name,
         confident=finalist.leader.named and p_corrected <= FALSE_MATCH_RATE,
         length=len(finalist.codes),
-        decoys=FIRST_DECOYS + finalist.more_decoys,
+        decoys=decoys,
     )

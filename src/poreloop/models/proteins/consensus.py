@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from poreloop.models.classifier import Blockade
-from poreloop.models.proteins.kernels import correlations, rebin
+from poreloop.models.proteins.kernels import correlations, profiles, rebin
 from poreloop.models.proteins.quadromers import QuadromerModel
 from poreloop.models.proteins.residues import Codes
 
@@ -46,10 +46,14 @@ class Consensus:
         self.molecules = molecules
         self.model = model
         self._turned = directions(molecules)
+        self._last = np.empty(0, np.float32)  # block after block of decoys wants the same length
 
     def nanospectrum(self, bins: int) -> np.ndarray:
-        rows = normalised(binned(self.molecules, bins))
-        return normalised(np.where(self._turned[:, None], rows[:, ::-1], rows).mean(axis=0))
+        last = self._last
+        if len(last) != bins:
+            rows = normalised(binned(self.molecules, bins))
+            last = self._last = normalised(np.where(self._turned[:, None], rows[:, ::-1], rows).mean(axis=0))
+        return last
 
     def along(self, codes: Codes) -> np.ndarray:
         """The consensus in the direction that suits a known protein: for drawing, never for a p-value."""
@@ -62,9 +66,16 @@ class Consensus:
 
     def evidence(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
         """R² is 2r − 1, so r ranks alike. Times the root of the length, it is on one scale for all lengths."""
-        spectra = {size: self.nanospectrum(size + 3) for size in {chains.shape[1] for chains in blocks}}
-        table = self.model.table.ravel()
-        scores = [
-            correlations(table, chains, spectra[chains.shape[1]]) * (chains.shape[1] + 3) ** 0.5 for chains in blocks
-        ]
-        return np.concatenate(scores)[None, None]
+        return np.concatenate([self._correlations(c) * (c.shape[1] + 3) ** 0.5 for c in blocks])[None, None]
+
+    def _correlations(self, chains: np.ndarray) -> np.ndarray:
+        return correlations(self.model.table.ravel(), chains, self.nanospectrum(chains.shape[1] + 3))
+
+
+class TemperedConsensus(Consensus):
+    """For ranking a database, in which plain R² favours any long protein with repeats. See `kernels.profiles`."""
+
+    def _correlations(self, chains: np.ndarray) -> np.ndarray:
+        measured = self.nanospectrum(chains.shape[1] + 3)
+        predicted = profiles(self.model.table.ravel(), chains, len(measured))
+        return np.maximum(predicted @ measured, predicted @ measured[::-1].copy()) / len(measured)

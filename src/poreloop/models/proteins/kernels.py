@@ -15,6 +15,7 @@ _RESCALE_BINS = 8
 _OUTLIER = np.float32(0.004)  # the least that any bin counts for, beside 1 for a perfect match
 _TINY = np.float32(1e-30)  # keeps sums clear of denormal numbers, which are slow
 _LIMIT = 2.5  # standard deviations
+_SLOW_PARTS = ((16, 0.31), (4, 0.74))  # a smoothing's reach in bins, and a shuffle's slow part ÷ its fast part
 
 
 @kernel()
@@ -99,14 +100,51 @@ def standardise(values: np.ndarray) -> None:
             values[place] = min(max((values[place] - mean) * scale, np.float32(-_LIMIT)), np.float32(_LIMIT))
 
 
+@kernel(fastmath=True)
+def _smooth(values: np.ndarray, reach: int, sums: np.ndarray) -> None:
+    """A running mean, in place."""
+    sums[0] = 0
+    for place in range(len(values)):
+        sums[place + 1] = sums[place] + values[place]
+    for place in range(len(values)):
+        low, high = max(place - reach, 0), min(place + reach + 1, len(values))
+        values[place] = (sums[high] - sums[low]) / np.float32(high - low)
+
+
+@kernel(fastmath=True)
+def _temper(values: np.ndarray, reach: int, usual: float, scratch: np.ndarray) -> None:
+    """Shrink the slow part of a prediction to at most `usual` times the rest."""
+    slow = scratch[0, : len(values)]
+    for place in range(len(values)):
+        slow[place] = values[place]
+    _smooth(slow, reach, scratch[1])
+    _smooth(slow, reach, scratch[1])
+    slow_power = fast_power = np.float32(1e-12)
+    for place in range(len(values)):
+        slow_power += slow[place] * slow[place]
+        fast_power += (values[place] - slow[place]) * (values[place] - slow[place])
+    excess = np.float32(max(1 - usual * math.sqrt(fast_power / slow_power), 0))
+    for place in range(len(values)):
+        values[place] -= excess * slow[place]
+
+
 @kernel()
 def profiles(table: np.ndarray, chains: np.ndarray, bins: int) -> np.ndarray:
-    """Each row's prediction, in `bins` parts and standardised."""
+    """Each row's prediction, in `bins` parts and standardised.
+
+    Real proteins have repeats and slow changes of make-up that their shuffles lack. Left in, those would fit any
+    smooth signal and beat every decoy, so no prediction keeps more slow variation than a shuffle has.
+    """
     predicted = np.empty(chains.shape[1] + 3, np.float32)
     out = np.empty((len(chains), bins), np.float32)
+    scratch = np.empty((2, bins + 1), np.float32)
+    overlap = math.sqrt(0.25 + 0.75 * bins / len(predicted))  # wide bins share fewer residues with their neighbours
     for row in range(len(chains)):
         look_up(table, chains[row], predicted)
         rebin(predicted, out[row])
+        standardise(out[row])
+        for reach, usual in _SLOW_PARTS:
+            _temper(out[row], reach, usual * overlap, scratch)
         standardise(out[row])
     return out
 

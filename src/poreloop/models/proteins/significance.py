@@ -26,18 +26,18 @@ class Null:
         self._counts = np.array(
             [molecules, *(molecules // d for d in (2, 4, 8) if molecules // d >= _FEWEST_MOLECULES)]
         )
-        self._handicap = np.tile(np.where(self._counts < molecules, _PART_HANDICAP, 0), paces)[:, None]
+        self._is_part = np.tile(self._counts < molecules, paces)[:, None]
         totals = self._totals(decoys)
         self._mean = totals.mean(axis=1, keepdims=True)
         self._deviation = np.maximum(totals.std(axis=1, keepdims=True), _LEAST_SPREAD)
-        standard = (totals - self._mean) / self._deviation
-        self.decoy_scores = (standard - self._handicap).max(axis=0)
         # One standard error more skew than was seen, and never a tail lighter than the normal one.
-        self._skew = np.maximum((standard**3).mean(axis=1) + math.sqrt(6 / decoys.shape[2]), 0.01)
+        seen = (((totals - self._mean) / self._deviation) ** 3).mean(axis=1, keepdims=True)
+        self._skew = np.maximum(seen + math.sqrt(6 / decoys.shape[2]), 0.01)
+        self.decoy_scores = self._best(totals)
 
     def scores(self, evidence: np.ndarray) -> np.ndarray:
         """By how many standard deviations each chain beats the decoys, on all molecules or on its best part of them."""
-        return ((self._totals(evidence) - self._mean) / self._deviation - self._handicap).max(axis=0)
+        return self._best(self._totals(evidence))
 
     def molecule_scores(self, evidence: np.ndarray) -> np.ndarray:
         """The same for each molecule alone and one chain, at the pace that suits the chain best."""
@@ -53,10 +53,18 @@ class Null:
         counted = (1 + better) / (1 + len(self.decoy_scores) + more_decoys)
         if better:
             return counted
-        # Wilson and Hilferty's cube root turns a gamma variable into a normal one.
-        root = np.cbrt(1 + self._skew * (score + self._handicap[:, 0]) / 2)
-        normal = 6 / self._skew * (root - 1) + self._skew / 6
-        return min(counted, max(sum(math.erfc(z / math.sqrt(2)) / 2 for z in normal), 1e-300))
+        normal = np.where(self._is_part, score + _PART_HANDICAP, self._as_normal(score))
+        return min(counted, max(sum(math.erfc(z / math.sqrt(2)) / 2 for z in normal.ravel()), 1e-300))
+
+    def _best(self, totals: np.ndarray) -> np.ndarray:
+        standard = (totals - self._mean) / self._deviation
+        if len(self._counts) > 1:  # the best part of anything has a long tail, which would flatter it
+            standard = np.where(self._is_part, self._as_normal(standard) - _PART_HANDICAP, standard)
+        return standard.max(axis=0)
+
+    def _as_normal(self, standard: np.ndarray | float) -> np.ndarray:
+        """The normal deviate that is as rare as this gamma one (Wilson and Hilferty)."""
+        return 6 / self._skew * (np.cbrt(1 + self._skew * standard / 2) - 1) + self._skew / 6
 
     def _totals(self, evidence: np.ndarray) -> np.ndarray:
         """For each pace, the sum over all molecules, and over the best half, quarter and eighth."""
