@@ -1,25 +1,25 @@
 """Baum-Welch and Viterbi for the 50-state HMM whose states and symbols are the same 50 levels.
 
 Emissions start as Gaussians around each state's own level, and EM only multiplies them. So at each sample only a band
-of states around the symbol can matter, and a step is a small matrix product in vector registers.
+of 24 states around the symbol can matter (the rest start 30 decades down), and a step is a small matrix product in
+vector registers.
 
 Probabilities are float32, scaled so that 1 is `_ONE` and held above `_FLOOR`. That keeps 28 decades, and no product of
 two is denormal, which would slow some processors a hundredfold.
 """
 
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from poreloop.compiled import kernel
-from poreloop.models.hmm_lanes import argmax, load, maximum, store, total, zeros
+from poreloop.models.hmm_lanes import WIDTH, argmax, load, maximum, store, total, zeros
 
 STATES = 50
 ROUNDS = 5
 
-_PADDED = 56  # whole vector registers
-_NARROW = 24  # a Gaussian of unit variance is under the floor 12 states from its mean
+_GAUSSIANS = np.exp(-0.5 * np.subtract.outer(np.arange(STATES), np.arange(STATES)) ** 2)
+_GAUSSIANS /= _GAUSSIANS.sum(axis=1, keepdims=True)
 _ONE = np.float32(2.0**32)
 _FLOOR = np.float32(2.0**-62)
 _LEAST_STEP = np.float32(2.0**42)  # a step's probability, of _ONE ** 3; dividing by less could overflow
@@ -33,54 +33,43 @@ class Fit(NamedTuple):
     visits: np.ndarray  # the expected number of samples in each state, in the last round
 
 
-def fit_hmm(symbols: np.ndarray, *, variance: float = 1.0, rounds: int = ROUNDS, inverted: bool = False) -> Fit:
-    """Run EM from Gaussian emissions of this variance and uniform transitions, then Viterbi.
+def fit_hmm(symbols: np.ndarray, *, inverted: bool = False) -> Fit:
+    """Run five rounds of EM from Gaussian emissions of unit variance and uniform transitions, then Viterbi.
 
     `symbols` are whole numbers from 0 to 49. `inverted` exchanges state and symbol wherever an emission is looked up.
-    Time and memory (200 bytes a sample, or 450 with a variance over 1) grow in step with the length.
+    Time and memory (200 bytes a sample) grow in step with the length.
     """
-    if not len(symbols) or symbols.min() < 0 or symbols.max() >= STATES or rounds < 1 or not variance > 0:
-        raise ValueError(f"The HMM needs symbols from 0 to {STATES - 1}, a round or more and a positive variance.")
-    band = (0,) * (_NARROW if variance <= 1 else _PADDED)
-    symbols = np.require(symbols, np.uint8, ["C", "W"])
-    path, emissions, transitions, visits = _fit(symbols, _gaussians(variance).copy(), rounds, inverted, band)
-    return Fit(path, emissions[:STATES, :STATES], transitions[:STATES, :STATES], visits[:STATES])
-
-
-@cache
-def _gaussians(variance: float) -> np.ndarray:
-    levels = np.arange(STATES)
-    emissions = np.exp(-((levels[:, None] - levels) ** 2) / (2 * variance))
-    return np.pad(emissions / emissions.sum(axis=1, keepdims=True), (0, _PADDED - STATES))
+    if not len(symbols) or symbols.min() < 0 or symbols.max() >= STATES:
+        raise ValueError(f"The HMM needs one or more symbols from 0 to {STATES - 1}.")
+    return Fit(*_fit(np.require(symbols, np.uint8, ["C", "W"]), _GAUSSIANS.copy(), bool(inverted)))
 
 
 @kernel(inline="always")
-def _first_state(symbol: int, width: int) -> int:
+def _first_state(symbol: int) -> int:
     """Where the band of a symbol begins."""
-    return max(min(np.int64(symbol) - width // 2, STATES - width), 0)
+    return max(min(np.int64(symbol) - WIDTH // 2, STATES - WIDTH), 0)
 
 
 @kernel()
-def _fit(symbols: np.ndarray, emissions: np.ndarray, rounds: int, inverted: bool, band: tuple[int, ...]) -> Any:
-    width = len(band)
+def _fit(symbols: np.ndarray, emissions: np.ndarray, inverted: bool) -> Any:
     slots, pair_ends = _sort_by_pair(symbols)
-    forward = np.empty((len(symbols), width), np.float32)
-    backward = np.empty((len(symbols), width), np.float32)
-    tables = np.zeros((6, _PADDED, _PADDED), np.float32)
+    forward = np.empty((len(symbols), WIDTH), np.float32)
+    backward = np.empty((len(symbols), WIDTH), np.float32)
+    tables = np.zeros((6, STATES, STATES), np.float32)
     likelihood, onward, back, start, moves, seen = tables[0], tables[1], tables[2], tables[3], tables[4], tables[5]
-    transitions = np.ones((_PADDED, _PADDED))
-    visits = np.zeros(_PADDED)
+    transitions = np.ones((STATES, STATES))
+    visits = np.zeros(STATES)
     _scale(emissions, transitions, inverted, likelihood, onward, back)
-    for done in range(rounds):
+    for done in range(ROUNDS):
         if done:
-            _forward(symbols, slots, likelihood, onward, start, forward, band)
-            _backward(symbols, slots, likelihood, back, start, forward, backward, band)
-            _count(pair_ends, onward, forward, backward, moves, seen, band)
+            _forward(symbols, slots, likelihood, onward, start, forward)
+            _backward(symbols, slots, likelihood, back, start, forward, backward)
+            _count(pair_ends, onward, forward, backward, moves, seen)
         else:
-            _count_independent(symbols[0], pair_ends, likelihood, start, moves, seen, band)
+            _count_independent(symbols[0], pair_ends, likelihood, start, moves, seen)
         _maximise(symbols[0], start, moves, seen, emissions, transitions, visits)
         _scale(emissions, transitions, inverted, likelihood, onward, back)
-    return _viterbi(symbols, likelihood, onward, back, start, forward, band), emissions, transitions, visits
+    return _viterbi(symbols, likelihood, onward, back, start, forward), emissions, transitions, visits
 
 
 @kernel()
@@ -118,14 +107,14 @@ def _scale(
 
 
 @kernel(inline="always")
-def _carry(rows: np.ndarray, row: int, first: int, table: np.ndarray, target: int, band: tuple[int, ...]) -> Any:
+def _carry(rows: np.ndarray, row: int, first: int, table: np.ndarray, target: int) -> Any:
     """The band in `rows[row]` times `table`, in the band from `target`. Four sums keep the multipliers busy."""
-    a = b = c = d = zero = zeros(band)
-    for i in range(0, len(band), 4):
-        a += load(table, first + i, target, zero) * rows[row, i]
-        b += load(table, first + i + 1, target, zero) * rows[row, i + 1]
-        c += load(table, first + i + 2, target, zero) * rows[row, i + 2]
-        d += load(table, first + i + 3, target, zero) * rows[row, i + 3]
+    a = b = c = d = zeros()
+    for i in range(0, WIDTH, 4):
+        a += load(table, first + i, target) * rows[row, i]
+        b += load(table, first + i + 1, target) * rows[row, i + 1]
+        c += load(table, first + i + 2, target) * rows[row, i + 2]
+        d += load(table, first + i + 3, target) * rows[row, i + 3]
     return (a + b) + (c + d)
 
 
@@ -144,16 +133,14 @@ def _forward(
     onward: np.ndarray,
     start: np.ndarray,
     forward: np.ndarray,
-    band: tuple[int, ...],
 ) -> None:
-    zero = zeros(band)
-    first = _first_state(symbols[0], len(band))
-    alpha = _observe(load(start, 0, first, zero), load(likelihood, symbols[0], first, zero), np.float32(1))
+    first = _first_state(symbols[0])
+    alpha = _observe(load(start, 0, first), load(likelihood, symbols[0], first), np.float32(1))
     store(forward, slots[0], 0, alpha)
     for t in range(1, len(symbols)):
-        target = _first_state(symbols[t], len(band))
-        predicted = _carry(forward, slots[t - 1], first, onward, target, band)
-        alpha = _observe(predicted, load(likelihood, symbols[t], target, zero), total(alpha))
+        target = _first_state(symbols[t])
+        predicted = _carry(forward, slots[t - 1], first, onward, target)
+        alpha = _observe(predicted, load(likelihood, symbols[t], target), total(alpha))
         store(forward, slots[t], 0, alpha)
         first = target
 
@@ -167,19 +154,17 @@ def _backward(
     start: np.ndarray,
     forward: np.ndarray,
     backward: np.ndarray,
-    band: tuple[int, ...],
 ) -> None:
     """Leave the two ends of each step in one row of `forward` and `backward`, and the first posterior in `start`."""
-    zero = zeros(band)
-    first = _first_state(symbols[-1], len(band))
-    beta = load(likelihood, symbols[-1], first, zero)
-    posterior = load(forward, slots[-1], 0, zero)
+    first = _first_state(symbols[-1])
+    beta = load(likelihood, symbols[-1], first)
+    posterior = load(forward, slots[-1], 0)
     for t in range(len(symbols) - 2, -1, -1):
         store(backward, slots[t], 0, beta)
-        target = _first_state(symbols[t], len(band))
-        predicted = _carry(backward, slots[t], first, back, target, band)
-        beta = _observe(predicted, load(likelihood, symbols[t], target, zero), total(beta))
-        alpha = load(forward, slots[t], 0, zero)
+        target = _first_state(symbols[t])
+        predicted = _carry(backward, slots[t], first, back, target)
+        beta = _observe(predicted, load(likelihood, symbols[t], target), total(beta))
+        alpha = load(forward, slots[t], 0)
         posterior = alpha * predicted
         store(forward, slots[t], 0, alpha * (_ONE * _ONE * _ONE / max(total(posterior), _LEAST_STEP)))
         first = target
@@ -188,7 +173,7 @@ def _backward(
 
 @kernel(inline="always")
 def _add_to(table: np.ndarray, row: int, column: int, lanes: Any) -> None:
-    store(table, row, column, load(table, row, column, lanes) + lanes)
+    store(table, row, column, load(table, row, column) + lanes)
 
 
 @kernel()
@@ -199,26 +184,24 @@ def _count(
     backward: np.ndarray,
     moves: np.ndarray,
     seen: np.ndarray,
-    band: tuple[int, ...],
 ) -> None:
     """Add up expected `moves[from, to]` and `seen[symbol, state]`: one matrix product for each pair of symbols."""
-    zero = zeros(band)
     begin = 0
     for pair in range(len(pair_ends)):
         while begin < pair_ends[pair]:
             end = min(begin + _RUN, pair_ends[pair])
-            first, target = _first_state(pair // STATES, len(band)), _first_state(pair % STATES, len(band))
-            for i in range(0, len(band), 4):
-                a = b = c = d = zero
+            first, target = _first_state(pair // STATES), _first_state(pair % STATES)
+            for i in range(0, WIDTH, 4):
+                a = b = c = d = zeros()
                 for row in range(np.uint64(begin), np.uint64(end)):
-                    beta = load(backward, row, 0, zero)
+                    beta = load(backward, row, 0)
                     a += beta * forward[row, i]
                     b += beta * forward[row, i + 1]
                     c += beta * forward[row, i + 2]
                     d += beta * forward[row, i + 3]
-                arrived = zero
+                arrived = zeros()
                 for offset, product in enumerate((a, b, c, d)):
-                    expected = maximum(product, _FLOOR) * load(onward, first + i + offset, target, zero)
+                    expected = maximum(product, _FLOOR) * load(onward, first + i + offset, target)
                     _add_to(moves, first + i + offset, target, expected)
                     arrived += expected
                 _add_to(seen, pair % STATES, target, arrived)
@@ -233,21 +216,19 @@ def _count_independent(
     start: np.ndarray,
     moves: np.ndarray,
     seen: np.ndarray,
-    band: tuple[int, ...],
 ) -> None:
     """The first round needs no pass over the signal: under uniform transitions, a symbol alone gives the posterior."""
-    zero = zeros(band)
-    posterior = np.empty((STATES, len(band)), np.float32)
+    posterior = np.empty((STATES, WIDTH), np.float32)
     for symbol in range(STATES):
-        weights = load(likelihood, symbol, _first_state(symbol, len(band)), zero)
+        weights = load(likelihood, symbol, _first_state(symbol))
         store(posterior, symbol, 0, weights * (_ONE / total(weights)))
-    store(start, 0, _first_state(first_symbol, len(band)), load(posterior, first_symbol, 0, zero))
+    store(start, 0, _first_state(first_symbol), load(posterior, first_symbol, 0))
     begin = 0
     for pair in range(len(pair_ends)):
         if pair_ends[pair] > begin:
-            first, target = _first_state(pair // STATES, len(band)), _first_state(pair % STATES, len(band))
-            arrived = load(posterior, pair % STATES, 0, zero) * (np.float32(pair_ends[pair] - begin) * _ONE)
-            for i in range(len(band)):
+            first, target = _first_state(pair // STATES), _first_state(pair % STATES)
+            arrived = load(posterior, pair % STATES, 0) * (np.float32(pair_ends[pair] - begin) * _ONE)
+            for i in range(WIDTH):
                 _add_to(moves, first + i, target, arrived * posterior[pair // STATES, i])
             _add_to(seen, pair % STATES, target, arrived * _ONE)
             begin = pair_ends[pair]
@@ -286,25 +267,23 @@ def _viterbi(
     back: np.ndarray,
     start: np.ndarray,
     best: np.ndarray,
-    band: tuple[int, ...],
 ) -> np.ndarray:
     """No pointers are kept: on the way back, each is found again for the one state that needs it."""
-    zero = zeros(band)
-    first = _first_state(symbols[0], len(band))
-    score = _observe(load(start, 0, first, zero), load(likelihood, symbols[0], first, zero), np.float32(1))
+    first = _first_state(symbols[0])
+    score = _observe(load(start, 0, first), load(likelihood, symbols[0], first), np.float32(1))
     store(best, 0, 0, score)
     for t in range(1, len(symbols)):
-        target = _first_state(symbols[t], len(band))
-        even = odd = zero
-        for i in range(0, len(band), 2):
-            even = maximum(even, load(onward, first + i, target, zero) * best[np.uint64(t - 1), i])
-            odd = maximum(odd, load(onward, first + i + 1, target, zero) * best[np.uint64(t - 1), i + 1])
-        score = _observe(maximum(even, odd), load(likelihood, symbols[t], target, zero), total(score))
+        target = _first_state(symbols[t])
+        even = odd = zeros()
+        for i in range(0, WIDTH, 2):
+            even = maximum(even, load(onward, first + i, target) * best[np.uint64(t - 1), i])
+            odd = maximum(odd, load(onward, first + i + 1, target) * best[np.uint64(t - 1), i + 1])
+        score = _observe(maximum(even, odd), load(likelihood, symbols[t], target), total(score))
         store(best, t, 0, score)
         first = target
     path = np.empty(len(symbols), np.uint8)
     state = path[-1] = first + argmax(score)
     for t in range(len(symbols) - 2, -1, -1):
-        first = _first_state(symbols[t], len(band))
-        state = path[t] = first + argmax(load(best, t, 0, zero) * load(back, state, first, zero))
+        first = _first_state(symbols[t])
+        state = path[t] = first + argmax(load(best, t, 0) * load(back, state, first))
     return path

@@ -1,8 +1,8 @@
-"""A short row of float32 that lives in vector registers, for the HMM's kernels.
+"""A row of 24 float32 that lives in vector registers, for the HMM's kernels.
 
-numba keeps even a tiny array in memory and vectorises it loop by loop, which takes several times as long. These are
-LLVM's own vector operations, so they compile for any processor. They check no bounds. numba's cache does not watch
-this file: after a change here, save hmm_em.py again.
+numba keeps even a tiny array in memory and vectorises it loop by loop. These are LLVM's own vector operations, so they
+compile for any processor. They check no bounds. numba's cache does not watch this file: after a change here, save
+hmm_em.py again.
 """
 
 import operator
@@ -15,29 +15,33 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+WIDTH = 24
+
 _INDEX = ir.IntType(32)
 _EIGHT = ir.VectorType(ir.FloatType(), 8)  # LLVM would take one vector of 24 apart into single numbers
+_EIGHTS = WIDTH // 8
 
 
-class Lanes(types.Type):
-    def __init__(self, width: int) -> None:
-        self.eights = width // 8
-        super().__init__(f"Lanes{width}")
+class _Lanes(types.Type):
+    pass
 
 
-@register_model(Lanes)
+_LANES = _Lanes("Lanes")
+
+
+@register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.ArrayType(_EIGHT, lanes.eights))
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        super().__init__(manager, lanes, ir.ArrayType(_EIGHT, _EIGHTS))
 
 
 def _addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """Of each eight, from the arguments `table, row, column, lanes`."""
+    """Of each eight, from the arguments `table, row, column`."""
     table = context.make_array(signature.args[0])(context, builder, arguments[0])
     indices = [context.cast(builder, arguments[at], signature.args[at], types.intp) for at in (1, 2)]
     first = cgutils.get_item_pointer(context, builder, signature.args[0], table, indices)
     first = builder.bitcast(first, _EIGHT.as_pointer())
-    return [builder.gep(first, [_INDEX(eight)]) for eight in range(signature.args[3].eights)]
+    return [builder.gep(first, [_INDEX(eight)]) for eight in range(_EIGHTS)]
 
 
 def _spread(builder: Any, number: Any) -> Any:
@@ -59,21 +63,19 @@ def _fold(builder: Any, eights: list[Any], combine: Callable[[Any, Any], Any]) -
 
 
 @intrinsic
-def zeros(typing: Any, band: Any) -> Any:
-    """As many lanes as the tuple `band` has items: a tuple's length is known when a kernel is compiled."""
-    lanes = Lanes(len(band))
-    return lanes(band), lambda context, builder, signature, arguments: context.get_constant_null(lanes)
+def zeros(typing: Any) -> Any:
+    return _LANES(), lambda context, builder, signature, arguments: context.get_constant_null(_LANES)
 
 
 @intrinsic
-def load(typing: Any, table: Any, row: Any, column: Any, like: Any) -> Any:
-    """`table[row, column:]`, as wide as `like`."""
+def load(typing: Any, table: Any, row: Any, column: Any) -> Any:
+    """`table[row, column : column + WIDTH]`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         addresses = _addresses(context, builder, signature, arguments)
         return cgutils.pack_array(builder, [builder.load(address, align=4) for address in addresses])
 
-    return like(table, row, column, like), emit
+    return _LANES(table, row, column), emit
 
 
 @intrinsic
@@ -121,7 +123,7 @@ def _lane_by_lane(operation: Callable[[Any, Any, Any], Any]) -> Any:
             if other == lanes:
                 seconds = cgutils.unpack_tuple(builder, arguments[1])
             else:
-                seconds = [_spread(builder, arguments[1])] * lanes.eights
+                seconds = [_spread(builder, arguments[1])] * _EIGHTS
             return cgutils.pack_array(builder, list(map(partial(operation, builder), firsts, seconds)))
 
         return lanes(lanes, lanes if other == lanes else types.float32), emit
@@ -138,9 +140,9 @@ _multiply = _lane_by_lane(lambda builder, first, second: builder.fmul(first, sec
 @overload(operator.add)
 @overload(operator.iadd)
 def _plus(lanes, other):  # type: ignore[no-untyped-def]
-    return (lambda lanes, other: _add(lanes, other)) if isinstance(lanes, Lanes) else None
+    return (lambda lanes, other: _add(lanes, other)) if lanes == _LANES else None
 
 
 @overload(operator.mul)
 def _times(lanes, other):  # type: ignore[no-untyped-def]
-    return (lambda lanes, other: _multiply(lanes, other)) if isinstance(lanes, Lanes) else None
+    return (lambda lanes, other: _multiply(lanes, other)) if lanes == _LANES else None

@@ -33,6 +33,8 @@ class Machine:
         shapes = (used,), (used,), (vectors, used), (vectors, pairs), (pairs,), (pairs, classes), (classes,)
         if tuple(array.shape for array in arrays) != shapes or not all((abs(array) < 1e15).all() for array in arrays):
             raise ValueError("its arrays do not fit each other")
+        if self.scales.min() < 0:
+            raise ValueError("it has a negative scale")
         if self.columns.dtype.kind != "i" or not 0 <= self.columns.min() <= self.columns.max() < features:
             raise ValueError("it names features that do not exist")
 

@@ -161,6 +161,9 @@ def _try(choice: Choice, folds: list[_Fold], truth: np.ndarray) -> _Trial:
             gram, last_space = space.gram(choice), space
         support, dual, intercepts = _solve(gram[train].take(train, axis=1), truth[train], choice.penalty)
         margins[test] = gram[test].take(train[support], axis=1) @ dual + intercepts
+    for pair, (first, second) in enumerate(combinations(range(len(sizes)), 2)):
+        if margins[truth == first, pair].mean() <= margins[truth == second, pair].mean():
+            margins[:, pair] = 0  # an SVM that is worse than guessing is ignored, not believed in reverse
     calibration = LogisticRegression(C=_CALIBRATION_C, class_weight="balanced", tol=1e-3).fit(margins, truth)
     held_out = calibration.predict_proba(margins)
     loss = np.average(-np.log(held_out[np.arange(len(truth)), truth] + 1e-9), weights=1 / sizes[truth])
@@ -177,4 +180,5 @@ def _solve(gram: np.ndarray, truth: np.ndarray, penalty: float) -> tuple[np.ndar
     for pair, (first, second) in enumerate(combinations(range(len(svc.classes_)), 2)):
         dual[owner == first, pair] = svc.dual_coef_[second - 1, owner == first]
         dual[owner == second, pair] = svc.dual_coef_[first, owner == second]
-    return svc.support_, dual, svc.intercept_
+    sign = -1 if len(svc.classes_) == 2 else 1  # so that a positive margin always speaks for a pair's first class
+    return svc.support_, sign * dual, sign * svc.intercept_
