@@ -90,6 +90,8 @@ class Alarm(Entry, frozen=True, tag="alarm"):
     disarm: bool = False
 
 
+Pore = Literal["learning", "open", "blocked", "clogged", "settling", "absent", "railed"]
+
 End = Literal["natural", "ejected", "clog", "truncated", "withdrawn"]
 """`withdrawn` closes a capture that proved to be none (a baseline step, say). Tables leave it out."""
 

@@ -27,7 +27,10 @@ def test_the_ten_line_subscriber_prints_the_runs_events(tmp_path):
 
 
 def test_a_stream_that_is_open_to_other_machines_needs_the_key(tmp_path):
-    with daemon(tmp_path, SIM + '[network]\nhost = "0.0.0.0"\n') as run:
-        with Subscriber(run.listing.stream) as stranger, run.client.subscribe(run.status()) as friend:
-            assert all(friend.receive(60) for _ in range(20))
-            assert stranger.receive(0.2) is None
+    with (
+        daemon(tmp_path, SIM + '[network]\nhost = "0.0.0.0"\n') as run,
+        Subscriber(run.listing.stream) as stranger,
+        run.client.subscribe(run.status()) as friend,
+    ):
+        assert all(friend.receive(60) for _ in range(20))
+        assert stranger.receive(0.2) is None

@@ -5,6 +5,7 @@ import sys
 import tempfile
 import threading
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -76,7 +77,7 @@ def demo(
         plan = replace(plan, settings=replace(settings, model=str(model), rules=rules))
         tell(f"The loop keeps {_WANTED} for {_HOLD_S:g} s and ejects all else.")
     with ExitStack() as windows:
-        daemon = attend(plan, out or scratch / "run", lambda daemon: windowed and _open_window(daemon, windows))
+        daemon = attend(plan, out or scratch / "run", partial(_open_window, windows) if windowed else None)
     if proteins:
         return conclude(daemon, as_json, {"simulated": True})
     score = score_run(daemon.recordings[0], daemon.truth, _WANTED)
@@ -89,10 +90,15 @@ def demo(
         )
 
 
-def _open_window(daemon: "Daemon", windows: ExitStack) -> None:
+def _open_window(windows: ExitStack, daemon: "Daemon") -> None:
     """Closing the window ends the demonstration. If it cannot open, the terminal goes on alone."""
     window = subprocess.Popen(
         [sys.executable, "-m", "poreloop", "monitor", "--name", daemon.name], stdout=subprocess.DEVNULL
     )
     windows.callback(window.terminate)
-    threading.Thread(target=lambda: window.wait() or daemon.stop(), daemon=True).start()
+
+    def stop_with_window() -> None:
+        if window.wait() == 0:
+            daemon.stop()
+
+    threading.Thread(target=stop_with_window, daemon=True).start()

@@ -4,8 +4,8 @@ from msgspec import Struct
 
 from poreloop.daemon.settings import Settings
 from poreloop.engine.policy import Rules
-from poreloop.records import Alarm, JournalEntry, Source
-from poreloop.wire.messages import AnyCommand, Pore
+from poreloop.records import Alarm, JournalEntry, Pore, Source
+from poreloop.wire.messages import AnyCommand
 
 BATCH_S = 0.02  # of the clock, between batches
 BUFFER_S = 60.0  # that each of the two processes holds while the next stage stalls

@@ -19,7 +19,7 @@ class NoAnswer(PoreloopError):
 
 
 def _connect(kind: int, address: str, key: Key | None) -> zmq.Socket:
-    socket = zmq.Context.instance().socket(kind)
+    socket: zmq.Socket = zmq.Context.instance().socket(kind)
     socket.linger = 0  # a command that timed out must never arrive later
     if key:
         key.present(socket)

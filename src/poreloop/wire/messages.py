@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from poreloop.records import Alarm, JournalEntry
+from poreloop.records import Alarm, JournalEntry, Pore
 
 PROTOCOL_VERSION = 1
 MAX_COMMAND_BYTES = 64 * 1024
@@ -70,9 +70,6 @@ class Candidate(Struct):
     score: float
     p_value: float
     confident: bool
-
-
-Pore = Literal["learning", "open", "blocked", "clogged", "settling", "absent", "railed"]
 
 
 class Status(Published):
