@@ -107,7 +107,7 @@ def _rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
     for number, (name, unit) in enumerate(zip(facts["names"], facts["units"], strict=True)):
         role = ", read as the current" if number == facts["current_channel"] else ""
         rows.append((f"channel {number}", f"{name} ({unit or 'no unit'}){role}"))
-    rows.append(("filter", f"{facts['filter_hz']:,.6g} Hz" if facts["filter_hz"] else "unknown"))
+    rows.append(("filter", f"{facts['filter_hz']:,.8g} Hz" if facts["filter_hz"] else "unknown"))
     if facts["current_channel"] is not None:
         bias = "unknown" if facts["bias_mv"] is None else f"{facts['bias_mv']:g} mV"
         changes = facts["voltage_changes"]

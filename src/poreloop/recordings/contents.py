@@ -19,7 +19,7 @@ _LEAST_PEAK_PA = 0.5  # an amplifier's noise alone is more
 
 
 class NoCurrent(PoreloopError):
-    """The file can be described, but nothing in it is known to be a current."""
+    """The file can be described, but has no samples that are known to be a current."""
 
 
 @dataclass(eq=False)
@@ -60,6 +60,8 @@ class Contents:
     notes: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
     companions: Sequence[Path] = ()  # other files that it is read from
+    command: Channel | None = None  # a voltage that is stored beside the channels, and is not counted as one
+    missing: str | None = None  # why there are no samples, when only a header is there
 
     def choose(self, wanted: int | str | None) -> Channel:
         """The channel of that name or number; by default the first current, or else the first of all."""
@@ -76,6 +78,8 @@ class Contents:
         return self.channels[int(wanted)]
 
     def recording(self, options: ReadOptions) -> Recording:
+        if self.missing:
+            raise NoCurrent(self.missing)
         channel = self.choose(options.channel)
         self._check_agreement(channel, options)
         scaling = channel.scaled_by(self._pa_per_unit(channel, options))
@@ -108,13 +112,21 @@ class Contents:
         """The first bias and the marks. A recorded voltage outranks a commanded one, unless it does not follow it."""
         commanded = [mark for mark in self.marks if isinstance(mark, VoltageChange)]
         bias_mv = next((mark.mv for mark in reversed(commanded) if mark.sample == 0), self.bias_mv)
-        shape = (current.samples, current.rate_hz)
-        biases = [c for c in self.channels if c is not current and c.is_bias and (c.samples, c.rate_hz) == shape]
+        candidates = [self.command] if self.command else self.channels
+        biases = [
+            c
+            for c in candidates
+            if c is not current and c.is_bias and c.rate_hz == current.rate_hz and c.samples >= current.samples
+        ]
         if biases and current.samples:
             bias = biases[self.rank(current) if len(biases) == len(self._currents()) else 0]
             others = [mark for mark in self.marks if not isinstance(mark, VoltageChange)]
             recorded = RecordedVoltage(
-                bias.read_raw, bias.scaled_by(unit_size(bias.unit, "voltage") or 1), *shape, others
+                bias.read_raw,
+                bias.scaled_by(unit_size(bias.unit, "voltage") or 1),
+                current.samples,
+                current.rate_hz,
+                others,
             )
             step = next((mark for mark in commanded if mark.sample > 0 and mark.mv is not None), None)
             if step is None or recorded.moves_at(step.sample):

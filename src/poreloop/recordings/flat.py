@@ -41,6 +41,8 @@ class FlatFile:
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
         values = np.empty(stop - start, self.dtype.newbyteorder("="))
+        if start == stop:
+            return values
         with self.path.open("rb") as file:
             file.seek(self._offset + int(start) * self._row_bytes)
             if self._columns == 1 and self.dtype.isnative:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -70,8 +71,10 @@ def _is_recorded(entry: JournalEntry, samples: int) -> bool:
 
 def _whole_lines(path: Path) -> Iterator[tuple[int, bytes]]:
     """Batches of whole lines, each with its place in the file. A last line without its newline is left out."""
+    if not path.exists():
+        return
     with path.open("rb") as file:
-        offset = 0
+        offset = file.seek(len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0)
         while batch := file.read(MAX_LINE_BYTES):
             end = batch.rfind(b"\n") + 1
             if not end:

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -147,13 +148,17 @@ def _sync_names(folder: Path) -> None:
 def read_contents(folder: Path, options: ReadOptions) -> Contents:
     if not (folder / MANIFEST).is_file():
         raise PoreloopError(f"{folder} is a folder with no {MANIFEST}, so it is not a poreloop recording.")
-    with (folder / MANIFEST).open("rb") as file:
-        manifest = _parse_manifest(file.read(MAX_MANIFEST_BYTES + 1), folder / MANIFEST)
+    _check_size((folder / MANIFEST).stat().st_size, folder / MANIFEST)
+    manifest = _parse_manifest((folder / MANIFEST).read_bytes(), folder / MANIFEST)
     signal = FlatFile(folder / SIGNAL, np.dtype(manifest.dtype).newbyteorder("<"))
     journal = (folder / JOURNAL).absolute()
     notes: list[str] = []
+    # A kill just after the manifest was written leaves these two out, but then nothing was recorded.
+    missing = [path for path in (signal.path, journal) if not path.exists()]
+    if missing and any(path.exists() and path.stat().st_size for path in (signal.path, journal)):
+        raise PoreloopError(f"{folder} is not a whole recording: its {missing[0].name} is missing.")
     # Counted before the journal is read, so that a run that is still going on has all marks of these samples.
-    samples = signal.count(notes)
+    samples = 0 if missing else signal.count(notes)
     marks = read_marks(journal, samples)
     for mark in marks:
         if isinstance(mark, GainChange):
@@ -173,10 +178,14 @@ def read_contents(folder: Path, options: ReadOptions) -> Contents:
     )
 
 
-def _parse_manifest(text: bytes, path: Path) -> _Manifest:
-    if len(text) > MAX_MANIFEST_BYTES:
+def _check_size(size: int, path: Path) -> None:
+    if size > MAX_MANIFEST_BYTES:
         raise PoreloopError(f"{path} is larger than a manifest may be ({MAX_MANIFEST_BYTES:,} bytes).")
-    text = text.removeprefix(b"\xef\xbb\xbf")  # Notepad's mark, after someone has added a remark
+
+
+def _parse_manifest(text: bytes, path: Path) -> _Manifest:
+    _check_size(len(text), path)
+    text = text.removeprefix(BOM_UTF8)  # Notepad's, after someone has added a remark
     try:
         version = msgspec.json.decode(text, type=_Version).version
         manifest = msgspec.json.decode(text, type=_Manifest) if version == FORMAT_VERSION else None

@@ -1,6 +1,7 @@
 """Currents, voltages and times: their units and names, as files spell them."""
 
 import re
+import unicodedata
 from typing import Literal
 
 Quantity = Literal["current", "voltage", "time"]
@@ -20,6 +21,8 @@ _WORDS: dict[Quantity, str] = {
     "time": "t|times?|(?:time)?stamp|elapsed|zeit|temps|tiempo|tempo",
 }
 _NAMES = {quantity: re.compile(f"(?<![a-z])(?:{words})(?![a-z])", re.IGNORECASE) for quantity, words in _WORDS.items()}
+_BRACKETED = re.compile(r"[(\[{<]([^()\[\]{}<>]*)[)\]}>]")
+_LOOSE_PREFIX = re.compile(r"(?i)(femto|pico|nano|micro|milli|(?<![^\W_])[fpnuμm](?=[\s_-][avs](?![^\W_])))[\s_-]+")
 
 
 def unit_size(unit: str, quantity: Quantity) -> float | None:
@@ -43,18 +46,16 @@ def quantity_named(name: str) -> Quantity | None:
 
 def heading_unit(heading: str) -> str:
     """The unit in a heading such as `I [nA]`, `t/ms` or `current_picoamps`, known or not; empty if it has none."""
-    if bracketed := [
-        text.strip().removeprefix("in ") for text in re.findall(r"[(\[{<]([^()\[\]{}<>]*)[)\]}>]", heading)
-    ]:
+    heading = unicodedata.normalize("NFKC", heading)
+    if bracketed := [text.strip().removeprefix("in ") for text in _BRACKETED.findall(heading)]:
         return next(filter(is_unit, reversed(bracketed)), bracketed[-1])
-    words = re.findall(r"[^\s_/,:.\-\"']+", _spaced(heading))
+    words = re.findall(r"[^\W_]+", _LOOSE_PREFIX.sub(r"\1", _spaced(heading)))
     named = quantity_named(heading)
-    for at in reversed(range(len(words))):
-        for unit in (" ".join(words[max(at - 1, 0) : at + 1]), words[at]):
-            # In "pore A" the letter is no unit, and in "range 20 nA" the unit is not the column's.
-            if is_unit(unit) and (len(unit) > 1 or (named and unit_size(unit, named))):
-                after_number = at > 0 and words[at - 1].isdecimal() and not named and "_" not in heading
-                return f"{words[at - 1]} {unit}" if after_number else unit
+    for at, word in reversed(list(enumerate(words))):
+        # In "pore A" the letter is no unit, and in "range 20 nA" the unit is not the column's.
+        if is_unit(word) and (len(word) > 1 or (named and unit_size(word, named))):
+            after_number = at > 0 and words[at - 1].isdecimal() and not named and "_" not in heading
+            return f"{words[at - 1]} {word}" if after_number else word
     if named and len(words) > 1 and words[-1].isalpha() and not quantity_named(words[-1]):
         return words[-1]
     return ""

@@ -10,7 +10,7 @@ from poreloop.recordings.flat import FlatFile
 from poreloop.recordings.recording import ReadOptions
 
 _TYPE_BY_SUFFIX = {".f32": "float32", ".f64": "float64", ".i16": "int16", ".u16": "uint16", ".i32": "int32"}
-_LIKELY_TYPES = ("float32", "float64", "int16", "uint16", "int32", ">f4", ">f8", ">i2")
+_LIKELY_TYPES = ("float32", "float64", ">f4", ">f8", "int16", ">i2", "uint16", "int32")
 _ROW_BYTES = 16  # a whole number of samples of any type
 _PROBES, _PROBE_ROWS = 8, 1024
 _LEAST_ROWS = 48  # fewer say too little about a pattern
@@ -59,7 +59,7 @@ def _objection(rows: np.ndarray, dtype: np.dtype) -> str | None:
     # Each byte of a sample has its own statistics, so they repeat along the file with the sample's size.
     size = dtype.itemsize
     high, low = _histograms(rows >> 4), _histograms(rows & 15)
-    if _difference(high, size) > 0.6:
+    if _alternates(rows.view(dtype)) if dtype.kind == "f" else _difference(high, size) > 0.6:
         return "read so, neighbouring values are not of one signal"
     if size > 1 and high.max() > 0.25 and max(_difference(high, size // 2), _difference(low, size // 2)) < 0.2:
         return "its samples are shorter than that"
@@ -67,19 +67,27 @@ def _objection(rows: np.ndarray, dtype: np.dtype) -> str | None:
         if size > 2 and _are_measurements(rows.view(f"{dtype.byteorder}f{size}")):
             return "they are floating-point numbers"
         other_sign = np.dtype(f"{dtype.byteorder}{'u' if dtype.kind == 'i' else 'i'}{size}")
-        if _roughness(rows, dtype) > max(1 / 256, 8 * _roughness(rows, other_sign)):
+        if _steps(rows, dtype).max() > 0.9 and _steps(rows, other_sign).max() < 0.3:
             return "read so, the signal wraps round, so the sign is wrong"
-        if _roughness(rows, dtype) > max(1 / 16, 4 * _roughness(rows, dtype.newbyteorder())):
+        if _steps(rows, dtype).mean() > max(1 / 16, 4 * _steps(rows, dtype.newbyteorder()).mean()):
             return "their byte order is the other one"
     return None
 
 
 def _are_measurements(values: np.ndarray) -> bool:
-    """A few NaNs do not speak against the type: they are reported where they lie."""
+    """NaNs that a program wrote all have the same bits, and are reported where they lie. Chance ones differ."""
     with np.errstate(invalid="ignore"):
         sizes = np.abs(values[values != 0])
         huge, tiny = np.isfinite(sizes) & (sizes > 1e13), sizes < 1e-22
-    return len(sizes) == 0 or bool(huge.mean() < 0.005 and tiny.mean() < 0.2 and np.isnan(sizes).mean() < 0.25)
+    nans = sizes[np.isnan(sizes)].view(f"u{sizes.itemsize}")
+    return len(sizes) == 0 or bool(huge.mean() < 0.005 and tiny.mean() < 0.2 and (nans == nans[:1]).all())
+
+
+def _alternates(values: np.ndarray) -> bool:
+    """Whether values a few places apart are much closer than neighbours are, as in interleaved channels."""
+    values = values[np.isfinite(values)].clip(-1e13, 1e13).astype(np.float64)
+    apart = [np.abs(values[lag:] - values[:-lag]).sum() for lag in range(1, 6)]
+    return bool(apart[0] > 3 * min(apart))
 
 
 def _histograms(nibbles: np.ndarray) -> np.ndarray:
@@ -91,6 +99,6 @@ def _difference(histograms: np.ndarray, lag: int) -> float:
     return float(np.abs(histograms[lag:] - histograms[:-lag]).sum(axis=1).max() / 2)
 
 
-def _roughness(rows: np.ndarray, dtype: np.dtype) -> float:
-    """The mean step from one sample to the next, as a share of the type's range."""
-    return float(np.abs(np.diff(rows.view(dtype).astype(np.float64))).mean() / 256.0**dtype.itemsize)
+def _steps(rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """From one sample to the next, as shares of the type's range."""
+    return np.abs(np.diff(rows.view(dtype).ravel().astype(np.float64))) / 256.0**dtype.itemsize

@@ -72,7 +72,7 @@ class Recording:
         return self._to_pa(start, self.read_raw(start, stop)) if stop > start else np.empty(0, np.float32)
 
     def block(self, start: int, stop: int) -> Block:
-        """The samples and marks of a range inside the recording."""
+        """The samples and marks of a range inside the recording. `pa` may be `raw` itself."""
         raw = self.read_raw(start, stop)
         return Block(start, raw, self._to_pa(start, raw), _between(self.marks, start, stop))
 
@@ -92,7 +92,10 @@ class Recording:
 
     def _to_pa(self, start: int, raw: np.ndarray) -> Samples:
         first = bisect_left(self._gains, start + 1, key=_sample_of) - 1
-        pa = scale_block(start, raw, self._gains[first].scaling, _between(self._gains, start + 1, start + len(raw)))
+        scaling, changes = self._gains[first].scaling, _between(self._gains, start + 1, start + len(raw))
+        # Freshly read pA need no copy, which would take longer than the reading did.
+        as_stored = raw.dtype == np.float32 and raw.flags.owndata and scaling.coefficients == (0, 1) and not changes
+        pa = raw if as_stored else scale_block(start, raw, scaling, changes)
         if raw.dtype.kind == "f" and not np.isfinite(pa).all():
             at = int(np.isfinite(pa).argmin())
             what = "NaN (not a number)" if np.isnan(pa[at]) else "infinite"

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from poreloop.recordings.text import read_text
 SEPARATORS = "\t;|,"  # a comma comes last, as it may be a decimal mark
 MAX_TITLE_LINES = 200
 
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’ \xa0\u202f])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’ ])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 
 
 def split_cells(line: str, separator: str) -> list[str]:
@@ -27,7 +28,7 @@ def split_cells(line: str, separator: str) -> list[str]:
 
 def parse_number(cell: str) -> float | None:
     """The number in a cell, whose decimal mark is a point or a comma; None if there is none."""
-    cell = cell.strip().replace("−", "-")
+    cell = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
     if grouped := _GROUPED.fullmatch(cell):
         cell = cell.replace(grouped[1], "")
     try:

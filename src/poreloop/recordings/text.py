@@ -9,6 +9,8 @@ from charset_normalizer import from_bytes
 from poreloop.errors import PoreloopError
 
 MAX_TEXT_BYTES = 1 << 30
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TELLING_BYTES = 1 << 20  # of a file too long to hold at once
 
 
@@ -27,9 +29,9 @@ def open_text(path: Path) -> TextIO:
 
 
 def _encoding(content: bytes, path: Path) -> str:
-    match = from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
-    ).best()
+    fitting = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    # The library's own ranking now and then prefers Windows-1252 for valid UTF-8.
+    match = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match):
         raise PoreloopError(f"{path} is not text. If it should be, save it as UTF-8.")
     return match.encoding.replace("utf_8", "utf_8_sig")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.recordings.quantities import heading_unit, is_unit, quantity_named, unit_size
+from poreloop.recordings.quantities import heading_unit, is_unit, quantity_named
 from poreloop.recordings.table import MAX_TITLE_LINES, SEPARATORS, parse_number, split_cells
 from poreloop.recordings.times import rises_steadily
 
@@ -17,6 +17,8 @@ TOP_LINES = 3 * MAX_TITLE_LINES
 MAX_COLUMNS = 256
 ONE_COLUMN = "\x1f"  # a separator that no file has
 
+_BLANK = re.compile(r"""#.*|[\s,;|"\x1a]*|[-=_*+|\s]{4,}""")
+_MISSING = re.compile(r'(?:""|NA|(?i:n/a|null|none))$|#(?:N/A|NV|[A-Z/0]+[!?])')  # as pandas, R and Excel write it
 _SPLIT_NUMBER = re.compile(r"[-+−]?\d+,(\d+(?:[eE][-+]?\d+)?)")
 _MORE_CELLS = re.compile(r"[(\[].*|in|/")  # parts of "Time (s)" and "I in pA" in a header set apart by blanks
 
@@ -29,12 +31,13 @@ class Layout(NamedTuple):
     places: list[int]  # of the columns that hold numbers
     headings: list[str]  # of those columns; empty strings if there is no header
     title: str
+    passed_over: str | None  # a cell with digits in it, from a column that is not read
 
 
 def is_blank(line: str) -> bool:
-    """True of empty rows, rules and comments. `""` is how pandas writes NaN, and so is not blank."""
+    """True of empty rows, rules and comments, but not of the ways in which programs write a missing value."""
     line = line.strip()
-    return line != '""' and (line[:1] == "#" or not any(map(str.isalnum, line)))
+    return bool(_BLANK.fullmatch(line)) and not _MISSING.match(line)
 
 
 def find_layout(lines: list[str], path: Path) -> Layout:
@@ -44,7 +47,7 @@ def find_layout(lines: list[str], path: Path) -> Layout:
     body = body or [lines[number] for number in filled]
     body = body[len(body) // 2 :]
     separator = _separator(body, lines, path)
-    rows = [split_cells(line.lstrip("#% ") if line[:1] in "#%" else line, separator) for line in lines]
+    rows = [split_cells(line, separator) for line in lines]
     shapes = Counter((_numeric(cells), len(cells)) for cells in (split_cells(line, separator) for line in body))
     places, width = max(shapes, key=lambda shape: (bool(shape[0]), shapes[shape], shape), default=((), 0))
     if not places:
@@ -60,18 +63,20 @@ def find_layout(lines: list[str], path: Path) -> Layout:
     headers = {number: found for number in above if (found := _headings(lines[number], separator, places, width))}
     header = next((number for number, headings in headers.items() if _says_something(headings)), None)
     if header is None:
-        first_row = next(number for number in filled if places[0] in _numeric(rows[number]))
+        first_row = next(n for n in filled if places[0] in _numeric(rows[n]) or _MISSING.match("".join(rows[n])))
         header = next((number for number in headers if number < first_row), None)
     else:
         first_row = header + 1
     headings = [""] * len(places) if header is None else headers[header]
     if header is not None and header - 1 in headers and _is_row_of_units(headings):
         header -= 1
-        headings = [f"{name} ({unit.strip('()[]')})" for name, unit in zip(headers[header], headings, strict=True)]
+        units = [unit.strip("()[]- ") for unit in headings]
+        headings = [f"{name} ({unit})" if unit else name for name, unit in zip(headers[header], units, strict=True)]
     numbers = [cells[place] for cells in rows[first_row:] for place in places if place < len(cells)]
     decimal = "," if sum("," in cell for cell in numbers) > sum("." in cell for cell in numbers) else "."
     title = "".join(lines[: first_row if header is None else header])
-    return Layout(separator, decimal, first_row, width, list(places), headings, title)
+    unread = [cell for cell in split_cells(body[0], separator) if re.search(r"\d", cell) and parse_number(cell) is None]
+    return Layout(separator, decimal, first_row, width, list(places), headings, title, next(iter(unread), None))
 
 
 def _numeric(cells: list[str]) -> tuple[int, ...]:
@@ -113,6 +118,8 @@ def _comma_or_decimal(split: list[re.Match[str]], lines: list[str], path: Path) 
 
 def _headings(line: str, separator: str, places: tuple[int, ...], width: int) -> list[str] | None:
     """What a line would call the columns of numbers, if it can be a header. Its separator may be another."""
+    if _MISSING.match(line.strip()):
+        return None
     line = line.strip(" \n").lstrip("#% ")
     for candidate in (separator, *SEPARATORS):
         cells = split_cells(line, candidate)
@@ -141,5 +148,4 @@ def _says_something(headings: list[str]) -> bool:
 
 
 def _is_row_of_units(headings: list[str]) -> bool:
-    units = [heading.strip("()[] ") for heading in headings]
-    return any(unit_size(unit, "current") or unit_size(unit, "time") for unit in units)
+    return any(is_unit(heading.strip("()[] ")) for heading in headings)

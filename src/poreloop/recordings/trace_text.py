@@ -4,7 +4,7 @@ import math
 import re
 from array import array
 from collections.abc import Iterator
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -45,6 +45,11 @@ def read_contents(path: Path, options: ReadOptions) -> Contents:
         column for at, column in enumerate(columns) if not _is_counter(*column, first=at == 0 < len(columns) - 1)
     ]
     clocks = [at for at, column in enumerate(columns) if _is_time(*column, first=at == 0 < len(columns) - 1)]
+    if layout.passed_over and (len(clocks) == len(columns) or not (clocks or options.rate_hz)):
+        raise PoreloopError(
+            f"{path} has a column of cells such as {layout.passed_over[:40]!r}, which are not plain numbers."
+            + ("" if clocks else " If those are times, give --rate.")
+        )
     if len(clocks) == len(columns):
         raise PoreloopError(f"{path} has no column of current.")
     rate_hz = _rate(*columns[clocks[0]], path, layout, options) if clocks else given_rate(path, options)
@@ -130,9 +135,13 @@ def _read_columns(path: Path, layout: Layout, notes: list[str]) -> list[np.ndarr
             if not batch.endswith("\n") and _is_cut_short(batch, layout):
                 notes.append(f"{path.name} is truncated inside its last line, which is left out.")
                 batch = batch[: batch.rfind("\n") + 1]
-            parsed = _parse_quickly(batch, layout) or _parse_by_line(batch, layout, line, path)
+            parsed = (
+                _parse_quickly(batch, layout)
+                or _parse_quickly("\n".join(filterfalse(is_blank, batch.split("\n"))), layout)
+                or _parse_by_line(batch, layout, line, path)
+            )
             for column, values in zip(columns, parsed, strict=True):
-                column.frombytes(values.tobytes())
+                column.frombytes(np.ascontiguousarray(values).view(np.uint8).data)
             line += batch.count("\n")
     return [np.frombuffer(column) for column in columns]
 
@@ -141,7 +150,7 @@ def _is_cut_short(batch: str, layout: Layout) -> bool:
     """Whether a last line with no newline lacks cells, or digits that the rows before it have."""
     *before, last = batch.rsplit("\n", 50)[-50:]
     if is_blank(last):
-        return last.strip() == "-"
+        return False
     place = layout.places[-1]
     *earlier, cell = ("".join(split_cells(line, layout.separator)[place : place + 1]) for line in [*before, last])
     if parse_number(cell) is None:

@@ -1,0 +1,157 @@
+"""Speed and memory of reading and exporting, beside the library that one would otherwise use.
+
+The signal is simulated: noise about 120 pA at 250 kHz. Each job runs in a process of its own, with the file in the
+system's cache. Times are processor time without imports; memory is how far the peak rose above that of the imports.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from nptdms import ChannelObject, TdmsWriter
+from pyabf.abfWriter import writeABF1
+
+from poreloop.recordings.native import RecordingWriter
+from poreloop.records import Action, Capture, Decision, Event, Scaling, Source, VoltageChange
+
+RATE_HZ = 250_000
+
+HARNESS = """
+import gc, logging, sys, time, psutil, numpy as np
+logging.disable(logging.WARNING)
+{imports}
+def peak_mb():
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 1e6
+    if sys.platform == "linux":  # getrusage would give the parent's peak
+        return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    import resource
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+before_mb, times, peaks = peak_mb(), [], []
+for _ in range(3):
+    start = time.process_time()
+    exec({job!r}, dict(globals()))
+    times.append(time.process_time() - start)
+    peaks.append(peak_mb())
+    gc.collect()
+print(min(times), peaks[0] - before_mb)
+"""
+OURS = "import poreloop, poreloop.recordings.formats, poreloop.recordings.{}"
+WHOLE = "for block in poreloop.open({}).blocks(): pass"
+NEO = "r = AxonRawIO('a.abf'); r.parse_header(); r.rescale_signal_raw_to_float(r.get_analogsignal_chunk(0, 0, {}))"
+
+# What is done; poreloop's module and job; the peer, its imports and its job.
+JOBS = [
+    ("ABF, all", "abf", WHOLE.format("'a.abf'"), "pyabf", "import pyabf", "pyabf.ABF('a.abf')"),
+    ("ABF, all", "abf", WHOLE.format("'a.abf'"), "neo", "from neo.rawio import AxonRawIO", NEO.format("None, None")),
+    (
+        "ABF, open and 0.1 s",
+        "abf",
+        "poreloop.open('a.abf').read(25000, 50000)",
+        "pyabf",
+        "import pyabf",
+        "pyabf.ABF('a.abf').sweepY[25000:50000]",
+    ),
+    (
+        "ABF, open and 0.1 s",
+        "abf",
+        "poreloop.open('a.abf').read(25000, 50000)",
+        "neo",
+        "from neo.rawio import AxonRawIO",
+        NEO.format("25000, 50000"),
+    ),
+    ("float32, all", "raw", WHOLE.format("'a.f32', rate_hz=250e3"), "NumPy", "", "np.fromfile('a.f32', 'f4')"),
+    ("run, all", "native", WHOLE.format("'run'"), "NumPy", "", "np.fromfile('run/signal.bin', 'i2') * np.float32(0.1)"),
+    (
+        "TDMS, all",
+        "tdms",
+        WHOLE.format("'a.tdms'"),
+        "npTDMS",
+        "import nptdms",
+        "nptdms.TdmsFile.read('a.tdms')['g']['I'][:]",
+    ),
+    (
+        "CSV, 2 million rows",
+        "trace_text",
+        WHOLE.format("'a.csv'"),
+        "pandas",
+        "import pandas",
+        "pandas.read_csv('a.csv')",
+    ),
+    (
+        "open a run of 2 million journal lines",
+        "native",
+        "poreloop.open('busy')",
+        "json",
+        "import json",
+        "[line for line in map(json.loads, open('busy/journal.jsonl')) if line['kind'] == 'voltage']",
+    ),
+    (
+        "export 10 s as ABF",
+        "export_abf as export, poreloop.recordings.raw, pathlib",
+        "export.write_abf(poreloop.open('a.f32', rate_hz=250e3), pathlib.Path('out.abf'), 0, 2_500_000)",
+        "pyabf",
+        "from pyabf.abfWriter import writeABF1",
+        "writeABF1(np.fromfile('a.f32', 'f4', 2_500_000)[None], 'out.abf', 250_000)",
+    ),
+]
+
+
+def make_files(folder: Path, seconds: int) -> None:
+    second = np.random.default_rng(0).normal(120, 3, RATE_HZ).astype(np.float32)
+    pa = np.tile(second, seconds)
+    pa.tofile(folder / "a.f32")
+    with RecordingWriter(folder / "run", Source(RATE_HZ, "int16", Scaling((0.0, 0.1))), {}) as writer:
+        writer.write((pa * 10).astype(np.int16))
+    with TdmsWriter(folder / "a.tdms") as tdms:
+        tdms.write_segment([ChannelObject("g", "I", pa, {"unit_string": "pA", "wf_increment": 1 / RATE_HZ})])
+
+    # pyabf's writer is slow, so it writes one second, whose samples are then repeated.
+    writeABF1(second[None], str(folder / "a.abf"), RATE_HZ)
+    one = (folder / "a.abf").read_bytes()
+    head, length = bytearray(one[:2048]), len(pa).to_bytes(4, "little")
+    head[10:14] = head[138:142] = length
+    (folder / "a.abf").write_bytes(head + one[2048 : 2048 + 2 * RATE_HZ] * seconds)
+
+    with (folder / "a.csv").open("w") as file:
+        file.write("Time (s),Current (pA)\n")
+        file.writelines(f"{at / RATE_HZ:.6f},{value:.3f}\n" for at, value in enumerate(np.tile(second, 8).tolist()))
+    with RecordingWriter(folder / "busy", Source(RATE_HZ, "int16"), {}) as writer:
+        writer.write(np.zeros(1_000_000, np.int16))
+        for at in range(0, 1_000_000, 10):  # ten molecules, of which one is ejected
+            kept = [Capture(at, 120.1, 2.7), Event(at, at + 5, 120.1, 2.7, 0.3, 120.0, "natural")] * 8
+            pulse = [VoltageChange(at, -120.0, 1, True), VoltageChange(at + 5, 120.0)]
+            writer.write(
+                np.empty(0, np.int16), [*kept, Decision(at, at, "eject", "rule"), Action(at, at, "eject"), *pulse]
+            )
+
+
+def measure(folder: Path, imports: str, job: str) -> tuple[float, float]:
+    script = HARNESS.format(imports=imports, job=job)
+    seconds, megabytes = subprocess.check_output([sys.executable, "-c", script], cwd=folder).split()
+    return float(seconds), float(megabytes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=240, help="length of the binary files (at least 10)")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        make_files(folder, parser.parse_args().seconds)
+        print("| job | poreloop ms | poreloop MB | peer | peer ms | peer MB | times as fast |")
+        print("|---|--:|--:|---|--:|--:|--:|")
+        for title, module, job, peer, imports, peer_job in JOBS:
+            ours_s, ours_mb = measure(folder, OURS.format(module), job)
+            peer_s, peer_mb = measure(folder, imports, peer_job)
+            print(
+                f"| {title} | {ours_s * 1e3:.1f} | {ours_mb:.0f} | {peer} | {peer_s * 1e3:.1f} | {peer_mb:.0f} "
+                f"| {peer_s / max(ours_s, 1e-6):.1f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

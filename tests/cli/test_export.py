@@ -1,0 +1,94 @@
+import neo
+import numpy as np
+import pyabf
+import pytest
+from recordings.makers import gaps, pore, voltages
+
+import poreloop
+from poreloop.recordings import export_abf
+from poreloop.recordings.native import RecordingWriter
+from poreloop.records import Decision, Gap, Source, VoltageChange
+
+
+@pytest.mark.parametrize(
+    ("open_pa", "rate_hz", "samples"),
+    [(4, 800, 3), (-136, 300_000, 20_001), (2e4, 4_166_666.67, 9000), (3e7, 70_000, 999)],
+)
+def test_pyabf_and_neo_read_it_back_true(cli, tmp_path, open_pa, rate_hz, samples):
+    pa = pore(samples, open_pa)
+    pa.tofile(tmp_path / "a.f32")
+    out = tmp_path / "a.abf"
+    assert cli("export", tmp_path / "a.f32", "--rate", rate_hz, "--out", out).code == 0
+    abf = pyabf.ABF(out)
+    assert (abf.dataRate, abf.sweepUnitsY, abf.sweepCount) == (int(rate_hz), "pA", 1)
+    (signal,) = neo.AxonIO(str(out)).read_block().segments[0].analogsignals
+    assert float(signal.sampling_rate) == pytest.approx(rate_hz)
+    for values in (abf.sweepY, signal.rescale("pA").magnitude[:, 0], poreloop.open(out).read()):
+        np.testing.assert_array_equal(values, pa)
+    assert poreloop.open(out).source.bias_mv is None
+
+
+@pytest.fixture
+def run(tmp_path):
+    marks = [VoltageChange(100, 0.0), VoltageChange(300, -120.5), Gap(400, 77), VoltageChange(500, None)]
+    with RecordingWriter(tmp_path / "run", Source(100_000.0, bias_mv=120.0, filter_hz=40_000.0), {}) as writer:
+        writer.write(pore(59_000), [*marks, VoltageChange(600, 120.0)])
+    return tmp_path / "run"
+
+
+def test_a_range_keeps_its_voltage_gaps_and_filter(cli, run, tmp_path):
+    out = tmp_path / "a.abf"
+    assert cli("export", run, "--out", out, "--start", "2ms", "--stop", "6ms").code == 0
+    recording = poreloop.open(out)
+    np.testing.assert_array_equal(recording.read(), pore(59_000)[200:600])
+    assert (recording.source.bias_mv, recording.source.filter_hz) == (0, 40_000)
+    assert (voltages(recording), gaps(recording)) == ([(100, -120.5), (300, None)], [(200, 77)])
+    assert pyabf.ABF(out).tagTimesSec == [0, 0.001, 0.002, 0.003]
+    assert len(neo.AxonIO(str(out)).read_block().segments[0].events[0]) == 4
+
+
+def test_cutouts_are_the_events_of_detect(cli, tmp_path):
+    with RecordingWriter(run := tmp_path / "run", Source(100_000.0), {}) as writer:
+        writer.write(pore(59_000), [Decision(41_900, 41_800, "keep", "", "9GC")])
+    assert cli("export", run, "--out", tmp_path / "a.npz", "--start", "300ms", "--pad", "0.1ms").code == 0
+    events = poreloop.detect(run).query("start_s >= 0.3")
+    with np.load(tmp_path / "a.npz") as cutouts:
+        assert len(events) == len(cutouts["offsets"]) - 1 == 14
+        np.testing.assert_array_equal(cutouts["start_s"], events["start_s"])
+        assert cutouts["label"].tolist() == [""] * 5 + ["9GC"] + [""] * 8
+        cut = np.split(cutouts["samples"], cutouts["offsets"][1:-1])
+    for samples, event in zip(cut, events.itertuples(), strict=True):
+        start, stop = round(event.start_s * 1e5), round((event.start_s + event.dwell_s) * 1e5)
+        np.testing.assert_array_equal(samples, pore(59_000)[start - 10 : stop + 10])
+
+
+def test_no_events_give_an_empty_archive(cli, run, tmp_path):
+    assert cli("export", run, "--out", tmp_path / "a.npz", "--stop", "1ms").code == 0
+    with np.load(tmp_path / "a.npz") as cutouts:
+        assert (cutouts["samples"].size, cutouts["offsets"].tolist()) == (0, [0])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--out", "b.wav"], "in .abf"),
+        (["--out", "b.abf", "--start", "9s"], "lasts 0.59 s"),
+        (["--out", "b.abf", "--start", "5"], "not a time"),
+        (["--out", "b.abf", "--pad", "1ms"], "for cut-outs"),
+        (["--out", "b.abf"], "at most 1,000 samples"),
+    ],
+)
+def test_refusals(cli, run, monkeypatch, arguments, cause):
+    monkeypatch.chdir(run.parent)
+    monkeypatch.setattr(export_abf, "MAX_SAMPLES", 1000)
+    result = cli("export", run, *arguments)
+    assert (result.code, cause in result.err, list(run.parent.iterdir())) == (1, True, [run])
+
+
+def test_an_input_is_never_replaced_and_a_failure_leaves_nothing(cli, tmp_path):
+    np.append(pore(200_000), np.float32("nan")).tofile(raw := tmp_path / "a.f32")
+    out = tmp_path / "a.abf"
+    assert "NaN" in cli("export", raw, "--rate", 1e5, "--out", out).err
+    assert list(tmp_path.iterdir()) == [raw]
+    cli("export", raw, "--rate", 1e5, "--out", out, "--stop", "1s")
+    assert "would be overwritten" in cli("export", out, "--out", out).err
