@@ -1,1 +1,159 @@
-"""Speed and memory of offline analysis, on simulated traces."""
+"""Speed and memory of offline analysis, on simulated traces. It needs 2 GB in the temporary folder.
+
+python benchmarks/analysis.py [fitting] [tables] [startup] [memory] [batch]
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import poreloop
+from poreloop.analysis.batch import usable_cores
+from poreloop.analysis.levels import levels_of
+from poreloop.analysis.levels_response import response_of
+from poreloop.cli import main
+from poreloop.drivers.settings import SimSettings
+from poreloop.drivers.sim import simulate
+from poreloop.recordings.formats import array_recording
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent / "tests" / "analysis"))
+
+from pulses import staircases, trace  # noqa: E402
+
+
+def python_of(name):
+    return Path("/tmp/detector/peers", name, "bin/python")
+
+
+RATE_HZ = 250_000
+PA_PER_UNIT = 0.03
+DETECT = ["detect", "--rate", str(RATE_HZ), "--scale", str(PA_PER_UNIT)]
+
+
+def best_of(times, work):
+    """The least CPU time, of this process and its children, and the least wall time."""
+    spent = []
+    for _ in range(times):
+        began = np.array([time.process_time() + sum(psutil.Process().cpu_times()[2:4]), time.perf_counter()])
+        work()
+        spent.append(
+            np.array([time.process_time() + sum(psutil.Process().cpu_times()[2:4]), time.perf_counter()]) - began
+        )
+    return np.min(spent, axis=0)
+
+
+def table(*header):
+    print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    return lambda *cells: print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def signals():
+    """Stretches of signal, by name, to be repeated to any length."""
+    yield "12 events a second, 5% blocked", trace(staircases(240), gap=20_000).pa
+    yield "1,000 events a second, many short", trace(staircases(10_000, (8, 60)), gap=200).pa
+    yield "hairpins, 90% blocked", simulate(SimSettings(), 20.0, seed=1, hold_s=2.0)[0].read()
+
+
+def repeated(pa, minutes, path):
+    raw = np.round(pa / PA_PER_UNIT).astype("<i2")
+    with path.open("wb") as file:
+        for left in range(round(minutes * 60 * RATE_HZ), 0, -len(raw)):
+            raw[:left].tofile(file)
+    return str(path)
+
+
+def outputs(folder):
+    return ["--out", str(folder / "events.csv"), "--levels", str(folder / "levels.csv")]
+
+
+def run(*arguments):
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+
+def fitting(folder):
+    made = trace(staircases(1000, seed=2), gap=600, seed=2)
+    recording, truth = array_recording(made.pa, RATE_HZ), [len(levels) for levels in made.blockades]
+    millions = (made.rows["stop"] - made.rows["start"]).sum() / 1e6
+
+    def fit():
+        return levels_of(recording, made.rows, response_of(recording, made.rows))
+
+    right, seconds = np.mean(np.bincount(fit()["event"]) == truth), best_of(5, fit)[0]
+    row = table("sub-level fit", "million blocked samples a CPU second", "right number of levels", "poreloop's lead")
+    row("poreloop", f"{millions / seconds:.0f}", f"{right:.1%}", "")
+    spans = made.rows[["start", "stop"]].tolist()
+    np.savez(folder / "blockades.npz", pa=made.pa, rate_hz=RATE_HZ, spans=spans, levels=truth)
+    for name in ("ionique", "poriscope"):
+        command = [python_of(name), HERE / "analysis_peer.py", name, "blockades.npz"]
+        peer = json.loads(subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout)
+        row(name, f"{millions / peer['seconds']:.2g}", f"{peer['right']:.1%}", f"{peer['seconds'] / seconds:.0f}×")
+
+
+def tables(folder):
+    def command(path):
+        try:
+            main([*DETECT, path, *outputs(folder)])
+        except SystemExit as stop:
+            assert not stop.code, stop.code
+
+    row = table("ten minutes, million samples a second (CPU, wall)", "`poreloop.detect`", "file to both CSV tables")
+    for name, pa in signals():
+        path = repeated(pa, 10, folder / "signal.i16")
+        recording = poreloop.open(path, rate_hz=RATE_HZ, scale=PA_PER_UNIT)
+        works = (lambda: poreloop.detect(recording, levels=True), lambda: command(path))  # noqa: B023
+        row(name, *("{:.0f}, {:.0f}".format(*recording.samples / 1e6 / best_of(3, work)) for work in works))
+
+
+def startup(folder):
+    path = repeated(next(signals())[1], 2 / 60, folder / "signal.i16")
+    imports = best_of(5, lambda: run("-c", "import numpy, numba, pandas"))[0]
+    row = table("two seconds of signal, a new process", "CPU s", "÷ importing numpy, numba and pandas")
+    for name, more in (("detect", outputs(folder)), ("report", ["--out", str(folder / "report.html")])):
+        seconds = best_of(3, lambda: run("-m", "poreloop", name, *DETECT[1:], path, *more))[0]  # noqa: B023
+        row(f"`poreloop {name}`", f"{seconds:.2f}", f"{seconds / imports:.2f}")
+
+
+def memory(folder):
+    def peak_mb(path):
+        process, peak = psutil.Popen([sys.executable, "-m", "poreloop", *DETECT, path, *outputs(folder)]), 0
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.005)
+        assert not process.returncode
+        return peak / 1e6
+
+    toggling = [(0.35, 1000), (0.48, 1000)]
+    long = trace([toggling * 50], gap=50_000).pa
+    long = np.concatenate([long[:157_000], np.tile(long[157_000:253_000], 312), long[253_000:]])
+    row = table("peak memory of `detect --levels`, MB", "six minutes", "one hour", "ratio")
+    for name, pa in (*signals(), ("events of two minutes", long)):
+        short, hour = (peak_mb(repeated(pa, minutes, folder / "signal.i16")) for minutes in (6, 60))
+        row(name, f"{short:.0f}", f"{hour:.0f}", f"{hour / short:.2f}")
+
+
+def batch(folder):
+    from poreloop.analysis.batch import run_jobs
+
+    *_, (_, pa) = signals()
+    paths = [repeated(pa, 5, folder / "signal.i16")] * 32
+
+    def count(path):
+        return len(poreloop.detect(poreloop.open(path, rate_hz=RATE_HZ, scale=PA_PER_UNIT)))
+
+    row = table(f"32 files of five minutes, {usable_cores()} cores", "CPU s", "wall s")
+    row("one by one", *map("{:.1f}".format, best_of(1, lambda: list(map(count, paths)))))
+    row("as a batch", *map("{:.1f}".format, best_of(1, lambda: run_jobs(count, paths))))
+
+
+if __name__ == "__main__":
+    topics = {topic.__name__: topic for topic in (fitting, tables, startup, memory, batch)}
+    with tempfile.TemporaryDirectory() as scratch:
+        for chosen in sys.argv[1:] or topics:
+            topics[chosen](Path(scratch))

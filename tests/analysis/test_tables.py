@@ -27,6 +27,13 @@ def test_pandas_reads_back_what_was_written_in_pieces(tmp_path, name, read):
     pd.testing.assert_frame_equal(read(tmp_path / name), FRAME)
 
 
+@given(st.lists(st.floats(-1e300, 1e300), min_size=1, max_size=5))
+def test_any_number_keeps_seven_digits(tmp_path, numbers):
+    write_table({"a": np.array(numbers), "b": np.arange(len(numbers))}, tmp_path / "t.csv")
+    read = pd.read_csv(tmp_path / "t.csv")
+    assert read["a"].tolist() == pytest.approx(numbers, rel=1e-6, abs=1e-290)
+
+
 def test_a_start_names_its_sample_after_days(tmp_path):
     samples = 3 * 86_400 * 4_166_667 + np.arange(1000)
     write_table({"start_s": samples / 4_166_667}, tmp_path / "t.csv")
@@ -36,7 +43,7 @@ def test_a_start_names_its_sample_after_days(tmp_path):
 def test_text_is_no_formula_and_numbers_stay_numbers(tmp_path):
     write_table(pd.DataFrame({"label": ["=1+1", "@x", "-ve", "+ve"], "open_pa": -120.0}), tmp_path / "t.csv")
     with (tmp_path / "t.csv").open(newline="") as file:
-        assert list(csv.reader(file))[1:] == [[text, "-120"] for text in ("'=1+1", "'@x", "'-ve", "'+ve")]
+        assert list(csv.reader(file))[1:] == [[text, "-120.0"] for text in ("'=1+1", "'@x", "'-ve", "'+ve")]
 
 
 @given(st.text("'=-a \t"))

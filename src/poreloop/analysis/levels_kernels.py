@@ -24,7 +24,8 @@ _LEAST_STEP = 0.03  # of the blockade's depth
 _TRUST = 5.0  # the open pore's noise counts as so many independent samples of a blockade's
 _SHORT_RISES = 2.5  # a blockade shorter than this has too little plateau to be measured from it
 _NARROWEST_RISES = 0.5  # below this width, a pulse's shape no longer tells depth from dwell
-_USUAL_CORRECTION = 0.7  # of a short dwell, as a natural logarithm
+_USUAL_CORRECTION = 0.5  # of a short dwell
+_PULSE_TURNS = 6
 
 _STEP_SIGMAS, _STEP_POINTS = 4.0, 256
 _STEP = np.array([0.5 + 0.5 * math.erf(z / math.sqrt(2)) for z in np.linspace(-1, 1, _STEP_POINTS + 1) * _STEP_SIGMAS])
@@ -91,11 +92,18 @@ def fit_spans(
 
 @kernel()
 def _accumulate(signal: np.ndarray, sums: np.ndarray) -> None:
+    """Four samples a step, so that only one addition in four waits for the one before."""
     total = sums[0] = 0.0
-    after = sums[1:]
-    for index in range(len(signal)):
-        total += signal[index]
-        after[index] = total
+    whole = len(signal) // 4 * 4
+    for step in range(len(signal) // 4):
+        at = 4 * step
+        one = np.float64(signal[at])
+        two = one + signal[at + 1]
+        three = two + signal[at + 2]
+        sums[at + 1], sums[at + 2], sums[at + 3] = total + one, total + two, total + three
+        total = sums[at + 4] = total + (three + signal[at + 3])
+    for at in range(whole, len(signal)):
+        sums[at + 1] = sums[at] + signal[at]
 
 
 @kernel()
@@ -265,50 +273,42 @@ def _fit_pulse(
 ) -> tuple[float, float, float]:
     """Centre, dwell and depth of the square pulse that, through a Gaussian filter, is nearest to the samples.
 
-    Noise alone changes the squared error by about `doubt`. Within that, the dwell stays near the measured one.
+    Gauss-Newton steps from the measured edges. Noise alone changes the squared error by about `doubt`; where the
+    samples say no more than that, the dwell stays near the measured one.
     """
-    weights = moment = deepest = 0.0
+    measured, per_sample, per_pa = last - first, RISE_SIGMAS / rise, 1 / open_pa
+    most = 1.0  # the correction never takes the current past zero
     for index in range(first, last):
-        depth = 1 - pa[index] / open_pa
-        deepest = max(deepest, depth)
-        weights += abs(depth)
-        moment += abs(depth) * (index + 0.5)
-    centre = moment / weights if weights else (first + last) / 2
-    low, high = max(_NARROWEST_RISES * rise, 0.5), last - first + 1 + 0.25 * rise
-    most = max(1.0, deepest)  # the correction never takes the current past zero
-    for _ in range(7):
-        middle, nudge = (low + high) / 2, (high - low) / 64
-        narrower = _pulse_misfit(pa, open_pa, centre, middle - nudge, rise, most)[0]
-        wider = _pulse_misfit(pa, open_pa, centre, middle + nudge, rise, most)[0]
-        pull = 2 * doubt * math.log(middle / (last - first)) / middle / _USUAL_CORRECTION**2
-        if (wider - narrower) / (2 * nudge) + pull > 0:
-            high = middle
-        else:
-            low = middle
-    dwell = (low + high) / 2
-    return centre, dwell, _pulse_misfit(pa, open_pa, centre, dwell, rise, most)[1]
+        most = max(most, 1 - pa[index] * per_pa)
+    stiffness = doubt / (_USUAL_CORRECTION * measured) ** 2 + 1e-12
+    centre, dwell, depth = (first + last) / 2, float(measured), 0.0
+    for turn in range(_PULSE_TURNS):
+        # Sums of products of the data (y), the pulse's shape (s), and its change with the dwell (w) and centre (c).
+        ys = ss = yw = sw = ww = yc = sc = cc = 0.0
+        for index in range(len(pa)):
+            entered, entering = _step((index + 0.5 - centre + dwell / 2) * per_sample)
+            left, leaving = _step((index + 0.5 - centre - dwell / 2) * per_sample)
+            y, s = 1 - pa[index] * per_pa, entered - left
+            w, c = (entering + leaving) * per_sample / 2, (leaving - entering) * per_sample
+            ys, ss, yw, sw, ww = ys + y * s, ss + s * s, yw + y * w, sw + s * w, ww + w * w
+            yc, sc, cc = yc + y * c, sc + s * c, cc + c * c
+        depth = min(ys / ss, most)
+        unexplained = ww - sw * sw / ss if depth < most else ww
+        wider = (depth * (yw - depth * sw) - stiffness * (dwell - measured)) / (depth**2 * unexplained + stiffness)
+        later = depth * (yc - depth * sc) / (depth**2 * cc + stiffness)
+        next_dwell = min(max(dwell + wider, _NARROWEST_RISES * rise, 1.0), measured + 1 + rise / 2)
+        if abs(next_dwell - dwell) + abs(later) < 0.02 * rise or turn == _PULSE_TURNS - 1:
+            break
+        centre, dwell = min(max(centre + later, first), last), next_dwell
+    return centre, dwell, depth
 
 
 @kernel()
-def _pulse_misfit(
-    pa: np.ndarray, open_pa: float, centre: float, dwell: float, rise: float, most: float
-) -> tuple[float, float]:
-    """The squared error, less a constant, of a pulse of this dwell at its best depth; and that depth."""
-    per_sample = RISE_SIGMAS / rise
-    overlap = energy = 0.0
-    for index in range(len(pa)):
-        away = index + 0.5 - centre
-        shape = _step((away + dwell / 2) * per_sample) - _step((away - dwell / 2) * per_sample)
-        overlap += shape * (open_pa - pa[index])
-        energy += shape * shape
-    overlap /= open_pa
-    depth = min(overlap / energy, most) if energy else 0.0
-    return depth * (depth * energy - 2 * overlap), depth
-
-
-@kernel()
-def _step(sigmas: float) -> float:
-    """A Gaussian filter's response to a step, from a table: several times as fast as `math.erf`."""
-    place = min(max((sigmas + _STEP_SIGMAS) * (_STEP_POINTS / 2 / _STEP_SIGMAS), 0.0), _STEP_POINTS - 1e-9)
+def _step(sigmas: float) -> tuple[float, float]:
+    """A Gaussian filter's response to a step, and its slope. The table is several times as fast as `math.erf`."""
+    density = _STEP_POINTS / 2 / _STEP_SIGMAS
+    place = min(max((sigmas + _STEP_SIGMAS) * density, 0.0), _STEP_POINTS - 1e-9)
     index = int(place)
-    return _STEP[index] + (place - index) * (_STEP[index + 1] - _STEP[index])
+    below = _STEP[np.uint64(index)]
+    climb = _STEP[np.uint64(index + 1)] - below
+    return below + (place - index) * climb, climb * density

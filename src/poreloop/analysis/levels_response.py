@@ -13,6 +13,7 @@ ENOUGH_EVENTS = 256
 
 _WINDOW = 512  # samples looked at on each side of an edge
 _WINDOWS = 16
+_EDGES = 32
 _RISE_TIMES_CUTOFF = 0.34  # for Bessel and Gaussian filters alike
 _CLEAR_EDGES = 30.0  # depth ÷ noise, pooled over the edges, from which their shape can be read
 _FASTEST_RISE = 0.5
@@ -57,14 +58,17 @@ def _rise_from_edges(recording: Recording, events: np.ndarray) -> float | None:
     events = events[inside & (events["end"] == ENDS.index("natural"))]
     events = events[np.argsort(events["start"] - events["stop"], kind="stable")[: (len(events) + 1) // 2]]
     clarity = np.abs((1 - events["residual"]) * events["open_pa"]) / np.maximum(events["noise_pa"], 1e-9)
-    clearest = np.argsort(-clarity, kind="stable")[: (len(events) + 1) // 2]
+    clearest = np.argsort(-clarity, kind="stable")[: min((len(events) + 1) // 2, _EDGES)]
     events = events[clearest]
     if np.linalg.norm(clarity[clearest]) < _CLEAR_EDGES:
         return None
     towards = events["open_pa"][:, None], np.sign(1 - events["residual"])[:, None]
-    leading = np.array([recording.read(start - _WINDOW, start + 1)[::-1] for start in events["start"].tolist()])
-    trailing = np.array([recording.read(stop - 1, stop + _WINDOW) for stop in events["stop"].tolist()])
-    rise = sum(_to_a_tenth(np.median((1 - pa / towards[0]) * towards[1], axis=0)) for pa in (leading, trailing))
+    for window in (_WINDOW // 16, _WINDOW):  # the first is enough for most filters, and quicker
+        leading = np.array([recording.read(start - window, start + 1)[::-1] for start in events["start"].tolist()])
+        trailing = np.array([recording.read(stop - 1, stop + window) for stop in events["stop"].tolist()])
+        rise = sum(_to_a_tenth(np.median((1 - pa / towards[0]) * towards[1], axis=0)) for pa in (leading, trailing))
+        if rise < math.inf:
+            break
     # Pulses that never reach their plateau have steeper flanks than a step.
     return max(rise, _FASTEST_RISE) if np.median(events["stop"] - events["start"]) >= 2 * rise else None
 

@@ -1,11 +1,12 @@
 """Writing tables as CSV or Parquet, piece by piece. CSV needs neither pandas nor pyarrow, which are slow to import."""
 
-import csv
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
+import msgspec
 import numpy as np
 
 from poreloop.errors import PoreloopError
@@ -65,34 +66,47 @@ def from_cell(cell: str) -> str:
 
 @contextmanager
 def _csv_writer(path: Path) -> Iterator[Callable[[Columns], None]]:
-    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        writer = csv.writer(file, lineterminator="\n")
+    with path.open("wb") as file:
 
         def append(columns: Columns) -> None:
             if not file.tell():
-                writer.writerow(map(as_cell, columns))
+                file.write(b",".join(map(_text_cell, columns)) + b"\n")
             for first in range(0, row_count(columns), _ROWS_AT_ONCE):
-                cells = (_cells(name, values[first : first + _ROWS_AT_ONCE]) for name, values in columns.items())
-                writer.writerows(zip(*cells, strict=True))
+                rows = {name: values[first : first + _ROWS_AT_ONCE] for name, values in columns.items()}
+                file.write(b"\n".join(map(b",".join, zip(*_cells(rows), strict=True))) + b"\n")
 
         yield append
 
 
-def _cells(name: str, values: np.ndarray) -> list[Any]:
-    if values.dtype.kind in "biu":
-        return values.tolist()
-    if values.dtype.kind == "f":
-        cells = list(map(("%.13g" if name in _EXACT_COLUMNS else "%.7g").__mod__, values.tolist()))
-        for row in np.flatnonzero(np.isnan(values)).tolist():
-            cells[row] = ""
-        return cells
-    texts = values.tolist()
-    cell_of = {text: as_cell(text) if isinstance(text, str) else "" if _missing(text) else text for text in set(texts)}
-    return [cell_of[text] for text in texts]
+def _cells(columns: Columns) -> Iterator[list[bytes]]:
+    """Each column as text, with neighbouring columns of floats as one. What is not finite is left empty."""
+    for floats, names in groupby(columns, lambda name: columns[name].dtype.kind == "f"):
+        if floats:
+            rounded = [_rounded(columns[name], 13 if name in _EXACT_COLUMNS else 7) for name in names]
+            # JSON spells numbers as CSV does, and msgspec writes them five times as fast as Python's own formatting.
+            rows = msgspec.json.encode(np.column_stack(rounded).tolist())
+            yield rows[2:-2].replace(b"null", b"").split(b"],[")
+            continue
+        for name in names:
+            values = columns[name].tolist()
+            if columns[name].dtype.kind in "iu":
+                yield msgspec.json.encode(values)[1:-1].split(b",")
+                continue
+            cell_of = {value: _text_cell(value) for value in set(values)}
+            yield list(map(cell_of.__getitem__, values))
 
 
-def _missing(value: object) -> bool:
-    return value is None or str(value) in ("nan", "<NA>")
+def _rounded(values: np.ndarray, digits: int) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        scale = 10.0 ** np.maximum(digits - 1 - np.floor(np.log10(np.abs(values, dtype=float))), 0).clip(max=300)
+    return np.rint(values * scale) / scale
+
+
+def _text_cell(value: object) -> bytes:
+    text = as_cell(value) if isinstance(value, str) else "" if str(value) in ("None", "nan", "<NA>") else str(value)
+    if any(special in text for special in ',"\r\n'):
+        text = '"' + text.replace('"', '""') + '"'
+    return text.encode(errors="backslashreplace")
 
 
 @contextmanager
