@@ -8,11 +8,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from poreloop.cli.detection import AS_THE_SIGNAL_SAYS, DetectionOptions
 from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions
 from poreloop.errors import PoreloopError
 from poreloop.gui.display import has_display
 
-_ADDRESS = re.compile(r"(tcp://)?([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}")
+_ADDRESS = re.compile(r"(tcp://)?[\w.-]+:\d{1,5}")
 
 
 def monitor(
@@ -22,7 +23,8 @@ def monitor(
     name: str | None = None,
     key: Path | None = None,
     view_only: Annotated[bool, Parameter(negative="")] = False,
-    file: FileOptions = AS_THE_FILE_SAYS,
+    detection: DetectionOptions = AS_THE_SIGNAL_SAYS,
+    reading: FileOptions = AS_THE_FILE_SAYS,
 ) -> None:
     """Watch and steer a run, or browse a recording, in a window.
 
@@ -42,12 +44,14 @@ def monitor(
         raise PoreloopError(f"Give either {source} or --name, not both.")
     if source is not None and "://" in source and not is_address:
         raise PoreloopError(f"{source!r} is not an address such as tcp://127.0.0.1:5555.")
-    if source is None or is_address:
-        if file != AS_THE_FILE_SAYS:
-            raise PoreloopError("--rate, --dtype, --scale and --channel describe a file, and none was given.")
-        _watch(source, name, key, view_only)
+    given = {option: value for option, value in (vars(reading) | vars(detection)).items() if value is not None}
+    options = [f'--{option.replace("_", "-")}="{value}"' for option, value in given.items()]
+    if source is not None and not is_address:
+        _browse(Path(source), reading, detection, " ".join(options))
+    elif options:
+        raise PoreloopError(f"{options[0].partition('=')[0]} is for a file, and none was given.")
     else:
-        _browse(Path(source), file)
+        _watch(source, name, key, view_only)
 
 
 def _watch(address: str | None, name: str | None, key_file: Path | None, view_only: bool) -> None:
@@ -65,15 +69,19 @@ def _watch(address: str | None, name: str | None, key_file: Path | None, view_on
     show(partial(LiveWindow, Finder(address, name, key), view_only=view_only))
 
 
-def _browse(path: Path, options: FileOptions) -> None:
+def _browse(path: Path, reading: FileOptions, detection: DetectionOptions, options: str) -> None:
     from poreloop.recordings.formats import open_with
 
-    recording = open_with(path, options.for_reading())
+    recording, settings = open_with(path, reading.for_reading()), None
+    if detection != AS_THE_SIGNAL_SAYS:
+        from poreloop.analysis.events import prepared
+
+        recording, settings = prepared(recording, **detection.as_keywords())
     _need_display()
     from poreloop.gui.app import show
     from poreloop.gui.file_window import FileWindow
 
-    show(partial(FileWindow, recording))
+    show(partial(FileWindow, recording, settings, options))
 
 
 def _need_display() -> None:

@@ -99,8 +99,8 @@ class Board:
         if not len(rows):
             return
         starts = self.experiment.events["sample"][rows]
-        here = self.current
-        if here is None:
-            here = self.span[0] - 1 if by > 0 else self.span[1]
+        here, (first, last) = self.current, self.span
+        if here is None or not (first <= here <= last or here < self.signal.first):  # the user has moved on
+            here = first - 1 if by > 0 else last
         place = starts.searchsorted(here, "right") if by > 0 else starts.searchsorted(here) - 1
         self.pick(int(rows[np.clip(place, 0, len(rows) - 1)]), reveal=True)

@@ -112,9 +112,7 @@ class Controls(QWidget):
         def answered(reply: Reply) -> None:
             # Whatever else fails or succeeds later, the answer to 0 V stays until the user asks something new.
             if self._last_asked is command or not isinstance(self._last_asked, messages.Zero):
-                self._say(
-                    f"{words}: {reply.message or 'done.'}" if reply.ok else f"{words} failed. {reply.message}", reply.ok
-                )
+                self._say(reply.message if reply.ok else f"{words}: {reply.message}", reply.ok)
             if then:
                 then(reply)
             self.refresh()
@@ -167,7 +165,7 @@ class Controls(QWidget):
             if self._keep_asked is asked:
                 self._keep_asked = None
 
-        self.ask(messages.Keep(asked), f"Keep {', '.join(asked) or 'none'}", settled)
+        self.ask(messages.Keep(asked), "Keep", settled)
 
     def _ask_bias(self) -> None:
         # Not a spin box: one with a cap of 300 turns a typed 1500 into 150, and that would go to the membrane.
@@ -178,7 +176,7 @@ class Controls(QWidget):
             mv = math.nan
         if not math.isfinite(mv):
             return self._say(f"{typed!r} is not a bias: type millivolts, such as 120 or -80.5.", False)
-        self.ask(messages.Bias(mv), f"Bias {mv:g} mV", partial(_clear_if_taken, self.bias, typed))
+        self.ask(messages.Bias(mv), "Bias", partial(_clear_if_taken, self.bias, typed))
 
     def _ask_note(self) -> None:
         if (typed := self.note.text()).strip():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import cycle
+from sys import intern
 
 import numpy as np
 
@@ -144,13 +145,16 @@ class Experiment:
         if decision.verdict == "release":
             events.put(capture, decision=events["decision"][row] or "keep")
         elif sample >= events["judged_at"][row]:
-            events.put(capture, decision=decision.verdict, reason=decision.reason, judged_at=sample, final_label=label)
+            reason = intern(decision.reason)  # one copy, and not one for each capture
+            events.put(capture, decision=decision.verdict, reason=reason, judged_at=sample, final_label=label)
 
     def _acted(self, capture: int, action: Action) -> None:
         row = self.events.put(capture)
         # The first pulse is what became of the molecule; a retry only repeats it.
         if self.events["action"][row] in (None, "none") and action.action != "retry":
-            self.events.put(capture, action=action.action, why=action.reason, latency_ms=_or_nan(action.latency_ms))
+            self.events.put(
+                capture, action=action.action, why=intern(action.reason), latency_ms=_or_nan(action.latency_ms)
+            )
 
 
 def event_table(capacity: int) -> Table:

@@ -8,6 +8,7 @@ from PyQt5.QtCore import Qt
 from PyQt5.QtGui import QCloseEvent
 from PyQt5.QtWidgets import QComboBox, QLineEdit, QMessageBox, QProgressBar
 
+from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError
 from poreloop.files import check_output
 from poreloop.gui.board import Board
@@ -32,7 +33,8 @@ _HOW = (
 
 
 class FileWindow(Window):
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, detection: DetectorSettings | None = None, options: str = "") -> None:
+        """`options` are those of the command line that `poreloop train` will need too."""
         assert recording.path
         self.path, self.recording = recording.path, shareable(recording)
         self.signal = Pyramid(self.recording)
@@ -42,9 +44,11 @@ class FileWindow(Window):
         self.inputs = [self.path]
         self.naming: Naming | None = None
         self._labels_path = self.path.absolute().with_name(f"{self.path.stem}-labels.csv")
+        self._detection, self._options = detection, options
         self._closed = False
         self._shown: object = None
         self._done = 0.0
+        self._failure = ""
         self._loader = Worker()
         self._build_side()
         self._add_actions()
@@ -57,6 +61,8 @@ class FileWindow(Window):
 
     def advance(self) -> None:
         self._loader.deliver()
+        if trouble := self._failure or self.signal.trouble:
+            self.strip.show_banner([trouble], DANGER)
         self.progress.setVisible(self._loader.busy)
         self.progress.setValue(round(100 * self._done))
         if self._shown != (stamp := (self.board.stamp, self.board.current, len(self.board.selected))):
@@ -72,7 +78,7 @@ class FileWindow(Window):
         check_output(path, self.inputs)
         count = self.naming.save(path)
         self._labels_path = path
-        self.tell(f'Saved {counted(count, "label")}. Next:  poreloop train "{path}" --out model.npz')
+        self.tell(f'Saved {counted(count, "label")}. Next:  poreloop train "{path}" --out model.npz {self._options}')
 
     def open_labels(self, path: Path) -> None:
         assert self.naming
@@ -104,13 +110,13 @@ class FileWindow(Window):
             self._done = offset + share / 2
 
         self.signal.build(partial(report, 0.0))
-        return with_events(self.recording, self.signal, partial(report, 0.5))
+        return with_events(self.recording, self.signal, self._detection, partial(report, 0.5))
 
     def _loaded(self, experiment: Experiment) -> None:
         self.board.experiment = experiment
         self.naming = Naming(experiment, self.path)
         events, strip = experiment.events, self.strip
-        strip.show_state("RECORDING" if self.recording.journal is None else "PAST RUN", MUTED)
+        strip.show_state("FILE" if self.recording.journal is None else "PAST RUN", MUTED)
         strip.show_reading("Events", f"{len(events):,}")
         strip.show_reading(
             "Gaps", f"{np.count_nonzero(experiment.gaps['lost']):,}", worrying=experiment.gaps["lost"].any()
@@ -127,10 +133,12 @@ class FileWindow(Window):
             self.colouring.setCurrentIndex(1)
         for control in self._once_loaded:
             control.setEnabled(True)
+        if self._labels_path.is_file():  # carry on from the last sitting, so that saving does not drop its names
+            self.attempt(partial(self.open_labels, self._labels_path))
 
     def _not_loaded(self, message: str) -> None:
         self.strip.show_state("FAILED", DANGER)
-        self.strip.show_banner([message], DANGER)
+        self._failure = message
 
     def _build_side(self) -> None:
         self.name = QLineEdit()
@@ -198,7 +206,7 @@ class FileWindow(Window):
     def _give(self, name: str) -> None:
         rows = self._chosen()
         if self.naming and len(rows):
-            self.naming.give(rows, name)
+            name = self.naming.give(rows, name)
             self.tell(f"{counted(len(rows), 'event')}: {name or 'no name'}. Ctrl+Z undoes it.")
             self._select(rows[:0])
             self._colour_by_names()

@@ -19,20 +19,23 @@ _NAMES = (
     "Backlog",
     "Samples lost",
     "Disk left",
+    "Run time",
 )
 
 
 class Health(Strip):
     def __init__(self) -> None:
-        super().__init__((*_NAMES, "Run time"))
+        super().__init__(_NAMES)
 
     def refresh(self, link: Link) -> None:
         status = link.board.status
         if status is None:
             self.show_state("NO DAEMON", MUTED)
-            return self.show_banner([f"Waiting for a daemon. {link.trouble}".strip()])
+            return self.show_banner([f"{link.trouble} Still looking." if link.trouble else "Looking for a daemon."])
         for name, (text, worrying) in zip(self.readings, _readings(status), strict=True):
             self.show_reading(name, text, worrying=worrying, current=link.live)
+        measured = "" if status.measured_mv is None else f" (reads {quantity(status.measured_mv, '', '.0f')})"
+        self.retitle("Bias", f"Bias{measured}")
         alarms = [f"{clock(alarm.sample / status.rate_hz)}  {alarm.text}" for alarm in reversed(status.alarms)]
         if not status.running:
             self.show_state("ENDED", MUTED)
@@ -58,12 +61,9 @@ def _state(status: Status) -> tuple[str, str]:
 
 def _readings(status: Status) -> list[tuple[str, bool]]:
     summary = status.summary
-    bias = quantity(status.bias_mv, "mV", "g")
-    if status.measured_mv is not None:
-        bias = f"{quantity(status.bias_mv, '', 'g')} ({quantity(status.measured_mv, '', '.0f')}) mV"
     return [
         (status.pore, status.pore in ("clogged", "absent", "railed") and not status.zeroed),
-        (bias, False),
+        (quantity(status.bias_mv, "mV", "g"), False),
         (quantity(status.open_pa, "pA", ",.1f"), False),
         (quantity(status.noise_pa, "pA", ",.2f"), False),
         (f"{summary.captures:,}", False),

@@ -75,11 +75,11 @@ class Finder:
         if self._name or self._watched is None:
             return find_daemon(self._name).name
         living = living_daemons()
-        if any(listing.name == self._watched for listing in living):
-            return self._watched
         # One that was running beside ours is another experiment. Turning to it would hide that ours has gone.
         if self._bystanders is None:
             self._bystanders = {listing.pid for listing in living}
+        if any(listing.name == self._watched for listing in living):
+            return self._watched
         newcomers = [listing.name for listing in living if listing.pid not in self._bystanders]
         if len(newcomers) != 1:
             raise PoreloopError(f"The daemon {self._watched} is not running.")

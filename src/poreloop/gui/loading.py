@@ -6,6 +6,7 @@ from threading import Lock
 
 import numpy as np
 
+from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.gui.experiment import Experiment, event_table
 from poreloop.gui.pyramid import Pyramid
 from poreloop.recordings.recording import Recording
@@ -23,8 +24,7 @@ def shareable(recording: Recording) -> Recording:
     return replace(recording, read_raw=read_raw)
 
 
-def outline_of(recording: Recording, signal: Pyramid) -> Experiment:
-    """The signal with its marks, and as yet no events."""
+def _with_marks(recording: Recording, signal: Pyramid) -> Experiment:
     experiment = Experiment(signal, 0, len(recording.marks) + 1)
     experiment.set_rails(0, recording.source.scaling.rails_pa)
     if recording.source.bias_mv is not None:
@@ -34,21 +34,25 @@ def outline_of(recording: Recording, signal: Pyramid) -> Experiment:
     return experiment
 
 
-def with_events(recording: Recording, signal: Pyramid, progress: Callable[[float], None]) -> Experiment:
-    """The whole experiment: a run's events as its journal has them, any other file's as the detector finds them."""
-    experiment = outline_of(recording, signal)
-    if recording.journal:
+def with_events(
+    recording: Recording, signal: Pyramid, settings: DetectorSettings | None, progress: Callable[[float], None]
+) -> Experiment:
+    """The whole experiment. A run's events are those of its journal, unless `settings` ask for others."""
+    experiment = _with_marks(recording, signal)
+    if recording.journal and settings is None:
         _read_run(recording, experiment, progress)
     else:
-        _detect(recording, experiment, progress)
+        _detect(recording, experiment, settings, progress)
     return experiment
 
 
-def _detect(recording: Recording, experiment: Experiment, progress: Callable[[float], None]) -> None:
+def _detect(
+    recording: Recording, experiment: Experiment, settings: DetectorSettings | None, progress: Callable[[float], None]
+) -> None:
     from poreloop.analysis.events import find_events
     from poreloop.engine.detector import ENDS
 
-    rows = find_events(recording, progress=progress)
+    rows = find_events(recording, settings, progress)
     measures = {name: rows[name] for name in ("stop", "open_pa", "noise_pa", "residual", "bias_mv")}
     experiment.events = event_table(len(rows))
     experiment.events.fill(sample=rows["start"], end=np.array(ENDS, object)[rows["end"]], **measures)

@@ -24,11 +24,15 @@ class Naming:
     def unsaved(self) -> bool:
         return not np.array_equal(self._codes, self._saved)
 
-    def give(self, rows: np.ndarray, name: str) -> None:
-        """Name these events. An empty name takes theirs away."""
+    def give(self, rows: np.ndarray, name: str) -> str:
+        """Name these events. An empty name takes theirs away. Returns the name as it is spelt."""
         if name.casefold() == UNKNOWN:
             raise PoreloopError(f"{UNKNOWN!r} is what a model calls a molecule of no class; choose another name.")
-        self._set(rows, self._experiment.classes.code(name))
+        classes = self._experiment.classes
+        in_use = (classes.names[code] for code in np.unique(np.delete(self._codes, rows)).tolist())
+        name = next((other for other in in_use if other.casefold() == name.casefold()), name)  # 9gc is 9GC
+        self._set(rows, classes.code(name))
+        return name
 
     def undo(self) -> None:
         if self._undo:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from poreloop.errors import PoreloopError
 from poreloop.gui.signal import Outline, extremes, steps_over
 from poreloop.recordings.recording import Recording
 from poreloop.records import Samples
@@ -23,8 +24,16 @@ class Pyramid:
         self.rate_hz = recording.rate_hz
         self.end = recording.samples
         self.progress = 0
-        self.read: Callable[[int, int], Samples] = recording.read
+        self.trouble = ""  # why some of the file could not be read
+        self._recording = recording
         self._levels = {size: np.full((2, -(-self.end // size)), np.nan, np.float32) for size in _BINS}
+
+    def read(self, start: int, stop: int) -> Samples:
+        try:
+            return self._recording.read(start, stop)
+        except (PoreloopError, OSError) as error:  # the rest of a damaged file is still worth a look
+            self.trouble = str(error)
+            return np.full(min(stop, self.end) - start, np.nan, np.float32)
 
     def build(self, report: Callable[[float], None]) -> None:
         for start in range(0, self.end, _BLOCK):

@@ -11,13 +11,13 @@ from poreloop.records import Samples
 MOST_SAMPLES = 1 << 22  # in a histogram; a longer stretch is sampled evenly
 MOST_SPECTRUM_SAMPLES = 1 << 19
 _PIECES = 256
-_BINS = 300
+_BINS = 400
 _TREND_POINTS = 120
 _TREND_EVENTS = 30  # at least, in the window of a trend
 
 
 def all_points(signal: Signal, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    """Edges in pA and counts, without the rarest 0.02% at either end, which transients would stretch."""
+    """Edges in pA, and counts. Rare samples far from both zero and the rest, as of transients, are left out."""
     if stop - start <= MOST_SAMPLES:
         pa = signal.read(start, stop)
     else:
@@ -27,7 +27,10 @@ def all_points(signal: Signal, start: int, stop: int) -> tuple[np.ndarray, np.nd
     if not len(pa):
         return np.zeros(1), np.empty(0, int)
     some = np.sort(pa[:: len(pa) // 50_000 + 1]).astype(float)
-    low, high = some[len(some) // 5000], some[-1 - len(some) // 5000]
+    bulk = [0.0, some[len(some) // 30], some[-1 - len(some) // 30]]
+    reach = 1.1 * (max(bulk) - min(bulk))
+    near = pa[(pa >= min(bulk) - reach) & (pa <= max(bulk) + reach)]
+    low, high = float(near.min()), float(near.max())
     # A bin holds a whole number of the converter's steps; otherwise the histogram would look like a comb.
     rises = np.diff(np.unique(some))
     step = float(np.quantile(rises, 0.25)) if len(rises) else 1.0

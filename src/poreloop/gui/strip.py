@@ -23,7 +23,9 @@ def _unsized(widget: QLabel) -> QLabel:
     return widget
 
 
-class Strip(QWidget):
+class Strip(QFrame):
+    """The window places `banner` beside the controls and not above them, so that an alarm never moves a button."""
+
     def __init__(self, names: Iterable[str]) -> None:
         super().__init__()
         self.state = label()
@@ -32,23 +34,21 @@ class Strip(QWidget):
         self.banner = _unsized(label(wrap=True))
         self.banner.hide()
         self.readings = {name: _unsized(label(NOTHING, "reading")) for name in names}
-        card = QFrame()
-        card.setObjectName("card")
-        row = QHBoxLayout(card)
+        self._titles = {name: _unsized(label(name, "small")) for name in self.readings}
+        self.setObjectName("card")
+        row = QHBoxLayout(self)
         row.setContentsMargins(4, 4, 4, 4)
         row.addWidget(self.state)
         row.addSpacing(8)
         for name, reading in self.readings.items():
             tile = QVBoxLayout()
             tile.setSpacing(0)
-            tile.addWidget(_unsized(label(name, "small")))
+            tile.addWidget(self._titles[name])
             tile.addWidget(reading)
             row.addLayout(tile, 1)
-        column = QVBoxLayout(self)
-        column.setContentsMargins(0, 0, 0, 0)
-        column.setSpacing(4)
-        column.addWidget(card)
-        column.addWidget(self.banner)
+
+    def retitle(self, name: str, title: str) -> None:
+        self._titles[name].setText(title)
 
     def show_state(self, word: str, colour: str) -> None:
         self.state.setText(word)

@@ -23,7 +23,7 @@ QTabBar::tab:selected {{ color: {INK}; background: {PAPER}; border-color: {RULE}
 QSplitter::handle {{ background: {DESK}; }}
 #card {{ background: {PAPER}; border: 1px solid {RULE}; }}
 #small {{ color: {MUTED}; font-size: 11px; }}
-#heading {{ font-weight: bold; padding-top: 6px; }}
+#heading {{ font-weight: bold; padding-top: 6px; qproperty-indent: 0; }}
 #reading {{ font-size: 15px; font-weight: bold; }}
 #reading:disabled {{ color: #a9b0b7; }}
 #zero {{ background: {DANGER}; color: white; font-size: 26px; font-weight: bold; border-radius: 6px; height: 60px; }}

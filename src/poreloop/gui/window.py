@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from PyQt5.QtCore import QSettings, Qt, QTimer
+from PyQt5.QtCore import QSettings, QSize, Qt, QTimer
 from PyQt5.QtGui import QCloseEvent, QKeySequence
 from PyQt5.QtWidgets import (
     QAction,
@@ -37,7 +37,8 @@ from poreloop.home import home
 
 FRAME_MS = 30
 _SIDE_WIDTH = 212
-_SIZE = 1350, 690  # with a title bar and a task bar, this fills a screen of 1366 × 768
+_SIZE = QSize(1600, 950)
+_FRAME = QSize(16, 40)  # left for the window's border and title bar
 _MOUSE = {
     "Wheel": "Zoom; over an axis, that axis alone",
     "Drag": "Pan",
@@ -65,6 +66,7 @@ class Window(QMainWindow):
         self._tabs = [_tabbed(group) for group in groups]
         self.side, self.tools = QVBoxLayout(), QHBoxLayout()
         self.message = label()
+        self.pointer = label(style="small")
         self._span, self._scale = label(), QComboBox()
         self._rows, self._columns = QSplitter(Qt.Orientation.Vertical), QSplitter(Qt.Orientation.Horizontal)
         self._lay_out()
@@ -87,6 +89,8 @@ class Window(QMainWindow):
         now_s = time.monotonic()
         if self.trace.is_due(now_s):
             self.trace.refresh(now_s)
+            if not self.trace.underMouse():
+                self.pointer.clear()
             self._span.setText(f"{duration(self.board.span_s)} in view")
             self._scale.setCurrentText(self.trace.scale)
         if due := [panel for panel in self.panels[1:] if panel.is_due(now_s)]:
@@ -156,7 +160,9 @@ class Window(QMainWindow):
         super().closeEvent(event)
 
     def _restore_layout(self) -> None:
-        self.resize(*_SIZE)
+        screen = self.screen()
+        assert screen
+        self.resize(_SIZE.boundedTo(screen.availableSize() - _FRAME))
         self._reset_layout()
         restorers = {
             "geometry": self.restoreGeometry,
@@ -172,22 +178,26 @@ class Window(QMainWindow):
                 self.bring_forward(panel)
 
     def _reset_layout(self) -> None:
-        self._rows.setSizes([5400, 4600])
+        self._rows.setSizes([5600, 4400])
         self._columns.setSizes([1000, 1000, 1000])
 
     def _lay_out(self) -> None:
+        self.pointer.setMinimumWidth(1)
+        self.trace.scene().sigMouseMoved.connect(lambda point: self.pointer.setText(self.trace.reading_at(point)))
         self._scale.addItems(SCALES)
         self._scale.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._scale.textActivated.connect(partial(setattr, self.trace, "scale"))
         bar = QHBoxLayout()
         bar.setContentsMargins(6, 4, 6, 0)
+        bar.setSpacing(6)
         bar.addLayout(self.tools)
         for text, factor in (("−", 2.0), ("+", 0.5)):
             zoom = button(text, "Zoom out" if factor > 1 else "Zoom in")
             zoom.setFixedWidth(28)
             zoom.clicked.connect(lambda _, factor=factor: self._zoom(factor))
             bar.addWidget(zoom)
-        bar.addWidget(self._span, 1)
+        bar.addWidget(self._span)
+        bar.addWidget(self.pointer, 1)
         key = label(style="small")
         key.setTextFormat(Qt.TextFormat.RichText)
         key.setText(f"▼ ejected &nbsp; ▽ released &nbsp; <span style='color: {DANGER}'>■</span> clipped &nbsp;")
@@ -209,7 +219,9 @@ class Window(QMainWindow):
         side.setLayout(self.side)
         self.side.setContentsMargins(2, 0, 0, 0)
         middle = QHBoxLayout()
-        middle.addWidget(self._rows, 1)
+        middle.addLayout(plots := QVBoxLayout(), 1)
+        plots.addWidget(self.strip.banner)
+        plots.addWidget(self._rows, 1)
         middle.addWidget(side)
         self.message.setMinimumWidth(1)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)

@@ -8,7 +8,7 @@ NOTHING = "–"
 def quantity(value: float | None, unit: str, form: str = ".1f") -> str:
     if value is None or math.isnan(value):
         return NOTHING
-    return f"{value:{form}} {unit}".strip().replace("-", "−")
+    return f"{value:z{form}} {unit}".strip().replace("-", "−")
 
 
 def duration(seconds: float | None) -> str:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 from PyQt5.QtCore import QRectF
+from PyQt5.QtGui import QColor
 
 from poreloop.gui.board import Board
 from poreloop.gui.experiment import UNDER_WAY
@@ -16,7 +17,7 @@ from poreloop.gui.wording import counted
 
 MOST_FITTED = 1 << 21  # samples; of a longer capture, levels are shown for this many
 _RECENT = 50  # rows searched for the latest capture that has something to show
-_SIGNAL_COLOUR = "#9aa3ab"
+_SIGNAL_COLOUR = "#aab2ba"
 _NO_LEVELS = np.empty((0, 3))
 
 
@@ -40,6 +41,7 @@ class CaptureView(Panel):
         self.start: int | None = None
         self.levels = _NO_LEVELS
         self._stop = 0
+        self._under_way = False
         self._colour = INK
         self._signal = board.signal
         self.plot = self.add_plot(Axis("left", "Current (pA)"), Axis("bottom", "Time from capture (ms)"))
@@ -72,6 +74,7 @@ class CaptureView(Panel):
             self.start = None
             return self.caption.say("No capture yet")
         start, stop = experiment.extent(row)
+        stop = max(min(stop, self.board.signal.end), start + 1)
         open_pa, noise_pa = (float(experiment.events[column][row]) for column in ("open_pa", "noise_pa"))
         self.caption.say(call_of(experiment, row), fate_of(experiment, row), measures_of(experiment, row))
         if start != self.start:
@@ -83,6 +86,7 @@ class CaptureView(Panel):
             bounds = [*pore_range(open_pa, noise_pa), *pore_range(blocked_pa, noise_pa)]
             self.plot.setRange(xRange=(-margin_ms, length_ms + margin_ms), yRange=(min(bounds), max(bounds)), padding=0)
         self.start, self._stop, self._signal = start, stop, self.board.signal
+        self._under_way = experiment.events["stop"][row] == UNDER_WAY
         code = self.board.class_codes[row]
         self._colour = experiment.classes.colours[code] if code else INK
         job = partial(_fit, self._signal, start, stop, open_pa, noise_pa)
@@ -101,12 +105,12 @@ class CaptureView(Panel):
         left, right = canvas.x(np.array([0, (self._stop - self.start) / per_ms])).clip(0, canvas.width)
         canvas.painter.fillRect(QRectF(left, 0, right - left, canvas.height), translucent(self._colour, 18))
         wanted = self.start + np.array([canvas.left, canvas.right]) * per_ms + [-1, 2]
-        start, stop = wanted.clip(signal.first, signal.end).astype(np.int64).tolist()
+        start, stop = wanted.clip(signal.first, self._stop if self._under_way else signal.end).astype(np.int64).tolist()
         outline = signal.outline(start, stop, int(canvas.width))
         colour = _SIGNAL_COLOUR if len(self.levels) else MUTED
         draw_outline(canvas, outline, (outline.edges[:-1] - self.start) / per_ms, colour)
         if len(self.levels):
             x_px, y_px = canvas.x(1000 * self.levels[:, :2].ravel()), canvas.y(self.levels[:, 2].repeat(2))
-            canvas.line(x_px, y_px, self._colour, width=2)
+            canvas.line(x_px, y_px, QColor(self._colour).darker(135).name(), width=2)
             words = counted(len(self.levels), "level")
             canvas.text((canvas.width - canvas.text_width(words)) / 2, 14, words, MUTED)

@@ -17,10 +17,14 @@ from poreloop.gui.wording import counted, duration, quantity
 
 _FEWEST_FOR_SPECTRUM = 256
 _SPECTRUM_POINTS = 300
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def _power_of_ten(value: float) -> str:
-    return f"{value:,.0f}" if 1 <= value < 1e4 else f"{value:.0e}".replace("e-0", "e−").replace("e+0", "e")
+    if 0.009 < value < 9999:
+        return f"{value:,g}"
+    digit, power = f"{value:.0e}".split("e")
+    return f"{'' if digit == '1' else digit + '×'}10{str(int(power)).translate(_RAISED)}"
 
 
 def _frequency(hz: float) -> str:
@@ -50,7 +54,7 @@ class HistogramView(_OfSignalInView):
 
     def __init__(self, board: Board) -> None:
         super().__init__(board)
-        plot = self.add_plot(Axis("left", "Samples", _power_of_ten), Axis("bottom", "Current (pA)"))
+        plot = self.add_plot(Axis("left", "Samples", log=_power_of_ten), Axis("bottom", "Current (pA)"))
         self.curve = _bars(plot, self._FLOOR)
 
     def draw(self) -> None:
@@ -61,7 +65,7 @@ class HistogramView(_OfSignalInView):
     def _show(self, samples: int, histogram: tuple[np.ndarray, np.ndarray]) -> None:
         edges, counts = histogram
         _show_bars(self.curve, edges, np.log10(np.maximum(counts, 10**self._FLOOR)))
-        some = "" if counts.sum() > 0.99 * samples else f"{counts.sum():,} samples of "
+        some = "" if counts.sum() == samples else f"{counts.sum():,} samples of "
         words = f"From {some}the {duration(samples / self.board.signal.rate_hz)} in view"
         self.caption.say(words if len(counts) else "No samples in view")
 
@@ -76,8 +80,9 @@ class SpectrumView(_OfSignalInView):
 
     def __init__(self, board: Board) -> None:
         super().__init__(board)
-        plot = self.add_plot(Axis("left", "pA²/Hz", _power_of_ten), Axis("bottom", "Frequency", _frequency))
+        plot = self.add_plot(Axis("left", "pA²/Hz", log=_power_of_ten), Axis("bottom", "Frequency", log=_frequency))
         self.curve = plot.plot(pen=pg.mkPen(ACCENT), connect="finite")
+        self.caption.say("Working…")
 
     def draw(self) -> None:
         stretch = statistics.quietest_stretch(self.board.experiment, *self.board.span)
@@ -153,8 +158,8 @@ class TrendsView(Panel):
 
     def __init__(self, board: Board) -> None:
         super().__init__(board)
-        upper = self.add_plot(Axis("left", "Captures/s"), Axis("bottom", ""))
-        lower = self.add_plot(Axis("left", "Enrichment"), Axis("bottom", "Time (s)"))
+        upper = self.add_plot(Axis("left", "Captures/s"), Axis("bottom"))
+        lower = self.add_plot(Axis("left", "Enrichment"), Axis("bottom", unit="s"))
         upper.hideAxis("bottom")
         self.ci.setSpacing(6)
         self._plots = upper, lower
@@ -178,8 +183,8 @@ class TrendsView(Panel):
         words = f"Per second of open pore, over {duration(trends.window_s)}"
         if self.board.status:
             summary = self.board.status.summary
-            rate, enrichment = quantity(summary.capture_rate_hz, "", ".3g"), quantity(summary.enrichment, "×", ".2f")
-            words = f"Whole run: {rate} a second of open pore; enrichment {enrichment}"
+            rate, enrichment = quantity(summary.capture_rate_hz, "", ".3g"), quantity(summary.enrichment, "", ".2f")
+            words = f"Whole run: {rate}/s of open pore; enrichment {enrichment}"
         self.caption.say(words)
 
 
@@ -189,7 +194,7 @@ class LatencyView(Panel):
 
     def __init__(self, board: Board) -> None:
         super().__init__(board)
-        bottom = Axis("bottom", "From the deciding sample to the pulse", duration)
+        bottom = Axis("bottom", "From the deciding sample to the pulse", log=duration)
         self.curve = _bars(self.add_plot(Axis("left", "Ejections"), bottom), 0)
 
     def draw(self) -> None:

@@ -28,5 +28,5 @@ def draw_outline(canvas: Canvas, outline: Outline, x_of_steps: np.ndarray, colou
 
 def pore_range(open_pa: float, noise_pa: float) -> tuple[float, float]:
     """From no current to the open pore's, with room for noise."""
-    room = 0.08 * abs(open_pa) + 5 * float(np.nan_to_num(noise_pa))
+    room = 0.05 * abs(open_pa) + 5 * float(np.nan_to_num(noise_pa))
     return min(open_pa, 0) - room, max(open_pa, 0) + room

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from PyQt5.QtCore import QPointF, QRectF, Qt
-from PyQt5.QtGui import QColor, QFont, QPainter
+from PyQt5.QtGui import QColor, QFont, QHideEvent, QPainter
 from PyQt5.QtWidgets import QGraphicsItem, QGraphicsWidget, QWidget
 
 from poreloop.errors import PoreloopError
 from poreloop.files import whole_file
 from poreloop.gui.board import Board
 from poreloop.gui.theme import INK, MUTED, PAPER, RULE, translucent
+from poreloop.gui.wording import quantity
 from poreloop.gui.worker import Worker
 
 _PNG_SCALE = 2
@@ -45,6 +46,9 @@ class Canvas:
         self.painter.setBrush(Qt.BrushStyle.NoBrush)
         for shift in range(width):
             self.painter.drawPath(path.translated(0, -shift))
+
+    def zero_line(self) -> None:
+        self.painter.fillRect(QRectF(0, round(self.y(0.0)), self.width, 1), QColor(RULE))
 
     def text(self, x_px: float, y_px: float, text: str, colour: str = INK) -> None:
         self.painter.setPen(QColor(colour))
@@ -98,7 +102,7 @@ class Caption(QGraphicsWidget):
         self.setMaximumHeight(lines * _LINE_HEIGHT)
 
     def say(self, *lines: str) -> None:
-        self.lines = lines
+        self.lines = tuple(filter(None, lines))
         self.update()
 
     def paint(self, painter: QPainter | None, *_: Any) -> None:
@@ -113,31 +117,36 @@ class Caption(QGraphicsWidget):
 
 
 class Axis(pg.AxisItem):
-    def __init__(self, side: str, title: str, words: Callable[[float], str] | None = None) -> None:
-        """With `words`, the axis is logarithmic, and they name its ticks."""
+    """A few round ticks, however short the axis."""
+
+    def __init__(self, side: str, title: str = "", unit: str = "", log: Callable[[float], str] | None = None) -> None:
+        """`unit` follows each tick. With `log`, which puts a tick into words, values are logarithms."""
         super().__init__(side, pen=RULE, textPen=MUTED, tickPen=MUTED, maxTickLength=3)
-        self._words = words
+        self._unit, self._log = unit, log
+        self._least_px = 28 if side == "left" else 110 if unit else 52
         self.enableAutoSIPrefix(False)
-        self.setStyle(maxTickLevel=0, hideOverlappingLabels=side == "bottom")
         self.setLabel(title or None, color=MUTED)
         if side == "left":
-            self.setWidth(58)
+            self.setWidth(60)
 
     def tickValues(self, minVal: float, maxVal: float, size: float) -> list[tuple[float, list[float]]]:
-        if not self._words:
-            return super().tickValues(minVal, maxVal, size)
-        low, high = sorted(np.clip([minVal, maxVal], -30, 30))
-        room = size / (high - low or 1) / (52 if self.orientation == "bottom" else 22)  # ticks that a decade holds
-        steps = np.log10([1, 2, 5] if room > 3.2 else [1, 3] if room > 2 else [1])
-        decades = range(math.floor(low), math.ceil(high) + 1, math.ceil(1 / max(room, 0.05)))
-        return [(1.0, [decade + step for decade in decades for step in steps if low <= decade + step <= high])]
+        low, high = sorted(np.clip([minVal, maxVal], -30, 30) if self._log else [minVal, maxVal])
+        least = (high - low) / max(size / self._least_px, 3.3)
+        if not least > 0:
+            return []
+        if self._log:
+            steps = np.log10([1, 2, 5] if least < 0.3 else [1, 3] if least < 0.47 else [1])
+            decades = range(math.floor(low), math.ceil(high) + 1, math.ceil(least))
+            return [(1.0, [decade + step for decade in decades for step in steps if low <= decade + step <= high])]
+        decade = 10.0 ** math.floor(math.log10(least))
+        spacing = next(decade * factor for factor in (1, 2, 5, 10, 20) if decade * factor >= least)
+        return [(spacing, [spacing * tick for tick in range(math.ceil(low / spacing), math.floor(high / spacing) + 1)])]
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
-        if self._words:
-            return [self._words(10.0**value) for value in values]
-        # As many digits as tell ticks apart: single samples, hours into a run, need ten.
-        decimals = len(f"{spacing:.9f}".rstrip("0").partition(".")[2])
-        return [f"{value + 0.0:,.{decimals}f}".replace("-", "−") for value in values]
+        if self._log:
+            return [self._log(10.0**value) for value in values]
+        decimals = max(-math.floor(math.log10(spacing) + 1e-9), 0)  # single samples, hours into a run, need ten digits
+        return [quantity(value, self._unit, f",.{decimals}f") for value in values]
 
 
 class Panel(pg.GraphicsLayoutWidget):
@@ -157,7 +166,7 @@ class Panel(pg.GraphicsLayoutWidget):
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setMinimumSize(160, 120)
         self.ci.setContentsMargins(6, 4, 12, 2)
-        self.ci.setSpacing(2)
+        self.ci.setSpacing(5)
         self.caption = Caption(caption_lines)
         if caption_lines:
             self.ci.addItem(self.caption)
@@ -184,6 +193,10 @@ class Panel(pg.GraphicsLayoutWidget):
     def refresh(self, now_s: float) -> None:
         self._drawn, self.drawn_s = self.stamp(), now_s
         self.draw()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._drawn = None  # a stamp may hold the whole signal of a run that has ended
+        super().hideEvent(event)
 
     def export(self, path: Path) -> None:
         from pyqtgraph.exporters import ImageExporter, SVGExporter

@@ -50,7 +50,7 @@ class ScatterView(Panel):
         super().__init__(board)
         self.selectable = selectable
         self.box = _Box(self)
-        self.add_plot(Axis("left", "Residual current"), Axis("bottom", "Dwell", duration), self.box)
+        self.add_plot(Axis("left", "Residual current"), Axis("bottom", "Dwell", log=duration), self.box)
         self.box.setRange(xRange=(-4, 1), yRange=(0, 1), padding=0)
         self.box.sigRangeChangedManually.connect(self._stop_fitting)
         self._fitting = True

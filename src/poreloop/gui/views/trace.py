@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PyQt5.QtCore import QLineF, QPointF, QRectF, Qt
+from PyQt5.QtCore import QLineF, QPointF, QRect, QRectF, Qt
 from PyQt5.QtGui import QColor, QPolygonF
 
 from poreloop.gui.board import Board
@@ -13,7 +13,7 @@ from poreloop.gui.signal import Outline
 from poreloop.gui.theme import ACCENT, DANGER, INK, MUTED, PAPER, translucent
 from poreloop.gui.views.current import draw_outline, pore_range
 from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
-from poreloop.gui.wording import duration
+from poreloop.gui.wording import duration, quantity
 
 SCALES = ("Fit the pore", "Fit everything", "Fixed scale")
 _HEADROOM = 0.14  # of the current's range, for the marks along the top
@@ -59,8 +59,8 @@ class TraceView(Panel):
         self.outline = Outline(0, 1, np.empty(0, np.float32), np.empty(0, np.float32))
         self.voltage = self.outline
         self.box, self._voltage_box = _TimeBox(self), _TimeBox(self)
-        self.add_plot(Axis("left", "Current (pA)"), Axis("bottom", ""), self.box).hideAxis("bottom")
-        self.add_plot(Axis("left", "mV"), Axis("bottom", "Time (s)"), self._voltage_box).setFixedHeight(92)
+        self.add_plot(Axis("left", "Current (pA)"), Axis("bottom"), self.box).hideAxis("bottom")
+        self.add_plot(Axis("left", "mV"), Axis("bottom", unit="s"), self._voltage_box).setFixedHeight(70)
         self.ci.setSpacing(8)
         self.box.sigRangeChangedManually.connect(self._fix_scale)
         self._layers = [Layer(self.box, self._paint_current), Layer(self._voltage_box, self._paint_voltage)]
@@ -91,6 +91,14 @@ class TraceView(Panel):
         if row >= 0 and experiment.extent(row)[1] > (time_s - reach_s) * experiment.rate_hz:
             self.board.pick(row, reveal=False)
 
+    def reading_at(self, point: QPointF) -> str:
+        """The time and current under the mouse."""
+        if not self.box.sceneBoundingRect().contains(point):
+            return ""
+        place = self.box.mapSceneToView(point)
+        decimals = int(np.clip(np.ceil(-np.log10(self.board.span_s / 1000)), 0, 9))
+        return f"{quantity(place.x(), 's', f',.{decimals}f')}, {quantity(place.y(), 'pA', ',.1f')}"
+
     def _fix_scale(self) -> None:
         self.scale = SCALES[2]
 
@@ -100,22 +108,26 @@ class TraceView(Panel):
             return
         lows, highs = self.outline.low[known], self.outline.high[known]
         low, high = float(lows.min()), float(highs.max())
-        if self.scale == SCALES[0] and (pore := self._pore()):
+        if self.scale == SCALES[0] and (pore := self._pore_bounds()):
             # A pulse's transient may leave the plot, but the bulk of the signal may not: the membrane may have gone.
-            low, high = pore_range(*pore)
-            low, high = min(low, float(np.median(lows))), max(high, float(np.median(highs)))
+            low, high = min(*pore, float(np.median(lows))), max(*pore, float(np.median(highs)))
         size = high - low or 1.0
         _fit(self.box, low - 0.02 * size, high + _HEADROOM * size)
 
-    def _pore(self) -> tuple[float, float] | None:
-        """The open current and its noise, about the end of the view."""
+    def _pore_bounds(self) -> list[float]:
+        """Currents that must be on the plot: those of the open pore and of the blockades, in view or nearby."""
         board, events = self.board, self.board.experiment.events
+        bounds: list[float] = []
         if board.following and board.status and board.status.open_pa:
-            return board.status.open_pa, board.status.noise_pa or 0.0
-        row = max(int(events.row_at(board.span[1])), 0)
-        if row < len(events) and np.isfinite(events["open_pa"][row]):
-            return float(events["open_pa"][row]), float(events["noise_pa"][row])
-        return None
+            bounds += pore_range(board.status.open_pa, board.status.noise_pa or 0.0)
+        if len(events):
+            first, last = events.row_at(board.span).clip(0)
+            rows = slice(first, last + 1, (last - first) // 200 + 1)
+            open_pa, noise_pa = events["open_pa"][rows], np.fmin.reduce(events["noise_pa"][rows])
+            levels = np.r_[open_pa, open_pa * events["residual"][rows]]
+            if len(levels := levels[np.isfinite(levels)]):
+                bounds += [*pore_range(levels.min(), noise_pa), *pore_range(levels.max(), noise_pa)]
+        return bounds
 
     def _voltage_outline(self) -> Outline:
         voltages, edges = self.board.experiment.voltages, self.outline.edges
@@ -134,6 +146,7 @@ class TraceView(Panel):
 
     def _paint_voltage(self, canvas: Canvas) -> None:
         if np.isfinite(self.voltage.low).any():
+            canvas.zero_line()
             draw_outline(canvas, self.voltage._replace(step=2), self._seconds(self.voltage.edges[:-1]), ACCENT)
         elif len(self.outline.low):
             canvas.text(8, canvas.height / 2 + 4, "The voltage is not known here.", MUTED)
@@ -141,8 +154,8 @@ class TraceView(Panel):
     def _paint_current(self, canvas: Canvas) -> None:
         if not len(self.outline.low):
             return
-        for left, right, code in self.shaded_runs(canvas):
-            self._shade(canvas, left, right, code)
+        canvas.zero_line()
+        self._shade_captures(canvas)
         draw_outline(canvas, self.outline, self._seconds(self.outline.edges[:-1]), INK)
         self._mark_clipping(canvas)
         self._mark_pulses(canvas)
@@ -155,28 +168,27 @@ class TraceView(Panel):
             canvas.painter.setBrush(Qt.BrushStyle.NoBrush)
             canvas.painter.drawRect(QRectF(left - 1, 0, right - left + 2, canvas.height - 1))
 
-    def shaded_runs(self, canvas: Canvas) -> Iterator[tuple[float, float, int]]:
-        """Stretches of pixels that lie in captures of one class. The work goes with the pixels, not the events."""
-        experiment = self.board.experiment
+    def _shade_captures(self, canvas: Canvas) -> None:
+        """Tint the pixels that lie in a capture. The work goes with the pixels, however many events there are."""
+        experiment, painter = self.board.experiment, canvas.painter
         if not len(experiment.events):
             return
-        width = int(canvas.width)
-        edges = np.ceil(np.linspace(canvas.left, canvas.right, width + 1) * experiment.rate_hz).astype(np.int64)
+        edges = np.linspace(canvas.left, canvas.right, int(canvas.width) + 1)
+        edges = np.ceil(edges * experiment.rate_hz).astype(np.int64)
         rows = experiment.events.row_at(np.maximum(edges[1:] - 1, edges[:-1]))
         inside = (rows >= 0) & (experiment.stops(rows) > edges[:-1]) & (edges[:-1] < self.board.signal.end)
         codes = np.where(inside, self.board.class_codes[rows], -1)
-        bounds = [0, *(np.flatnonzero(np.diff(codes)) + 1).tolist(), width]
-        for left, right, code in zip(bounds, bounds[1:], codes[bounds[:-1]].tolist(), strict=False):
-            if code >= 0:
-                yield left, right, code
-
-    def _shade(self, canvas: Canvas, left: float, right: float, code: int) -> None:
-        classes = self.board.experiment.classes
-        name, colour = classes.names[code], classes.colours[code]
-        canvas.painter.fillRect(QRectF(left, 0, right - left, canvas.height), translucent(colour, 42))
-        canvas.painter.fillRect(QRectF(left, 0, right - left, _RIBBON_PX), QColor(colour))
-        if right - left > 20 and right - left > canvas.text_width(name) + 10:
-            canvas.text(left + 4, _RIBBON_PX + 13, name)
+        lefts = np.r_[0, np.flatnonzero(np.diff(codes)) + 1]
+        runs, codes = np.column_stack([lefts, np.diff(lefts, append=len(codes))]), codes[lefts]
+        for code in np.unique(codes[codes >= 0]).tolist():
+            name, colour = experiment.classes.names[code], experiment.classes.colours[code]
+            own = runs[codes == code]
+            painter.setPen(Qt.PenStyle.NoPen)
+            for tint, height in ((translucent(colour, 42), int(canvas.height)), (QColor(colour), _RIBBON_PX)):
+                painter.setBrush(tint)
+                painter.drawRects([QRect(left, 0, width, height) for left, width in own.tolist()])
+            for left in own[own[:, 1] > canvas.text_width(name) + 12, 0].tolist() if name else ():
+                canvas.text(left + 6, _RIBBON_PX + 13, name)
 
     def clipped_steps(self) -> tuple[np.ndarray, np.ndarray]:
         """Which steps of the outline touch the lower and the upper rail."""
@@ -188,9 +200,9 @@ class TraceView(Panel):
 
     def _mark_clipping(self, canvas: Canvas) -> None:
         x_px = canvas.x(self._seconds(self.outline.edges[:-1]))
-        for clipped, y_px in zip(self.clipped_steps(), (canvas.height - 6, _RIBBON_PX + 11), strict=True):
-            for x in np.unique(x_px[clipped] // 4 * 4).tolist():
-                canvas.painter.fillRect(QRectF(x, y_px, 4, 6), QColor(DANGER))
+        for clipped, y_px in zip(self.clipped_steps(), (canvas.height - 3, 0), strict=True):
+            for x in np.unique(x_px[clipped] // 2 * 2).tolist():
+                canvas.painter.fillRect(QRectF(x - 1, y_px, 4, 3), QColor(DANGER))
 
     def _marks(self, canvas: Canvas, samples: np.ndarray) -> Iterator[tuple[float, int]]:
         """The place and row of those in view, thinned to one for each few pixels."""
@@ -222,7 +234,7 @@ class TraceView(Panel):
             if text and room_until - x > 40:
                 text = canvas.shortened(text, min(room_until - x - 8, 400))
                 backing = QRectF(x + 2, canvas.height - 24, canvas.text_width(text) + 4, 16)
-                canvas.painter.fillRect(backing, translucent(PAPER, 225))
+                canvas.painter.fillRect(backing, QColor(PAPER))
                 canvas.text(x + 4, canvas.height - 12, text, colour)
             room_until = x if text else room_until
 
