@@ -62,6 +62,16 @@ def test_cutouts_are_the_events_of_detect(cli, tmp_path):
         np.testing.assert_array_equal(samples, pore(59_000)[start - 10 : stop + 10])
 
 
+def test_times_keep_their_meaning_when_filtering_lowers_the_rate(cli, tmp_path):
+    np.repeat(pore(59_000), 20).tofile(path := tmp_path / "a.f32")
+    options = ["--rate", 2e6, "--lowpass", 1e4, "--start", "300ms", "--pad", "1ms"]
+    assert cli("export", path, "--out", tmp_path / "a.npz", *options).code == 0
+    with np.load(tmp_path / "a.npz") as cutouts:
+        assert cutouts["rate_hz"] < 2e6
+        assert cutouts["start_s"] == pytest.approx(0.318 + 0.02 * np.arange(14), abs=1e-4)
+        assert cutouts["pad_before"] / cutouts["rate_hz"] == pytest.approx(0.001, rel=0.01)
+
+
 def test_no_events_give_an_empty_archive(cli, run, tmp_path):
     assert cli("export", run, "--out", tmp_path / "a.npz", "--stop", "1ms").code == 0
     with np.load(tmp_path / "a.npz") as cutouts:

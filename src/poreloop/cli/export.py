@@ -52,13 +52,13 @@ def export(
     check_output(out, recording.files)
     for note in recording.notes:
         tell(note)
-    first, last = _range(recording, start, stop)
     if suffix == ".npz":
-        count = _export_events(recording, out, first, last, _samples(pad or "0s", recording), detection)
+        count = _export_events(recording, out, start, stop, pad or "0s", detection)
         tell(f"Wrote {count:,} event{'' if count == 1 else 's'} to {out}.")
         return
     from poreloop.recordings.export_abf import write_abf
 
+    first, last = _range(recording, start, stop)
     with progress("Exporting") as advance:
         write_abf(recording, out, first, last, advance)
     tell(f"Wrote {last - first:,} samples ({(last - first) / recording.rate_hz:g} s) to {out}.")
@@ -80,21 +80,19 @@ def _range(recording: "Recording", start: str | None, stop: str | None) -> tuple
 
 
 def _export_events(
-    recording: "Recording", out: Path, first: int, last: int, pad: int, detection: DetectionOptions
+    recording: "Recording", out: Path, start: str | None, stop: str | None, pad: str, detection: DetectionOptions
 ) -> int:
     """The whole recording is searched, so that the events are the very ones that `detect` finds."""
     import numpy as np
 
     from poreloop.analysis.event_tables import detector_columns, gaps_of
-    from poreloop.analysis.events import find_events, settings_for
-    from poreloop.analysis.lowpass import low_passed
+    from poreloop.analysis.events import find_events, prepared
     from poreloop.recordings.export_cutouts import write_cutouts
 
-    settings = detection.as_keywords()
-    if (lowpass_hz := settings.pop("lowpass_hz")) is not None:
-        recording = low_passed(recording, lowpass_hz)
+    recording, settings = prepared(recording, **detection.as_keywords())  # filtering may lower the rate
+    (first, last), margin = _range(recording, start, stop), _samples(pad, recording)
     with progress("Detecting") as advance:
-        rows = find_events(recording, settings_for(recording, **settings), advance)
+        rows = find_events(recording, settings, advance)
     columns = detector_columns(recording, rows, gaps_of(recording))
     if recording.journal:
         columns["label"] = _first_calls(recording, rows["start"].tolist())
@@ -103,7 +101,7 @@ def _export_events(
         name: (values.astype(str) if values.dtype == object else values)[inside] for name, values in columns.items()
     }
     rows = rows[inside]
-    starts, stops = np.maximum(rows["start"] - pad, 0), np.minimum(rows["stop"] + pad, recording.samples)
+    starts, stops = np.maximum(rows["start"] - margin, 0), np.minimum(rows["stop"] + margin, recording.samples)
     columns |= {"pad_before": rows["start"] - starts, "pad_after": stops - rows["stop"]}
     with progress("Exporting") as advance:
         write_cutouts(recording, out, starts, stops, columns, advance)

@@ -34,7 +34,7 @@ def read_contents(path: Path, options: ReadOptions) -> Contents:
 
 def _probe(path: Path) -> np.ndarray:
     """Rows of bytes from all over the file, without those that are all zero."""
-    file = FlatFile(path, np.uint8)
+    file = FlatFile(path, "uint8")
     count = file.count([]) // _ROW_BYTES
     starts = range(0, max(count, 1), max(count // _PROBES, _PROBE_ROWS))
     pieces = [file(start * _ROW_BYTES, min(start + _PROBE_ROWS, count) * _ROW_BYTES) for start in starts]
