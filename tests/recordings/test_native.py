@@ -79,6 +79,13 @@ def test_the_reader_in_the_manual_works(monkeypatch, run):
     np.testing.assert_array_equal(example["read_run"]("run"), PA)
 
 
+def test_a_run_opens_with_the_source_and_marks_that_the_live_detector_had(tmp_path):
+    with RecordingWriter(tmp_path, Source(1000.0, "int16", bias_mv=0.0), {}) as writer:
+        writer.write(RAW, [VoltageChange(0, 120.0)])
+    recording = poreloop.open(tmp_path)
+    assert (recording.source.bias_mv, recording.marks, recording.first_bias_mv) == (0, [VoltageChange(0, 120.0)], 120)
+
+
 def test_nothing_is_overwritten(run, tmp_path):
     (tmp_path / "file").write_text("mine")
     for taken in (run, tmp_path, tmp_path / "file"):

@@ -68,7 +68,7 @@ def _signal(recording: "Recording") -> dict[str, Any]:
 
     low, high = recording.source.scaling.rails_pa
     facts: dict[str, Any] = {
-        "bias_mv": recording.source.bias_mv,
+        "bias_mv": recording.first_bias_mv,
         "rails_pa": [low, high] if math.isfinite(low) else None,
         "voltage_changes": None,  # counting those in a recorded channel would take a pass through the file
     }

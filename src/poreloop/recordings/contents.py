@@ -110,6 +110,8 @@ class Contents:
 
     def _voltage(self, current: Channel) -> tuple[float | None, Sequence[Mark]]:
         """The first bias and the marks. A recorded voltage outranks a commanded one, unless it does not follow it."""
+        if self.journal:  # exactly what the live detector was told, so that it finds the same events again
+            return self.bias_mv, self.marks
         commanded = [mark for mark in self.marks if isinstance(mark, VoltageChange)]
         bias_mv = next((mark.mv for mark in reversed(commanded) if mark.sample == 0), self.bias_mv)
         candidates = [self.command] if self.command else self.channels
@@ -131,8 +133,6 @@ class Contents:
             step = next((mark for mark in commanded if mark.sample > 0 and mark.mv is not None), None)
             if step is None or recorded.moves_at(step.sample):
                 return recorded.first_mv, recorded
-        if self.journal:
-            return bias_mv, self.marks
         return bias_mv, [mark for mark in self.marks if mark.sample > 0]  # the first level is no change
 
     def _currents(self) -> list[Channel]:

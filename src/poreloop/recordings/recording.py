@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.records import Block, GainChange, JournalEntry, Mark, Samples, Source, scale_block
+from poreloop.records import Block, GainChange, JournalEntry, Mark, Samples, Source, VoltageChange, scale_block
 
 BLOCK_SAMPLES = 1 << 17  # small enough to stay in the processor's cache between conversion and detection
 MAX_RATE_HZ = 1e10
@@ -65,6 +65,12 @@ class Recording:
     @property
     def duration_s(self) -> float:
         return self.samples / self.rate_hz
+
+    @property
+    def first_bias_mv(self) -> float | None:
+        """The voltage at the first sample. A run's `source` has the 0 V from before its bias was applied."""
+        marks = () if isinstance(self.marks, LazyMarks) else _between(self.marks, 0, 1)
+        return [self.source.bias_mv, *(mark.mv for mark in marks if isinstance(mark, VoltageChange))][-1]
 
     def read(self, start: int = 0, stop: int | None = None) -> Samples:
         """The current in pA over a range of samples, which is cut to the recording as a slice would be."""
