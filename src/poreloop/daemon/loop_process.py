@@ -170,7 +170,7 @@ class _Runner:
         """Those at which molecules may be caught in this run."""
         if recording := getattr(self._rig, "recording", None):
             biases = [
-                recording.source.bias_mv,
+                recording.first_bias_mv,
                 *(mark.mv for mark in recording.marks if isinstance(mark, VoltageChange)),
             ]
         else:
