@@ -1,143 +1,129 @@
-"""The event detector."""
+"""The event detector: blocks of current and marks go in, events come out. docs/detector.md has the method."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.compiled import kernel
+from poreloop.engine.detector_automaton import CLOG, ENDS, ROW
 from poreloop.engine.detector_settings import DetectorSettings
-from poreloop.records import End, Event, Gap, Mark, Samples, Source, VoltageChange
+from poreloop.engine.detector_supervisor import Supervisor
+from poreloop.records import Blank, Event, GainChange, Gap, Mark, Pore, Samples, Source, VoltageChange
 
-ENDS: tuple[End, ...] = get_args(End)
-ROW = np.dtype(
-    [
-        ("start", "i8"),
-        ("stop", "i8"),
-        ("open_pa", "f8"),
-        ("noise_pa", "f8"),
-        ("residual", "f8"),
-        ("bias_mv", "f8"),
-        ("end", "i1"),
-        ("live", "?"),
-    ],
-    align=True,
-)
-_STATE = np.dtype(
-    [(n, "i8") for n in ("position", "start", "wait", "seen", "settle")]
-    + [(n, "f8") for n in ("mean", "var", "total", "bias", "gain")]
-)
+__all__ = ["ENDS", "ROW", "Detector", "OpenCapture", "as_events", "warm_up"]
+
+_DEFAULTS = DetectorSettings()
+_NO_ROWS = np.empty(0, ROW)
 
 
 class OpenCapture(NamedTuple):
+    """An event that has begun. It lasts at least up to `sure_until`."""
+
     start: int
     open_pa: float
     noise_pa: float
     sure_until: int
 
 
-@kernel()
-def _close(s, rows, n, end):
-    r = rows[n]
-    r.start, r.stop, r.open_pa, r.noise_pa = s.start, s.position, np.float32(s.mean), np.sqrt(s.var)
-    r.residual, r.bias_mv, r.end, r.live = s.total / (s.position - s.start) / s.mean, s.bias, end, True
-    s.start = -1
-    return n + 1
-
-
-@kernel()
-def _scan(state, pa, rows, end):
-    s = state[0]
-    n = 0
-    for x in pa:
-        if s.wait > 0:
-            s.wait -= 1
-        elif s.seen > 500 and abs(s.mean) > 5 * np.sqrt(s.var) and x / s.mean < (0.75 if s.start < 0 else 0.88):
-            if s.start < 0:
-                s.start, s.total = s.position, 0.0
-            s.total += x
-        elif s.start >= 0:
-            n = _close(s, rows, n, 0)
-        else:
-            s.seen += 1
-            gain = max(s.gain, 1 / s.seen)
-            s.mean += gain * (x - s.mean)
-            s.var += gain * ((x - s.mean) ** 2 - s.var)
-        s.position += 1
-    if end and s.start >= 0:
-        n = _close(s, rows, n, end)
-    return n
-
-
 class Detector:
-    def __init__(self, source: Source, settings: DetectorSettings = DetectorSettings()) -> None:
-        self._state = np.zeros(1, _STATE)
-        self._s = self._state[0]
-        self._s["start"], self._s["gain"] = -1, 20 / source.rate_hz
-        self._s["bias"] = np.nan if source.bias_mv is None else source.bias_mv
-        self._settle = round(0.01 * source.rate_hz)
-        self._pulsed = False
-        self.lookback = 64
-        self.clipped_samples = 0
+    """Finds events with no threshold to set. Every figure that it gives is the same for any cutting into blocks.
 
-    def _run(self, pa: Samples, end: int) -> np.ndarray:
-        rows = np.empty(len(pa) // 2 + 2, ROW)
-        return rows[: _scan(self._state, np.ascontiguousarray(pa, np.float32), rows, end)].copy()
+    Events come as rows of ROW, whose `end` is an index into ENDS. A `live` row is one that showed in `capture`, or
+    would have with small blocks; each capture ends in one row with its start and open level.
+    """
+
+    def __init__(self, source: Source, settings: DetectorSettings = _DEFAULTS) -> None:
+        self._supervisor = Supervisor(source, settings)
+        self._state = self._supervisor.state
+        self._filler_pa, self._fill_until = 0.0, 0
+        self.position = 0  # samples fed so far
+        self.lookback = int(self._state["lookback"])  # the most that a capture's start lies behind its first showing
 
     def feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> np.ndarray:
-        found = []
+        """Take the next samples, with the marks that fall on them, and return the events that ended."""
+        supervisor = self._supervisor
         for mark in marks:
-            if isinstance(mark, VoltageChange | Gap):
-                cut = max(0, mark.sample - self.position)
-                found.append(self._run(pa[:cut], 3 if isinstance(mark, Gap) else 1))
-                pa = pa[cut:]
-            if isinstance(mark, VoltageChange):
-                self._s["wait"] = 1 << 60 if mark.pulse else self._settle
-                if not (mark.pulse or self._pulsed):
-                    self._s["seen"] = 0
-                self._s["bias"] = np.nan if mark.mv is None else mark.mv
-                self._pulsed = mark.pulse
-        return np.concatenate([*found, self._run(pa, 0)], dtype=ROW)
+            if not isinstance(mark, VoltageChange | Gap | GainChange | Blank):
+                continue
+            before = max(mark.sample - self.position, 0)
+            self._run(pa[:before])
+            pa = pa[before:]
+            match mark:
+                case VoltageChange():
+                    supervisor.change_voltage(mark, self.position)
+                case Gap():
+                    supervisor.interrupt(self.position)
+                case GainChange():
+                    supervisor.change_gain(mark.scaling, self.position)
+                case Blank() if (filler_pa := supervisor.filler_pa(self.position)) is not None:
+                    self._filler_pa, self._fill_until = filler_pa, mark.sample + mark.samples
+        self._run(pa)
+        return self._take_rows() if supervisor.found else _NO_ROWS
+
+    def _run(self, pa: Samples) -> None:
+        if self._fill_until > self.position:
+            pa = np.array(pa, np.float32)
+            pa[: self._fill_until - self.position] = self._filler_pa
+        # Always read-only, or the kernel would be compiled once for each kind of array.
+        pa = np.ascontiguousarray(pa, np.float32).view()
+        pa.setflags(False)
+        self.position += len(pa)
+        self._supervisor.run(pa, self.position)
 
     def finish(self) -> np.ndarray:
-        return self._run(np.empty(0, np.float32), 3)
+        """The events that were still undecided when the signal ended."""
+        self._supervisor.interrupt(self.position)
+        return self._take_rows()
 
-    @property
-    def position(self) -> int:
-        return int(self._s["position"])
+    def _take_rows(self) -> np.ndarray:
+        found, self._supervisor.found = self._supervisor.found, bytearray()
+        return np.frombuffer(found, ROW)
 
     @property
     def capture(self) -> OpenCapture | None:
-        start = int(self._s["start"])
-        return None if start < 0 else OpenCapture(start, self.open_pa, self.noise_pa, self.position)
+        s = self._state
+        if not s["live"]:
+            return None
+        return OpenCapture(int(s["start"]), float(s["open_pa"]), float(s["noise_pa"]), int(s["sure_until"]))
 
     @property
-    def pore(self) -> str:
-        if self._s["wait"]:
-            return "settling"
-        return "learning" if self._s["seen"] <= 500 else "open" if self._s["start"] < 0 else "blocked"
+    def pore(self) -> Pore:
+        if self._supervisor.idle:
+            return self._supervisor.idle
+        if self._state["start"] < 0:
+            return "open"
+        return "clogged" if self._state["end"] == CLOG else "blocked"
 
     @property
     def open_pa(self) -> float:
-        return float(np.float32(self._s["mean"])) if self._s["seen"] > 500 else np.nan
+        """The open pore's current, signed; NaN until it is known at the present voltage."""
+        return float(self._state["polarity"] * self._state["open"]) if self._supervisor.known else math.nan
 
     @property
     def noise_pa(self) -> float:
-        return float(self._s["var"]) ** 0.5 if self._s["seen"] > 500 else np.nan
+        return float(self._state["noise"][0]) if self._supervisor.known else math.nan
 
     @property
     def open_samples(self) -> int:
-        return int(self._s["seen"])
+        """How many samples have been seen as open pore."""
+        return int(self._state["open_samples"])
+
+    @property
+    def clipped_samples(self) -> int:
+        """How many samples have been at a rail, or no number."""
+        return int(self._state["clipped"])
 
 
 def as_events(rows: np.ndarray) -> list[Event]:
     """Rows as journal entries."""
     return [
-        Event(start, stop, open_pa, noise_pa, residual, None if bias_mv != bias_mv else bias_mv, ENDS[end])
+        Event(start, stop, open_pa, noise_pa, residual, None if math.isnan(bias_mv) else bias_mv, ENDS[end])
         for start, stop, open_pa, noise_pa, residual, bias_mv, end, _ in rows.tolist()
     ]
 
 
 def warm_up() -> None:
-    """Compile the kernel, or load it from the cache."""
-    Detector(Source(1000.0)).finish()
+    """Compile every kernel, or load it from the cache, so that none is first needed in a run."""
+    supervisor = Supervisor(Source(1000.0), _DEFAULTS)
+    supervisor.warm_up()

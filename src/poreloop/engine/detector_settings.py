@@ -13,4 +13,4 @@ class DetectorSettings(Struct, frozen=True, forbid_unknown_fields=True):
     # The least depth of an event, as a fraction of the open current. Noise sets a floor of its own.
     min_depth: Annotated[float, Meta(gt=0, lt=1)] = 0.03
     # A blockade that stands at one level for this long is a clog. One that keeps changing level is a molecule.
-    clog_after: Seconds = Seconds(10.0)
+    clog_after: Seconds = Seconds(1.5)
