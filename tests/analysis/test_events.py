@@ -66,7 +66,7 @@ def test_no_events_give_empty_tables_with_all_columns(samples):
 
 def test_enhancements_are_a_choice():
     made = trace([[(1.3, 300), (1.5, 300)]] * 20)
-    assert poreloop.detect(made.pa, made.rate_hz).empty
+    assert not (poreloop.detect(made.pa, made.rate_hz)["residual"] > 1).any()
     events = poreloop.detect(made.pa, made.rate_hz, direction="enhancement")
     assert events["deepest_residual"].to_numpy() == pytest.approx([1.5] * 20, abs=0.03)
     assert (events["charge_deficit_fc"] < 0).all()

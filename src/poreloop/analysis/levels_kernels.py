@@ -14,8 +14,6 @@ from poreloop.compiled import kernel
 LEVEL = np.dtype([("event", "i8"), ("start", "f8"), ("stop", "f8"), ("residual", "f8"), ("variance", "f8")])
 """`start` and `stop` are in samples. `variance` is of the settled samples, as a fraction; NaN if there are too few."""
 
-RISE_SIGMAS = 2.563  # the 10 to 90% rise time of a Gaussian filter, in standard deviations of its impulse response
-
 _CUSUM_SLACK = 0.5  # in standard deviations of a bin, as is the next
 _CUSUM_ALARM = 5.0
 _SURPRISE = 12.0  # z² that an edge needs beyond the largest that noise is expected to give in a blockade so long
@@ -27,8 +25,20 @@ _NARROWEST_RISES = 0.5  # below this width, a pulse's shape no longer tells dept
 _USUAL_CORRECTION = 0.5  # of a short dwell
 _PULSE_TURNS = 6
 
-_STEP_SIGMAS, _STEP_POINTS = 4.0, 256
-_STEP = np.array([0.5 + 0.5 * math.erf(z / math.sqrt(2)) for z in np.linspace(-1, 1, _STEP_POINTS + 1) * _STEP_SIGMAS])
+_STEP_REACH, _STEP_POINTS = 3.0, 384
+
+
+def _bessel_step() -> np.ndarray:
+    """A four-pole Bessel filter's response to a step, over `_STEP_REACH` rise times on each side of half-way."""
+    denominator = np.array([1.0, 10.0, 45.0, 105.0, 105.0])
+    poles, times = np.roots(denominator), np.linspace(0, 6, 1201)
+    residues = denominator[-1] / (poles * np.polyval(np.polyder(denominator), poles))
+    step = 1 + (np.exp(np.outer(times, poles)) * residues).sum(axis=1).real
+    tenth, half, most = np.interp([0.1, 0.5, 0.9], np.maximum.accumulate(step), times)
+    return np.interp(half + (most - tenth) * np.linspace(-_STEP_REACH, _STEP_REACH, _STEP_POINTS + 1), times, step)
+
+
+_STEP = _bessel_step()
 
 
 class Response(NamedTuple):
@@ -271,12 +281,12 @@ def _place(sums: np.ndarray, edges: np.ndarray, count: int, means: np.ndarray, w
 def _fit_pulse(
     pa: np.ndarray, open_pa: float, first: int, last: int, rise: float, doubt: float
 ) -> tuple[float, float, float]:
-    """Centre, dwell and depth of the square pulse that, through a Gaussian filter, is nearest to the samples.
+    """Centre, dwell and depth of the square pulse that, through a Bessel filter, is nearest to the samples.
 
     Gauss-Newton steps from the measured edges. Noise alone changes the squared error by about `doubt`; where the
     samples say no more than that, the dwell stays near the measured one.
     """
-    measured, per_sample, per_pa = last - first, RISE_SIGMAS / rise, 1 / open_pa
+    measured, per_sample, per_pa = last - first, 1 / rise, 1 / open_pa
     most = 1.0  # the correction never takes the current past zero
     for index in range(first, last):
         most = max(most, 1 - pa[index] * per_pa)
@@ -304,10 +314,10 @@ def _fit_pulse(
 
 
 @kernel()
-def _step(sigmas: float) -> tuple[float, float]:
-    """A Gaussian filter's response to a step, and its slope. The table is several times as fast as `math.erf`."""
-    density = _STEP_POINTS / 2 / _STEP_SIGMAS
-    place = min(max((sigmas + _STEP_SIGMAS) * density, 0.0), _STEP_POINTS - 1e-9)
+def _step(rises: float) -> tuple[float, float]:
+    """The response to a step, so many rise times after half-way, and its slope."""
+    density = _STEP_POINTS / 2 / _STEP_REACH
+    place = min(max((rises + _STEP_REACH) * density, 0.0), _STEP_POINTS - 1e-9)
     index = int(place)
     below = _STEP[np.uint64(index)]
     climb = _STEP[np.uint64(index + 1)] - below

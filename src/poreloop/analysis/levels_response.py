@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from poreloop.analysis.levels_kernels import RISE_SIGMAS, Response
+from poreloop.analysis.levels_kernels import Response
 from poreloop.engine.detector import ENDS
 from poreloop.recordings.recording import Recording
 
@@ -14,6 +14,7 @@ ENOUGH_EVENTS = 256
 _WINDOW = 512  # samples looked at on each side of an edge
 _WINDOWS = 16
 _EDGES = 32
+_RISE_SIGMAS = 2.563  # a Gaussian filter's rise time, in standard deviations of its impulse response
 _RISE_TIMES_CUTOFF = 0.34  # for Bessel and Gaussian filters alike
 _CLEAR_EDGES = 30.0  # depth ÷ noise, pooled over the edges, from which their shape can be read
 _FASTEST_RISE = 0.5
@@ -43,7 +44,7 @@ def response_from_noise(stretches: list[np.ndarray], noise: float) -> Response:
     shares = np.square(np.maximum.accumulate(spreads) / max(*spreads, 1e-30))
     distances = np.sqrt(-np.log1p(-np.minimum(shares, 0.999)))
     sigma = float(np.interp(1.0, distances, lags)) / 2 if max(spreads) else 0.0
-    return Response(max(RISE_SIGMAS * sigma, _FASTEST_RISE), max(2 * math.sqrt(math.pi) * sigma, 1.0))
+    return Response(max(_RISE_SIGMAS * sigma, _FASTEST_RISE), max(2 * math.sqrt(math.pi) * sigma, 1.0))
 
 
 def _spread(differences: np.ndarray) -> float:
@@ -80,4 +81,4 @@ def _to_a_tenth(depths: np.ndarray) -> float:
         return np.inf
     # Between samples, the edge is taken to be a Gaussian filter's.
     sigmas = [-NormalDist().inv_cdf(share) for share in np.clip(shares[: below[0] + 1], 1e-3, 0.5).tolist()]
-    return float(np.interp(RISE_SIGMAS / 2, np.maximum.accumulate([0, *sigmas]), [0, *np.arange(len(sigmas)) + 0.5]))
+    return float(np.interp(_RISE_SIGMAS / 2, np.maximum.accumulate([0, *sigmas]), [0, *np.arange(len(sigmas)) + 0.5]))

@@ -1,11 +1,13 @@
 """The report's figures. Each function draws on an empty figure."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from poreloop.analysis.plots import plain
 from poreloop.analysis.report.groups import NO_CALL, Group, class_colours
@@ -20,14 +22,15 @@ _BLUE, _AMBER, _GREEN, _, _, _RED, _ = CLASS_COLOURS
 _RESIDUAL = "Residual current (I ÷ I₀)"
 
 
-def overview(drawing: Figure, survey: Survey) -> None:
+def overview(drawing: Figure, survey: Survey, colour: str | None) -> None:
+    """Events are in the file's colour if it has one, and else in their classes'."""
     axes = drawing.subplots()
     lowest, highest = survey.envelope_pa
     axes.stairs(highest, survey.edges_s, baseline=lowest, fill=True, color=_TRACE, alpha=0.55, lw=0, rasterized=True)
     events = _thinned(survey.events)
     mean_pa = events["residual"] * events["open_pa"]
-    by_label = events["label"].notna().any()
-    colours = events["label"].fillna(NO_CALL).map(class_colours(survey)) if by_label else _BLUE
+    by_label = not colour and events["label"].notna().any()
+    colours = events["label"].fillna(NO_CALL).map(class_colours(survey)) if by_label else colour or _BLUE
     axes.scatter(events["start_s"], mean_pa, c=colours, **_dots(len(events)))
     clogs = survey.events[survey.events["end"] == "clog"]
     spans = list(zip(clogs["start_s"], clogs["dwell_s"], strict=True))
@@ -51,7 +54,7 @@ def examples(drawing: Figure, survey: Survey) -> None:
         axes.stairs(example.level_pa, example.level_edges_s, baseline=None, color=_BLUE, lw=1.4, zorder=3)
         words = [f"at {event['start_s']:.3f} s", event["label"], event["end"] != "natural" and event["end"]]
         axes.set_title(plain(", ".join(word for word in words if isinstance(word, str))), size=8.5)
-        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(EngFormatter("s"))
     for axes in grid[:, 0]:
         axes.set_ylabel("Current (pA)")
@@ -66,8 +69,9 @@ def scatter(drawing: Figure, groups: list[Group]) -> None:
     cloud, side = drawing.subplots(1, 2, sharey=True, width_ratios=(3.2, 1))
     every = pd.concat(group.events for group in groups)
     low, high = every["corrected_residual"].quantile([0.001, 0.999])
-    low, high = (min(low, 0.0), max(high, 1.0)) if low < 0.6 else (min(low, 1.0), max(high, 1.0))
-    edges = np.linspace(low, high, int(np.clip(4 * np.sqrt(len(every) / len(groups)), 30, 160)))
+    margin = 0.05 * (high - low) + 0.12 * max(abs(1 - low), abs(1 - high)) + 1e-3
+    low, high = low - margin, high + margin
+    edges = np.linspace(low, high, int(np.clip(4 * np.sqrt(max(len(group.events) for group in groups)), 40, 160)))
     for group in groups:
         events = _thinned(group.events, MOST_POINTS / len(every) * len(group.events))
         natural = events["end"] == "natural"
@@ -77,18 +81,16 @@ def scatter(drawing: Figure, groups: list[Group]) -> None:
         counts, _ = np.histogram(group.events["corrected_residual"], edges)
         side.stairs(counts, edges, orientation="horizontal", fill=True, color=group.colour, alpha=0.2, lw=0)
         side.stairs(counts, edges, orientation="horizontal", color=group.colour, ls=group.dashes)
-    cloud.set(
-        xscale="log", xlabel="Dwell", ylabel=_RESIDUAL, ylim=(low - 0.03 * (high - low), high + 0.03 * (high - low))
-    )
+    cloud.set(xscale="log", xlabel="Dwell", ylabel=_RESIDUAL, ylim=(low, high))
     _log_axis(cloud.xaxis, "s")
     side.set(xlabel="Events")
-    side.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    side.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
 
 
 def dwells(drawing: Figure, groups: list[Group], rate_hz: float) -> None:
     axes = drawing.subplots()
     every = np.concatenate([group.events["dwell_s"] for group in groups]) * rate_hz
-    bins = int(np.clip(1.5 * np.sqrt(len(every) / len(groups)), 10, 60))
+    bins = int(np.clip(1.5 * np.sqrt(max(len(group.events) for group in groups)), 10, 60))
     # Edges between samples, or some bins would hold more of the possible dwells than their neighbours.
     edges = (np.unique(np.round(np.geomspace(max(every.min() / 1.2, 1), every.max() * 1.2 + 2, bins))) - 0.5) / rate_hz
     widths = np.diff(np.log(edges))
@@ -110,12 +112,16 @@ def all_points(drawing: Figure, surveys: list[Survey], files: list[Group]) -> No
     drawn = [(each.all_points, file) for each, file in zip(surveys, files, strict=True) if each.all_points is not None]
     shares = [counts / max(counts.sum(), 1) for counts, _ in drawn]
     first, last = np.searchsorted(np.cumsum(np.mean(shares, axis=0)), [1e-5, 1 - 1e-5]).clip(0, len(shares[0]) - 1)
+    # Clear of the transients of voltage steps.
+    highest = max([1.0, *(each.events["deepest_residual"].quantile(0.99) for each in surveys if len(each.events))])
+    first, last = np.clip([first, last], *np.searchsorted(FRACTION_EDGES, [-0.2, highest + 0.25]))
     step = (last - first) // 130 + 1  # wider than the converter's steps, which would show as a comb
     starts = np.arange(max(first - 4 * step, 0), min(last + 4 * step, len(shares[0])) + 1, step)
     for share, (_, file) in zip(shares, drawn, strict=True):
         binned = np.diff(np.append(0, np.cumsum(share))[starts])
         axes.stairs(binned, FRACTION_EDGES[starts], color=file.colour, ls=file.dashes, lw=1.3)
     axes.set(yscale="log", ylim=(1e-6, 1), xlabel="Current ÷ open current", ylabel="Share of samples")
+    axes.yaxis.set_minor_locator(NullLocator())
 
 
 def spectra(drawing: Figure, surveys: list[Survey], files: list[Group]) -> None:
@@ -132,6 +138,7 @@ def spectra(drawing: Figure, surveys: list[Survey], files: list[Group]) -> None:
     density.set(
         xlabel="Frequency", ylabel="Power density (pA²/Hz)", ylim=(max(density.get_ylim()[0], top / 1e7), 3 * top)
     )
+    density.yaxis.set_minor_locator(NullLocator())
     total.set(xlabel="Bandwidth", ylabel="Noise (pA rms)", ylim=(0, None))
     _log_axis(density.xaxis, "Hz")
 
@@ -178,14 +185,15 @@ def health(drawing: Figure, survey: Survey) -> None:
     share.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, borderpad=0.2)
 
     cuts = np.unique(np.linspace(0, len(middles), int(np.clip(len(events) // 25, 1, 30)) + 1).astype(int))
-    counts, _ = np.histogram(events["start_s"], edges_s[cuts])
+    counts, _ = np.histogram(events["start_s"][~clogs], edges_s[cuts])
     open_s = np.add.reduceat(series.open_samples, cuts[:-1]) / survey.rate_hz
+    open_s[open_s < 0.02 * open_s.mean()] = 0  # too little to say anything
     value, low, high = np.array(list(map(capture_rate, counts, open_s))).T
     rate.fill_between(edges_s[cuts], np.append(low, low[-1]), np.append(high, high[-1]), step="post", alpha=0.2, lw=0)
     rate.stairs(value, edges_s[cuts], baseline=None, color=_BLUE, lw=1.3)
     rate.set(title="Captures a second of open pore, with the 95% interval", ylim=(0, None))
     if np.isfinite(high).any():
-        rate.set_ylim(0, min(1.1 * np.nanmax(high), 3 * np.nanmedian(high)))
+        rate.set_ylim(0, min(1.1 * np.nanmax(high), 1.5 * max(np.nanmax(value), np.nanmedian(high))))
     _time_axis(rate, survey)
 
 
@@ -201,7 +209,7 @@ def classes(drawing: Figure, survey: Survey) -> None:
                 shares = np.linspace(0, 1, 201)
                 timing.plot(np.quantile(decided, shares, method="inverted_cdf"), shares, color=colour)
     captured.set(ylabel="Captures so far", ylim=(0, None))
-    captured.yaxis.set_major_locator(MaxNLocator(integer=True))
+    captured.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     _time_axis(captured, survey)
     timing.set(xlabel="Signal used for the first call", ylabel="Share called", xlim=(0, None), ylim=(0, 1.02))
     timing.xaxis.set_major_locator(MaxNLocator(6))
@@ -222,7 +230,7 @@ def _thinned(events: pd.DataFrame, most: float = MOST_POINTS) -> pd.DataFrame:
     return events if len(events) <= most else events.sample(int(most), random_state=0)
 
 
-def _dots(count: int) -> dict:
+def _dots(count: int) -> dict[str, Any]:
     """Smaller and fainter as they get more crowded."""
     crowd = np.log10(max(count, 100) / 100)
     return {"s": 18 / (1 + crowd) ** 1.4, "alpha": 0.85 / (1 + 0.5 * crowd), "lw": 0, "rasterized": True}
@@ -232,7 +240,7 @@ def _log_axis(axis: Axis, unit: str) -> None:
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1,) if high / low > 200 else (1, 2, 5), numticks=12))
     axis.set_major_formatter(EngFormatter(unit))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
 
 
 def _time_axis(axes: Axes, survey: Survey) -> None:

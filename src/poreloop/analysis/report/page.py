@@ -83,6 +83,7 @@ def _summary(survey: Survey) -> dict[str, Any]:
         "dwell_s": events["corrected_dwell_s"].median(),
         "residual": events["corrected_residual"].median(),
         "cut_short": int((events["end"] != "natural").sum()),
+        "natural": int((events["end"] == "natural").sum()),
         "clogs": len(clogs),
         "clogged_s": clogs["dwell_s"].sum(),
         "latency_ms": np.percentile(survey.latencies_ms, [50, 99, 100]) if len(survey.latencies_ms) else None,
@@ -136,12 +137,12 @@ def _number(value: float | None) -> str:
 
 
 def _percent(share: float, sign: str = "") -> str:
-    return f"{share:{sign}.1%}".replace("-", "−") if math.isfinite(share) else _BLANK
+    return f"{share:{sign}z.1%}".replace("-", "−") if math.isfinite(share) else _BLANK
 
 
 def _time(seconds: float | None) -> str:
     if seconds is None or not math.isfinite(seconds):
         return _BLANK
-    units = ((7200, 3600, "h"), (600, 60, "min"), (1, 1, "s"), (1e-3, 1e-3, "ms"))
+    units = ((7200, 3600, "h"), (600, 60, "min"), (0.9995, 1, "s"), (0.9995e-3, 1e-3, "ms"))
     size, unit = next(((size, unit) for least, size, unit in units if seconds >= least), (1e-6, "µs"))
     return f"{_number(seconds / size)}\u00a0{unit}" if seconds else "0\u00a0s"

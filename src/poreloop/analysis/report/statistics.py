@@ -8,7 +8,9 @@ import numpy as np
 from scipy import optimize, special
 
 LEAST_TO_FIT = 10
-_MOST_COMPONENTS = 3
+_FAMILIES = ("exponential", "log-normal")
+_MOST_PARTS = 3
+_REACH = 8.0  # how far a parameter, which is a logarithm, may move from its first guess
 _Z95 = 1.96
 
 
@@ -39,14 +41,37 @@ class DwellFit(NamedTuple):
     count: int
 
 
-class _Candidate(NamedTuple):
-    model: str
-    log_survival: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    guess: np.ndarray
+class _Mixture(NamedTuple):
+    """Its parameters are each part's log time, log odds against the last part, and a log-normal's log width."""
+
+    family: str
+    parts: int
+    shortest_s: float
+
+    def __str__(self) -> str:
+        return self.family if self.parts == 1 else f"{self.parts} {self.family}s"
+
+    def guess(self, log_dwells: np.ndarray) -> np.ndarray:
+        times = np.quantile(log_dwells, np.linspace(0.1, 0.95, self.parts) if self.parts > 1 else [0.5])
+        widths = [math.log(log_dwells.std() / self.parts + 0.02)] * self.parts if self.family == "log-normal" else []
+        return np.concatenate([times, np.zeros(self.parts - 1), widths])
+
+    def log_shares(self, parameters: np.ndarray) -> np.ndarray:
+        odds = np.append(parameters[self.parts : 2 * self.parts - 1], 0.0)
+        return odds - np.logaddexp.reduce(odds)
+
+    def log_survival(self, parameters: np.ndarray, times_s: np.ndarray) -> np.ndarray:
+        """Among the events that outlast `shortest_s`."""
+        ratios = np.outer(np.exp(-parameters[: self.parts]), np.append(self.shortest_s, times_s))
+        if self.family == "exponential":
+            each = -ratios
+        else:
+            each = special.log_ndtr(-np.log(ratios) / np.exp(parameters[-self.parts :, None]))
+        return np.logaddexp.reduce(self.log_shares(parameters)[:, None] + each[:, 1:] - each[:, :1])
 
 
 def fit_dwells(dwell_s: np.ndarray, ended: np.ndarray, shortest_s: float) -> DwellFit | None:
-    """The likeliest of one to three exponentials and a log-normal, by BIC; None if too few events ended by themselves.
+    """The likeliest of one to three exponentials or log-normals, by BIC; None if too few events ended by themselves.
 
     An event that has not `ended` (ejected, or cut off) counts as lasting at least its dwell. Those under
     `shortest_s`, of which the filter hides some, are left out, and the fit allows for that.
@@ -61,58 +86,33 @@ def fit_dwells(dwell_s: np.ndarray, ended: np.ndarray, shortest_s: float) -> Dwe
     counts = np.concatenate([left, stayed])
     used = counts > 0
 
-    def log_chances(candidate: _Candidate, parameters: np.ndarray) -> np.ndarray:
-        at_edges = candidate.log_survival(parameters, edges)
+    def log_chances(parameters: np.ndarray, mixture: _Mixture) -> np.ndarray:
+        at_edges = mixture.log_survival(parameters, edges)
         within = at_edges[:-1] + np.log(np.maximum(-np.expm1(np.diff(at_edges)), 1e-300))
-        return (np.concatenate([within, (at_edges[:-1] + at_edges[1:]) / 2]) - at_edges[0])[used]
+        return np.concatenate([within, (at_edges[:-1] + at_edges[1:]) / 2])[used]
 
-    def fitted(candidate: _Candidate) -> tuple[float, _Candidate, np.ndarray]:
-        def misfit(parameters: np.ndarray) -> float:
-            return -np.average(log_chances(candidate, parameters), weights=counts[used])
+    def fitted(mixture: _Mixture) -> tuple[float, _Mixture, np.ndarray]:
+        guess = mixture.guess(np.log(dwell_s[ended]))
+        best = optimize.minimize(
+            lambda parameters: -(log_chances(parameters, mixture) * counts[used]).sum() / len(dwell_s),
+            guess,
+            bounds=optimize.Bounds(guess - _REACH, guess + _REACH),
+        )
+        return 2 * best.fun * len(dwell_s) + len(guess) * math.log(left.sum()), mixture, best.x
 
-        best = optimize.minimize(misfit, candidate.guess, bounds=[(guess - 7, guess + 7) for guess in candidate.guess])
-        return 2 * best.fun * len(dwell_s) + len(best.x) * math.log(left.sum()), candidate, best.x
-
-    _, chosen, parameters = min(map(fitted, _candidates(dwell_s, ended, shortest_s)), key=lambda fit: fit[0])
-    slopes = optimize.approx_fprime(parameters, lambda nudged: log_chances(chosen, nudged), 1e-6)
-    slopes = slopes.reshape(-1, len(parameters))
-    errors = np.sqrt(np.abs(np.diag(np.linalg.inv(slopes.T * counts[used] @ slopes + 1e-2 * np.eye(len(parameters))))))
-    shares = [1.0] if chosen.model == "log-normal" else np.exp(_log_shares(parameters)).tolist()
-    times = [
-        Estimate(*np.exp(log + _Z95 * error * np.array([0, -1, 1])))
-        for log, error in zip(parameters, errors, strict=True)
-    ]
+    most = min(_MOST_PARTS, int(left.sum()) // LEAST_TO_FIT)
+    mixtures = [_Mixture(family, parts + 1, shortest_s) for family in _FAMILIES for parts in range(most)]
+    _, chosen, parameters = min(map(fitted, mixtures), key=lambda fit: fit[0])
+    slopes = optimize.approx_fprime(parameters, log_chances, 1e-6, chosen).reshape(-1, len(parameters))
+    information = slopes.T * counts[used] @ slopes + np.eye(len(parameters)) / _REACH**2
+    spans = np.outer(_Z95 * np.sqrt(np.abs(np.diag(np.linalg.inv(information)))), [0, -1, 1])
+    times = [Estimate(*np.exp(parameters[part] + spans[part]).tolist()) for part in range(chosen.parts)]
+    components = sorted(map(Component, times, np.exp(chosen.log_shares(parameters)).tolist()))
 
     def survival(times_s: np.ndarray) -> np.ndarray:
-        return np.exp(chosen.log_survival(parameters, times_s) - chosen.log_survival(parameters, edges[:1]))
+        return np.exp(chosen.log_survival(parameters, times_s))
 
-    return DwellFit(chosen.model, sorted(map(Component, times, shares)), survival, shortest_s, len(dwell_s))
-
-
-def _candidates(dwell_s: np.ndarray, ended: np.ndarray, shortest_s: float) -> list[_Candidate]:
-    def exponentials(parameters: np.ndarray, times_s: np.ndarray) -> np.ndarray:
-        log_shares = _log_shares(parameters)
-        decays = np.outer(np.exp(-parameters[: len(log_shares)]), times_s - shortest_s)
-        return np.logaddexp.reduce(log_shares[:, None] - decays)
-
-    def log_normal(parameters: np.ndarray, times_s: np.ndarray) -> np.ndarray:
-        return special.log_ndtr((parameters[0] - np.log(times_s)) / np.exp(parameters[1]))
-
-    logs = np.log(dwell_s[ended])
-    candidates = [
-        _Candidate("exponential", exponentials, np.log([(dwell_s - shortest_s).sum() / ended.sum()])),
-        _Candidate("log-normal", log_normal, np.array([logs.mean(), math.log(logs.std() + 0.02)])),
-    ]
-    for count in range(2, min(_MOST_COMPONENTS, ended.sum() // LEAST_TO_FIT) + 1):
-        guess = np.concatenate([np.quantile(logs, np.linspace(0.2, 0.95, count)), np.zeros(count - 1)])
-        candidates.append(_Candidate(f"{count} exponentials", exponentials, guess))
-    return candidates
-
-
-def _log_shares(parameters: np.ndarray) -> np.ndarray:
-    """The parameters of n exponentials are their log time constants, then log odds against the last."""
-    odds = np.append(parameters[(len(parameters) + 1) // 2 :], 0.0)
-    return odds - np.logaddexp.reduce(odds)
+    return DwellFit(str(chosen), components, survival, shortest_s, len(dwell_s))
 
 
 def natural_histogram(dwell_s: np.ndarray, ended: np.ndarray, edges: np.ndarray) -> np.ndarray:

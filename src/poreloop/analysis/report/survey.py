@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,8 +71,8 @@ def survey(original: Recording, *, lowpass_hz: float | None = None, **changes: A
     events = pd.DataFrame(joined(piece.events for piece in measure(recording, found)))
     rows = np.concatenate(found, dtype=ROW)
     voltages = list(map(Voltage.of, rows["bias_mv"].tolist(), rows["open_pa"].tolist()))
-    captures, opened = Counter(voltages), health.open_samples()
-    voltage = next(iter(dict((captures or opened).most_common(1))), Voltage(None))
+    captures, opened = Counter(compress(voltages, events["end"] != "clog")), health.open_samples()
+    voltage = next(iter(dict((captures or Counter(voltages) or opened).most_common(1))), Voltage(None))
     events["at_voltage"] = np.array([each == voltage for each in voltages], bool)
     run = run_table(original) if original.journal else None
     events["label"] = _labels(events, run)
