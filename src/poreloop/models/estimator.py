@@ -19,6 +19,9 @@ class Estimator:
         vars(self).update(settings)
         return self
 
+    def check_settings(self) -> None:
+        """Raise for a bad setting. Commands call this before they read any recording."""
+
     def predict(self, inputs: Any) -> np.ndarray:
         raise NotImplementedError
 

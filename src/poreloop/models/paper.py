@@ -23,6 +23,7 @@ TOP_RATE_HZ = 50_000.0
 LONGEST_LOOK_S = 10.0
 QUICKEST_S = 0.001  # a block of the loop, which cannot act on a blockade that is over sooner
 
+_GROUP_WEIGHTS = (1.0, 0.2, 0.2)  # variances and transitions are noisier than occupations, as the paper found too
 _ARRAYS = ("columns", "scales", "support", "dual", "intercepts", "slopes", "offsets")
 _Samples = Annotated[int, Meta(ge=1, le=round(LONGEST_LOOK_S * TOP_RATE_HZ))]
 
@@ -89,7 +90,7 @@ class PaperClassifier(Estimator):
     def fit(self, blockades: Sequence[Blockade], labels: Sequence[str], groups: Any = None) -> Self:
         from poreloop.models.svm_fit import KernelSvm
 
-        self._check_settings()
+        self.check_settings()
         self.conditions_ = Conditions(min(blockade.rate_hz for blockade in blockades))
         rate_hz = min(self.conditions_.rate_hz, TOP_RATE_HZ)
         look_s = self.look_s or choose_look([len(blockade.fraction) / blockade.rate_hz for blockade in blockades])
@@ -97,7 +98,7 @@ class PaperClassifier(Estimator):
         looks = [_cut(blockade.fraction, blockade.rate_hz, rate_hz, look) for blockade in blockades]
         window = learn_window(looks)
         rows = np.array([self._describe(samples, rate_hz, window) for samples in looks])
-        scales = balancing_scales(rows, self._groups())
+        scales = balancing_scales(rows, self.features, self.emissions)
         svm = KernelSvm(self.kernel, self.sigma, select=self.select, weigh_last=self.spikes)
         svm.fit(rows * scales, np.asarray(labels), groups)
         self.classes_, self.machine_ = svm.classes_, svm.machine_
@@ -110,12 +111,12 @@ class PaperClassifier(Estimator):
         self.learnt_ = _Learnt(rate_hz, look, shortest, window, self.machine_.sigma, least)
         return self
 
-    def _check_settings(self) -> None:
+    def check_settings(self) -> None:
         if self.look_s is not None and not 0 < self.look_s <= LONGEST_LOOK_S:
             raise PoreloopError(f"The look must last more than 0 s and at most {LONGEST_LOOK_S:g} s.")
         if not 0 <= self.min_confidence < 1:
             raise PoreloopError("The least confidence must be from 0 to under 1, such as 0.8.")
-        if self.select is not None and not 1 <= self.select <= (most := sum(self._groups()) - self.spikes):
+        if self.select is not None and not 1 <= self.select <= (most := self._hmm_columns):
             raise PoreloopError(f"Select from 1 to {most} features, not {self.select}.")
 
     def predict(self, inputs: Sequence[Blockade]) -> np.ndarray:
@@ -148,13 +149,14 @@ class PaperClassifier(Estimator):
         model.classes_ = np.array(msgspec.convert(header["classes"], list[str]))
         model.conditions_ = Conditions(learnt.rate_hz)
         model.machine_ = Machine(model.kernel, learnt.sigma, **{name: arrays[name] for name in _ARRAYS})
-        model.machine_.check(sum(model._groups()), len(model.classes_))
+        model.machine_.check(model._hmm_columns + model.spikes, len(model.classes_))
         if learnt.window[0] >= learnt.window[1] or learnt.look > LONGEST_LOOK_S * learnt.rate_hz + 1:
             raise ValueError("its window or look is impossible")
         return model
 
-    def _groups(self) -> list[int]:
-        return group_sizes(self.features, self.emissions) + [1] * self.spikes
+    @property
+    def _hmm_columns(self) -> int:
+        return sum(group_sizes(self.features, self.emissions))
 
     def _describe(self, samples: Samples, rate_hz: float, window: Window) -> np.ndarray:
         symbols = quantise(samples, window)
@@ -187,10 +189,17 @@ def choose_look(durations_s: Sequence[float]) -> float:
     return LOOK_S if np.median(in_reach) >= 0.99 * LOOK_S else min(float(np.quantile(in_reach, 0.1)), LOOK_S)
 
 
-def balancing_scales(rows: np.ndarray, groups: list[int]) -> np.ndarray:
-    """The factor for each feature that makes each group add up to 1 in the average row, as the occupations do."""
+def balancing_scales(rows: np.ndarray, features: FeatureSet, emissions: Emissions) -> np.ndarray:
+    """The factor for each column that gives each group of features its weight, as its sum in the average row.
+
+    A column after the HMM's features is the spike density.
+    """
+    groups = group_sizes(features, emissions)
+    weights = np.resize([1.0] if features == 50 else _GROUP_WEIGHTS, len(groups))
+    if rows.shape[1] > sum(groups):
+        groups, weights = [*groups, 1], np.append(weights, 1.0)
     totals = np.add.reduceat(rows.mean(axis=0), np.cumsum([0, *groups[:-1]]))
-    return np.repeat(1 / np.where(totals > 1e-6, totals, 1), groups).astype(np.float32)
+    return np.repeat(weights / np.where(totals > 1e-6, totals, 1), groups).astype(np.float32)
 
 
 def _cut(fraction: Samples, rate_hz: float, to_hz: float, look: int) -> Samples:

@@ -19,6 +19,7 @@ ENOUGH_RATE_HZ = 50_000.0  # no model needs a faster signal, whatever it was tra
 
 _KIND = "classifier"
 _CLASS_NAMES = {"early": "EarlyClassifier", "paper": "PaperClassifier"}
+_LONGEST_TRIAL = 1 << 18  # samples
 _RATE_SHORTFALL = 0.8
 _FILTER_RATIO = 1.25
 _BIAS_SHARE = 0.05
@@ -48,7 +49,7 @@ def save_model(path: Path | str, classifier: Any) -> None:
 
 
 def load_model(path: Path | str) -> Classifier:
-    """Read a classifier and try it once, so that a damaged one fails now and a sound one is compiled and warm."""
+    """Read a classifier and try it, so that a damaged one fails now and a sound one is compiled and warm."""
     raw_header, arrays = read_archive(path, _KIND)
     try:
         header = msgspec.convert(raw_header, _Header)
@@ -57,13 +58,21 @@ def load_model(path: Path | str) -> Classifier:
         if list(map(str, classifier.classes_)) != header.classes or not 1 <= header.conditions.rate_hz <= 1e9:
             raise ValueError("its header contradicts itself")
         classifier.conditions_ = header.conditions
-        trial = Blockade(np.linspace(0.3, 0.5, 500, dtype=np.float32), header.conditions.rate_hz, 0.01, True)
-        if not all(0 <= call.confidence <= 1 for call in weigh_blockade(classifier, trial)):
-            raise ValueError("its confidence is no number from 0 to 1")
+        _try_out(classifier)
     except (ValueError, TypeError, LookupError, ArithmeticError, msgspec.ValidationError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise PoreloopError(f"{path} is a damaged model ({cause}).") from error
     return classifier
+
+
+def _try_out(classifier: Classifier) -> None:
+    """On a blockade that ends before its first look is over, and on one that outlasts it."""
+    rate_hz = classifier.conditions_.rate_hz
+    due = min(classifier.look(rate_hz, 0.01).due or 1, _LONGEST_TRIAL)
+    for samples in (due // 2 + 1, 2 * due):
+        trial = Blockade(np.linspace(0.3, 0.5, samples, dtype=np.float32), rate_hz, 0.01, True)
+        if not all(0 <= call.confidence <= 1 for call in weigh_blockade(classifier, trial)):
+            raise ValueError("its confidence is no number from 0 to 1")
 
 
 def check_classes(classes: list[str]) -> None:

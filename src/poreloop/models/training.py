@@ -21,7 +21,9 @@ def new_classifier(method: str, error_rate: float | None = None, **settings: Any
     """An untrained classifier. Its `train_s` says how much of each blockade it wants."""
     if error_rate is not None and not 0 < error_rate < 0.5:
         raise PoreloopError(f"The error rate must lie between 0 and 0.5, such as 0.02 for 2%, not {error_rate:g}.")
-    return estimator_class(method)(error_rate=error_rate, **settings)
+    classifier = estimator_class(method)(error_rate=error_rate, **settings)
+    classifier.check_settings()
+    return classifier
 
 
 def check_counts(events: Mapping[str, int]) -> None:
