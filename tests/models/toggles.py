@@ -54,15 +54,20 @@ def filtered(ideal, noise, rate_hz, filter_hz, rng):
     return (signal.sosfilt(sos, noisy)[::FINE] + ideal[0]).astype(np.float32)
 
 
-def blockade(kind, duration_s, rng, rate_hz=50e3, filter_hz=10e3):
-    """One molecule, and the true level of each of its samples."""
+def molecule(kind, duration_s, rng, rate_hz):
+    """Its current and its level in fine steps of time, and whether it left by itself."""
     stay_s = 3e-4 + rng.exponential(kind.stay_s)
     states, ends = steps(kind, min(stay_s, duration_s), rng)
     levels = np.append(kind.levels + kind.level_spread * rng.normal(size=len(kind.levels)), kind.levels[-1] - 0.18)
     fine = round(min(stay_s, duration_s) * rate_hz) * FINE
     path = np.repeat(states, np.diff(np.minimum(np.ceil(ends * rate_hz * FINE), fine), prepend=0).astype(int))
-    fraction = filtered(levels[path], kind.noise, rate_hz, filter_hz, rng)
-    return Blockade(fraction, rate_hz, 0.023, stay_s < duration_s), path[::FINE]
+    return levels[path], path, stay_s < duration_s
+
+
+def blockade(kind, duration_s, rng, rate_hz=50e3, filter_hz=10e3):
+    """One molecule, and the true level of each of its samples."""
+    currents, path, whole = molecule(kind, duration_s, rng, rate_hz)
+    return Blockade(filtered(currents, kind.noise, rate_hz, filter_hz, rng), rate_hz, 0.023, whole), path[::FINE]
 
 
 def blockades(kind, count, duration_s, seed, **recording):
@@ -73,3 +78,20 @@ def blockades(kind, count, duration_s, seed, **recording):
 def labelled(kinds, count, duration_s, seed, **recording):
     made = [blockades(kind, count, duration_s, [seed, index], **recording) for index, kind in enumerate(kinds.values())]
     return [each for group in made for each in group], np.repeat(list(kinds), count)
+
+
+def trace(kind, count, duration_s, seed, rate_hz=50e3, filter_hz=10e3):
+    """Blockades in 120 pA of open pore; with the true mean dwells, deepest level first, and the true spike rate."""
+    rng = np.random.default_rng(seed)
+    levels = len(kind.levels)
+    gap = np.ones(round(0.02 * rate_hz) * FINE)
+    ideal, times, ended, spikes = [gap] * 15, np.zeros(levels), np.zeros(levels), 0
+    for _ in range(count):
+        currents, path, _ = molecule(kind, duration_s, rng, rate_hz)
+        ideal += [currents, gap]
+        spikes += np.count_nonzero(np.diff(np.minimum(path, 0)) < 0)
+        path %= levels
+        times += np.bincount(path, minlength=levels) / rate_hz / FINE
+        ended += np.bincount(path[:-1][path[1:] != path[:-1]], minlength=levels) + (levels == 1)
+    pa = 120 * filtered(np.concatenate(ideal), kind.noise, rate_hz, filter_hz, rng)
+    return pa, (times / ended)[np.argsort(kind.levels)], spikes / times[-1]

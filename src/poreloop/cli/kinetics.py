@@ -44,7 +44,7 @@ def kinetics(
         How dwells are read: by likelihood, which allows for those too brief to see; by an HMM with duration; or by
         emission variance amplification.
     eva_factor
-        By how much --method eva multiplies the variance. The default is 4.
+        By how much --method eva multiplies the variance. The default is 8.
     """
     from poreloop.analysis.kinetics.fit import fit_kinetics, reader_of
 
@@ -70,18 +70,11 @@ def kinetics(
     batch.finish()
 
 
-def _filtered(recording: "Recording", detection: DetectionOptions) -> "Recording":
-    from poreloop.analysis.lowpass import low_passed
-
-    return recording if detection.lowpass is None else low_passed(recording, detection.lowpass)
-
-
 def _survey(detection: DetectionOptions, files: int, recording: "Recording") -> list["Survey"]:
-    from poreloop.analysis.events import settings_for
+    from poreloop.analysis.events import prepared
     from poreloop.analysis.kinetics.survey import survey
 
-    changes = {name: value for name, value in detection.as_keywords().items() if name != "lowpass_hz"}
-    return survey(_filtered(recording, detection), settings_for(recording, **changes), files)
+    return survey(*prepared(recording, **detection.as_keywords()), files)
 
 
 def _tally_all(
@@ -105,11 +98,13 @@ def _tally_all(
 def _tally(
     detection: DetectionOptions, reading: FileOptions, scheme: "Scheme", job: tuple[Path, "Blockades"]
 ) -> "Tally":
+    from poreloop.analysis.events import prepared
     from poreloop.analysis.kinetics.tally import tally_recording
     from poreloop.recordings.formats import open_with
 
     path, blockades = job
-    return tally_recording(_filtered(open_with(path, reading.for_reading()), detection), blockades, scheme)
+    recording, _ = prepared(open_with(path, reading.for_reading()), **detection.as_keywords())
+    return tally_recording(recording, blockades, scheme)
 
 
 def _lines(found: "Kinetics") -> Iterator[str]:

@@ -34,6 +34,7 @@ class DurationHmm:
         signals = signals[: np.searchsorted(np.cumsum([len(each) for each in signals]), _LEARNT_FROM) + 1]
         # A bold first reading: dwells that it missed would be learnt as long ones, and stay missed.
         paths = [follow_levels(each, levels, 0.7 * self.noise, np.zeros(len(levels))) for each in signals]
+        paths = [self._without_edges(path) for path in paths]
         for _ in range(_ROUNDS):
             self.chain_ = Chain(emissions, *self._dwells(paths))
             paths = [self.predict(each) for each in signals]
@@ -41,7 +42,16 @@ class DurationHmm:
 
     def predict(self, signal: Samples) -> np.ndarray:
         """The index of each sample's level."""
-        return self.chain_.decode(np.searchsorted((self.currents_[1:] + self.currents_[:-1]) / 2, signal))
+        symbols = np.searchsorted((self.currents_[1:] + self.currents_[:-1]) / 2, signal)
+        return self._without_edges(self.chain_.decode(symbols))
+
+    def _without_edges(self, path: np.ndarray) -> np.ndarray:
+        """A sample or two at a level on the way from one below it to one above, or back, is an edge and no dwell."""
+        visited, lengths = runs(path)
+        rises = np.diff(np.asarray(self.levels)[visited]) > 0
+        passing = np.flatnonzero((rises[:-1] == rises[1:]) & (lengths[1:-1] <= 2)) + 1
+        visited[passing] = visited[passing + 1]
+        return np.repeat(visited, lengths)
 
     def _dwells(self, paths: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         count = len(self.levels)

@@ -7,49 +7,51 @@ import numpy as np
 
 from poreloop.compiled import kernel
 from poreloop.models.dwell_viterbi import Chain
+from poreloop.models.hmm import quantise
 from poreloop.models.hmm_em import STATES, fit_hmm
 from poreloop.records import Samples
 
-FACTOR = 4.0
+FACTOR = 8.0
 
 _LEARNT_FROM = 200_000  # samples; EM holds them all in memory
 _BIN = 0.01  # of the open current
 
 
 class Eva:
-    """The paper's 50-state HMM, started from emissions whose variance is multiplied by `factor`.
+    """The paper's 50-state HMM, decoded with Gaussian emissions whose variance is multiplied by `factor`.
 
-    Wide emissions draw the Viterbi path to the dominant levels, so the noise about each shrinks and the switches
-    between them stay. Too large a factor draws close levels together.
+    Wide emissions let the transitions draw the path to the dominant levels, so the noise about each shrinks and the
+    switches between them stay. Too large a factor draws close levels together. The transitions are learnt first, at
+    unit variance: EM would undo an amplification made before it.
     """
 
-    def __init__(self, levels: np.ndarray, factor: float = FACTOR, hold: int = 3) -> None:
+    def __init__(self, levels: np.ndarray, factor: float = FACTOR, hold: int = 2) -> None:
         self.levels = levels
         self.factor = factor
         self.hold = hold
 
     def fit(self, signals: Sequence[Samples]) -> Self:
         spacing = max(_BIN, float(np.ptp(self.levels)) / (STATES - 16))
-        middle = (np.min(self.levels) + np.max(self.levels)) / 2
-        self.currents_ = middle + (np.arange(STATES) - STATES // 2) * spacing
+        low = float(np.min(self.levels) + np.max(self.levels) - STATES * spacing) / 2
+        states = np.arange(STATES)
+        self.window_ = (low, low + STATES * spacing)
+        self.currents_ = low + (states + 0.5) * spacing
         share = max(_LEARNT_FROM // len(signals), 1000)
         signal = np.concatenate([each[:share] for each in signals])[:_LEARNT_FROM]
-        fit = fit_hmm(self._symbols(signal), variance=self.factor)
-        onward = fit.transitions * (1 - np.eye(STATES))
+        onward = fit_hmm(quantise(signal, self.window_)).transitions * (1 - np.eye(STATES))
         leaving = onward.sum(1, keepdims=True)
-        self.chain_ = Chain(fit.emissions, leaving, onward / np.maximum(leaving, 1e-30))
+        emissions = np.exp(-((states[:, None] - states) ** 2) / (2 * self.factor))
+        # A state that training never saw has no transitions, and must not become a trap.
+        self.chain_ = Chain(emissions, np.where(leaving > 0, leaving, 1.0), onward / np.maximum(leaving, 1e-30))
         return self
 
     def transform(self, signal: Samples) -> np.ndarray:
         """The signal with its noise reduced."""
-        return self.currents_[self.chain_.decode(self._symbols(signal))]
+        return self.currents_[self.chain_.decode(quantise(signal, self.window_))]
 
     def predict(self, signal: Samples) -> np.ndarray:
         """The index of each sample's level."""
         return read_levels(self.transform(signal), np.asarray(self.levels, float), self.hold)
-
-    def _symbols(self, signal: Samples) -> np.ndarray:
-        return np.searchsorted((self.currents_[1:] + self.currents_[:-1]) / 2, signal).astype(np.uint8)
 
 
 @kernel()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,22 @@ _SAME_LEVEL = 0.025  # molecules of one kind may differ by this much of the open
 _MAD_TO_SD = 1.4826
 
 
+class _Stretches(NamedTuple):
+    """Of steady current."""
+
+    means: np.ndarray
+    lengths: np.ndarray
+    owners: np.ndarray  # molecules, in rising order
+
+    @property
+    def weights(self) -> np.ndarray:
+        """A stretch counts once however long it is, or a brief level would be lost beside a lasting one."""
+        return np.minimum(self.lengths / 20, 1.0)
+
+    def only(self, chosen: np.ndarray) -> "_Stretches":
+        return _Stretches._make(column[chosen] for column in self)
+
+
 def noise_of(signals: Sequence[np.ndarray], lag: int = 1) -> float:
     """The noise about the current level, from differences, which steps and spikes barely move."""
     sizes = np.abs(np.concatenate([signal[lag:] - signal[:-lag] for signal in signals]))
@@ -31,12 +48,18 @@ def noise_of(signals: Sequence[np.ndarray], lag: int = 1) -> float:
 
 def edge_width(signals: Sequence[np.ndarray], rate_hz: float) -> int:
     """How many samples the filter spreads an edge over, judged by how long the noise stays correlated."""
-    step = max(len(signals) // 50, 1)
-    some = [signal[:4000] for signal in signals[::step]]
+    longest = sorted(signals, key=len)[-40:]
+    some = [signal[len(signal) // 8 : len(signal) - len(signal) // 8][:4000] for signal in longest]
     lag = 1
     while 5 * lag < _LONGEST_FRAME_S * rate_hz and noise_of(some, lag) < 0.82 * noise_of(some, 2 * lag):
         lag += 1 + lag // 4
     return round(2.5 * lag)
+
+
+def typical_length(lengths: np.ndarray) -> int:
+    """The median by time and not by count, so that a swarm of brief bumps does not set the scale."""
+    ordered = np.sort(lengths)
+    return int(ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)])
 
 
 def frame_width(edge: int, rate_hz: float, typical_samples: float) -> int:
@@ -55,9 +78,12 @@ def find_levels(molecules: Sequence[Samples], noise: float) -> np.ndarray:
     means, lengths = (np.concatenate(column) for column in zip(*stretches, strict=True))
     if not len(means):
         return np.array([np.median(frames)], float)
-    weights = np.minimum(lengths / 20, 1.0)
-    peaks = _peaks(means, weights, lengths, max(0.3 * noise, 0.003))
-    return _joined(peaks, means, weights, owner)
+    found = _Stretches(means, lengths, owner)
+    blur = max(0.3 * noise, 0.003)
+    peaks = _joined(_peaks(found, blur), found)
+    nearest = np.abs(means[:, None] - peaks).argmin(1)
+    parts = [_parted(peak, found.only(nearest == index), blur) for index, peak in enumerate(peaks)]
+    return np.sort(np.concatenate(parts)) if sum(map(len, parts)) <= MAX_LEVELS else peaks
 
 
 def _steady_stretches(frames: Samples, grid: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
@@ -70,26 +96,33 @@ def _steady_stretches(frames: Samples, grid: np.ndarray, noise: float) -> tuple[
     return (sums[stops] - sums[starts]) / (stops - starts), stops - starts
 
 
-def _peaks(means: np.ndarray, weights: np.ndarray, lengths: np.ndarray, blur: float) -> np.ndarray:
-    """The peaks of a smoothed histogram that stand clear of counting noise, or stand alone and hold real time."""
+def _peaks(stretches: _Stretches, blur: float) -> np.ndarray:
+    """The peaks of a smoothed histogram that stand clear of counting noise, or that stand alone."""
+    means, weights, lengths = stretches.means, stretches.weights, stretches.lengths
     edges = np.arange(means.min() - 4 * blur, means.max() + 4 * blur, blur / 4)
     centres = edges[:-1] + blur / 8
     bell = np.exp(-0.5 * (np.arange(-12, 13) / 4) ** 2)
-    count, time = (np.convolve(np.histogram(means, edges, weights=w)[0], bell, "same") for w in (weights, lengths))
-    found = []
+    count, variance, visits, time = (
+        np.convolve(np.histogram(means, edges, weights=each)[0], bell**power, "same")
+        for each, power in ((weights, 1), (weights**2, 2), (None, 1), (lengths, 1))
+    )
+    found: list[int] = []
     tops = np.flatnonzero((count[1:-1] > count[:-2]) & (count[1:-1] >= count[2:])) + 1
     for top in tops[np.argsort(-count[tops], kind="stable")]:
-        valley = max((count[min(top, other) : max(top, other)].min() for other in found), default=0.0)
-        clear = count[top] - valley > 2.5 * np.sqrt(count[top] + valley) and valley < 0.8 * count[top]
+        valleys = [min(top, other) + count[min(top, other) : max(top, other)].argmin() for other in found]
+        valley = max(valleys, key=count.__getitem__, default=0)
+        depth = count[top] - count[valley]
+        clear = depth > 2.7 * np.sqrt(variance[top] + variance[valley]) and depth > 0.2 * count[top]
+        alone = depth > 0.9 * count[top] and (visits[top] > 3 or time[top] > 0.05 * time.max())
         common = count[top] > 0.005 * count.max() or time[top] > 0.005 * time.max()
-        alone = valley < 0.1 * count[top] and time[top] > 0.05 * time.max()
-        if not found or (clear and common) or alone:
+        if not found or ((clear or alone) and common):
             found.append(top)
     return np.sort(centres[found[:MAX_LEVELS]])
 
 
-def _joined(peaks: np.ndarray, means: np.ndarray, weights: np.ndarray, owner: np.ndarray) -> np.ndarray:
+def _joined(peaks: np.ndarray, stretches: _Stretches) -> np.ndarray:
     """Close peaks are one level unless single molecules visit both."""
+    means, weights, owner = stretches.means, stretches.weights, stretches.owners
     groups = [[peaks[0]]]
     for below, above in pairwise(peaks):
         reach = (above - below) / 4
@@ -100,6 +133,22 @@ def _joined(peaks: np.ndarray, means: np.ndarray, weights: np.ndarray, owner: np
         else:
             groups.append([above])
     return np.array([np.mean(group) for group in groups])
+
+
+def _parted(peak: float, stretches: _Stretches, blur: float) -> np.ndarray:
+    """The levels under one peak. Differences between molecules can fill the valley between two levels, which shows
+    again once each molecule's stretches are measured from its own lowest."""
+    stretches = stretches.only(np.bincount(stretches.owners, stretches.weights)[stretches.owners] >= 3)
+    if not len(stretches.means):
+        return np.array([peak])
+    means, lengths, owners = stretches = stretches.only(np.lexsort((stretches.means, stretches.owners)))
+    time = np.bincount(owners, lengths)
+    lowest = means[np.searchsorted(np.cumsum(lengths), (np.cumsum(time) - 0.85 * time)[owners])]
+    heights = _peaks(stretches._replace(means=means - lowest), blur)
+    if len(heights) != 2 or heights[1] - heights[0] < 4 * blur:
+        return np.array([peak])
+    upper = means - lowest > heights.mean()
+    return np.array([np.average(means[side], weights=stretches.weights[side]) for side in (~upper, upper)])
 
 
 @kernel()

@@ -2,7 +2,7 @@
 
 The hidden state is the level at each boundary between frames. A frame whose two ends differ holds an edge, and lies
 anywhere between those levels; so an edge is never taken for a brief visit to a level that it passes. The chain runs in
-continuous time, which counts in the dwells that are too brief to see. A dwell that is cut short adds time and no switch.
+continuous time, which takes in the dwells that are too brief to see. A dwell cut short adds time and no switch.
 """
 
 import math

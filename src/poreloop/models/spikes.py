@@ -39,10 +39,12 @@ def spike_density(fraction: Samples, rate_hz: float) -> float:
         return 0.0
     low, medians, high = np.sort(blocks, axis=1)[:, [block // 4, block // 2, block * 3 // 4]].T
     tolerance = 0.5 * float(np.sort(high - low)[len(blocks) // 2])
-    level = np.sort(medians)[len(blocks) // 20]
+    ordered = np.sort(medians)
+    level = ordered[len(blocks) // 20]
     for _ in range(3):
-        lower = np.abs(medians - level) <= tolerance
-        level = medians[lower].mean()
+        near = ordered[np.abs(ordered - level) <= tolerance]
+        level = near[len(near) // 2]
+    lower = np.abs(medians - level) <= tolerance
     spikes = count_spikes(blocks[lower].ravel(), rate_hz)
     return extrapolate(spikes.counts).count / spikes.lower_s
 

@@ -15,6 +15,7 @@ from poreloop.models.dwell_duration import DurationHmm
 from poreloop.models.dwell_eva import FACTOR, Eva
 from poreloop.models.dwell_levels import find_levels
 from poreloop.models.dwell_likelihood import Decoding, Molecules, fit_rates
+from poreloop.models.store import same_bias
 from poreloop.recordings.recording import Recording
 
 Method = Literal["likelihood", "duration", "eva"]
@@ -22,7 +23,6 @@ File = TypeVar("File")
 
 _SPIKE_S = 5e-4  # a deepest level that molecules come back from sooner than this is their spikes
 _LEAST_FRAMES = 2.0  # a level whose mean dwell is shorter is made of edges
-_SAME_BIAS_MV = 2.0
 
 
 class Reader(NamedTuple):
@@ -89,7 +89,7 @@ def _at_one_bias(
         if blockades.bias_mv is not None:
             counts[blockades.bias_mv] += len(blockades.events)
     chosen = max(counts, key=counts.__getitem__, default=None) if bias_mv is None else bias_mv
-    others = [mv for mv in sorted(counts) if chosen is not None and not abs(mv - chosen) <= _SAME_BIAS_MV]
+    others = [mv for mv in sorted(counts) if chosen is not None and not same_bias(mv, chosen)]
     listed = ", ".join(f"{counts[mv]:,} at {mv:g} mV" for mv in others)
     kept = [(file, each) for file, each in surveys if each.blockades.bias_mv not in others]
     if not kept:

@@ -25,7 +25,7 @@ def plot_kinetics(found: Kinetics, example: Decoding, path: Path) -> None:
 
 def _trace(axes: Axes, example: Decoding, found: Kinetics) -> None:
     molecules = example.molecules
-    shown = int(np.argsort(np.diff(molecules.bounds), kind="stable")[len(example.means) * 3 // 4])
+    shown = int(np.minimum(np.diff(molecules.bounds), _SHOWN_FRAMES).argmax())
     start, stop = molecules.bounds[shown : shown + 2]
     frames = slice(start, min(stop, start + _SHOWN_FRAMES))
     times_ms = np.arange(frames.stop - start) * molecules.frame_s * 1e3
@@ -64,4 +64,4 @@ def _spikes(axes: Axes, spikes: Spikes, per_s: float) -> None:
     axes.axvspan(line.first, line.last, color="C5", alpha=0.12, linewidth=0)
     axes.set(title=f"{per_s:.3g} spikes a second of lowest level", xlabel="threshold (noise units)", ylabel="drops")
     axes.set(xlim=(0, None), ylim=(0, 2 * line.count + 10))
-    axes.legend(loc="upper right")
+    axes.legend(loc="upper right", frameon=True, edgecolor="none", framealpha=0.9)

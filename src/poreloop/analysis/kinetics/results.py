@@ -1,6 +1,7 @@
 """What `poreloop kinetics` reports, and how it follows from the totals."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec import Struct
@@ -26,6 +27,7 @@ class Level(Struct):
     mean_dwell_interval_s: tuple[float, float]
     half_life_s: float
     half_life_interval_s: tuple[float, float]
+    median_dwell_s: float  # of the dwells as they show; NaN if most were cut short
     dwells: int  # that ended
     time_share: float
     escapes_per_s: float  # from the pore, by itself
@@ -56,8 +58,9 @@ def summarise(tally: Tally, blockades: int, bias_mv: float | None, method: str, 
     seen = np.flatnonzero(tally.molecules)
     line = extrapolate(tally.spikes)
     shown = slice(np.count_nonzero(tally.spikes) + 1)
+    levels = [_level(tally, index) for index in seen]
     return Kinetics(
-        levels=[_level(tally, index) for index in seen],
+        levels=levels,
         rates_per_s=(tally.switches[seen][:, seen] / times[seen, None]).tolist(),
         spikes_per_s=line.count / tally.lower_s if tally.lower_s else 0.0,
         spikes=Spikes(tally.lower_s, THRESHOLDS[shown].tolist(), tally.spikes[shown].astype(int).tolist(), line),
@@ -65,8 +68,19 @@ def summarise(tally: Tally, blockades: int, bias_mv: float | None, method: str, 
         blockade_s=float(times.sum()),
         bias_mv=bias_mv,
         method=method,
-        notes=notes,
+        notes=[*notes, *_cautions(levels, line)],
     )
+
+
+def _cautions(levels: list[Level], line: SpikeLine) -> Iterator[str]:
+    for level in levels:
+        if level.dwells >= 50 and level.median_dwell_s < level.half_life_s / 2:
+            yield (
+                f"Dwells at {level.residual:.3f} are far from exponential: half end within "
+                f"{level.median_dwell_s * 1e3:.3g} ms, well before the half-life that their mean gives."
+            )
+    if line.count >= 10 and line.first == line.last:
+        yield "The spike count has no straight stretch to extrapolate from, and may be the tail of the noise."
 
 
 def _level(tally: Tally, index: int) -> Level:
@@ -86,16 +100,19 @@ def _level(tally: Tally, index: int) -> Level:
         factor = math.exp(max(scatter, 1.96 * math.sqrt(ends)) / ends)
         low, high = mean / factor, mean * factor
     switched, escaped, cut = tally.dwells[index]
+    shown = _distribution(switched + escaped, cut) if flat else _distribution(switched, cut + escaped)
+    log_median = np.interp(-0.5, np.negative(shown.surviving), np.log(shown.edges_s), right=np.nan)
     return Level(
         residual=float(tally.current[index]) / sums[TIME],
         mean_dwell_s=mean,
         mean_dwell_interval_s=(low, high),
         half_life_s=mean * math.log(2),
         half_life_interval_s=(low * math.log(2), high * math.log(2)),
+        median_dwell_s=math.exp(log_median),
         dwells=round(ends),
         time_share=sums[TIME] / float(tally.sums[:, TIME].sum()),
         escapes_per_s=sums[ESCAPES] / max(sums[STAY], sums[TIME] / 2),
-        distribution=_distribution(switched + escaped, cut) if flat else _distribution(switched, cut + escaped),
+        distribution=shown,
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from poreloop.analysis.events import find_events
 from poreloop.engine.detector import ENDS
 from poreloop.engine.detector_settings import DetectorSettings
-from poreloop.models.dwell_levels import edge_width, frame_width
+from poreloop.models.dwell_levels import edge_width, frame_width, typical_length
 from poreloop.models.dwell_likelihood import Molecules
 from poreloop.models.resample import frames_of
 from poreloop.recordings.recording import Recording
@@ -81,17 +81,10 @@ def survey(recording: Recording, settings: DetectorSettings | None = None, files
 
 def _survey(recording: Recording, events: np.ndarray, bias_mv: float | None, room: int) -> Survey | None:
     lengths = events["stop"] - events["start"]
-    order = np.argsort(lengths)
-    # By time and not by count, so that a swarm of brief bumps does not set the scale.
-    by_time = order[np.searchsorted(np.cumsum(lengths[order]), np.linspace(0.02, 0.98, 25) * lengths.sum())]
-    typical = lengths[by_time[len(by_time) // 2]]
-    middles = [
-        recording.read(start + length // 4, start + length // 4 + min(length // 2 + 1, 4000)) / np.float32(open_pa)
-        for start, length, open_pa in zip(
-            events["start"][by_time], lengths[by_time], events["open_pa"][by_time], strict=True
-        )
-    ]
-    edge = edge_width(middles, recording.rate_hz)
+    typical = typical_length(lengths)
+    longest = events[np.argsort(lengths)[-40:]][["start", "stop", "open_pa"]].tolist()
+    beginnings = [recording.read(start, min(stop, start + 5000)) / open_pa for start, stop, open_pa in longest]
+    edge = edge_width(beginnings, recording.rate_hz)
     blockades = Blockades(events, bias_mv, frame_width(edge, recording.rate_hz, typical), edge, min(edge, typical // 8))
     spans = blockades.spans()
     if not len(spans):

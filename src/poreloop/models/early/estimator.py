@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,21 +11,22 @@ from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade, Conditions, weigh_blockade
 from poreloop.models.early.look import EarlyLook
 from poreloop.models.early.packing import pack, unpack
+from poreloop.models.estimator import Estimator
 from poreloop.records import UNKNOWN
 
 MAX_LONGEST_S = 60.0
 
 
-class EarlyClassifier:
+@dataclass(eq=False)
+class EarlyClassifier(Estimator):
     """Weighs a molecule as its samples arrive, and calls it as soon as it is sure.
 
     With an `error_rate`, a call waits until its chance of being wrong is under that rate. Without, it waits for as
     long as waiting pays. Either way the first call comes by `longest_s`.
     """
 
-    def __init__(self, error_rate: float | None = None, longest_s: float = 0.3) -> None:
-        self.error_rate = error_rate
-        self.longest_s = longest_s
+    error_rate: float | None = None
+    longest_s: float = 0.3
 
     @property
     def train_s(self) -> float:
@@ -57,19 +59,6 @@ class EarlyClassifier:
     def predict(self, blockades: Sequence[Blockade]) -> np.ndarray:
         """The label of each blockade's first call."""
         return np.array([weigh_blockade(self, _first(blockade, self.train_s))[0].label for blockade in blockades])
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {"error_rate": self.error_rate, "longest_s": self.longest_s}
-
-    def set_params(self, **parameters: Any) -> Self:
-        vars(self).update(vars(type(self)(**self.get_params() | parameters)))
-        return self
-
-    def __sklearn_tags__(self) -> Any:
-        """Inheriting these would import scikit-learn wherever a model is loaded."""
-        from sklearn.utils import ClassifierTags, Tags, TargetTags
-
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
 
     def to_archive(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         return pack(self.model_, self.classes_.tolist(), self.error_rate, self.longest_s)

@@ -25,7 +25,7 @@ KINDS = 3
 
 _LEVEL_TAILS = 16.0  # degrees of freedom of Student's t: real molecules stray further than a Gaussian allows
 _PLAIN_TAILS = 6.0
-_MOST_EVIDENCE = 25.0  # of one kind against one class, in log likelihood
+_MOST_EVIDENCE = 25.0  # of one kind against one group, in log likelihood
 _MOST_STANDARD = 4.0
 
 
@@ -97,8 +97,8 @@ def weigh_tallies(
     offsets: np.ndarray,
     clouds: np.ndarray,
 ) -> np.ndarray:
-    """For each molecule, its evidence (log likelihood against the best class's) and its misfit (in standard
-    deviations), by class and kind. The last three arguments are those of `profiles.Profiles`.
+    """For each molecule, its evidence (log likelihood against the best group's) and its misfit (in standard
+    deviations), by group and kind. The last three arguments come from `profiles`.
 
     A tally of more than `longest` frames is scaled down to that many, since nothing was calibrated past there.
     """
@@ -121,7 +121,7 @@ def weigh_tallies(
 
 @kernel()
 def _kinetics(tally: np.ndarray, share: float, rates: np.ndarray) -> tuple[float, float]:
-    """Each count is Poisson, at a rate that each molecule draws from its class's gamma distribution."""
+    """Each count is Poisson, at a rate that each molecule draws from its group's gamma distribution."""
     evidence = worst = 0.0
     for row in range(rates.shape[1]):
         time = tally[row, TIME] * share
@@ -162,7 +162,7 @@ def _levels(tally: np.ndarray, share: float, noise: float, offsets: np.ndarray) 
 
 @kernel()
 def _plain(features: np.ndarray, cloud: np.ndarray) -> tuple[float, float]:
-    """`cloud` is a triangular whitening matrix, and under it the class's mean."""
+    """`cloud` is a triangular whitening matrix, and under it the group's mean."""
     squares = log_scale = 0.0
     for row in range(FEATURES):
         standard = 0.0
@@ -175,32 +175,38 @@ def _plain(features: np.ndarray, cloud: np.ndarray) -> tuple[float, float]:
 
 @kernel()
 def judge(
-    found: np.ndarray, features: np.ndarray, kinds: np.ndarray, scaling: np.ndarray, slopes: np.ndarray
+    found: np.ndarray,
+    features: np.ndarray,
+    kinds: np.ndarray,
+    scaling: np.ndarray,
+    slopes: np.ndarray,
+    classes: np.ndarray,
 ) -> np.ndarray:
-    """For each molecule, each class's log probability, and last its strangeness: over 1 if it fits no class.
+    """For each molecule, each class's log probability, and last its strangeness: over 1 if it fits no group.
 
     `kinds` holds each kind's weight and its limit of misfit; `scaling` each feature's mean and spread; `slopes`
-    each class's weight on each feature, and last its constant.
+    each group's weight on each feature, and last its constant; `classes` each group's class, in rising order.
     """
-    classes = len(slopes)
-    verdicts = np.empty((len(found), classes + 1))
+    verdicts = np.zeros((len(found), classes[-1] + 2))
+    scores = np.empty(len(classes))
     for molecule in range(len(found)):
         verdict = verdicts[molecule]
-        verdict[classes], best = np.inf, -np.inf
-        for group in range(classes):
+        verdict[-1], best, total = np.inf, -np.inf, 0.0
+        for group in range(len(classes)):
             score, strangeness = slopes[group, FEATURES], 0.0
             for kind in range(KINDS):
                 score += kinds[0, kind] * found[molecule, 0, group, kind]
                 strangeness = max(strangeness, found[molecule, 1, group, kind] / kinds[1, kind])
             for feature in range(FEATURES):
                 score += slopes[group, feature] * _standard(features[molecule], scaling, feature)
-            verdict[group], best = score, max(best, score)
-            verdict[classes] = min(verdict[classes], strangeness)
-        total = 0.0
-        for group in range(classes):
-            total += math.exp(verdict[group] - best)
-        for group in range(classes):
-            verdict[group] -= best + math.log(total)
+            scores[group], best = score, max(best, score)
+            verdict[-1] = min(verdict[-1], strangeness)
+        for group in range(len(classes)):
+            odds = math.exp(max(scores[group] - best, -2 * _MOST_EVIDENCE))
+            verdict[classes[group]] += odds
+            total += odds
+        for index in range(len(verdict) - 1):
+            verdict[index] = math.log(verdict[index] / total)
     return verdicts
 
 

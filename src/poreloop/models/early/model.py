@@ -13,8 +13,9 @@ ENDING_KINDS = 4  # the running verdict, the dwell, the nearest summaries, the n
 
 
 class Stages(NamedTuple):
-    """For a molecule that is still in the pore. All but the first two have a row for each checkpoint."""
+    """For a molecule that is still in the pore. All but the first three have a row for each checkpoint."""
 
+    classes: np.ndarray  # of each group: a class is one group, or several if it holds several kinds of molecule
     rates: np.ndarray
     offsets: np.ndarray
     checkpoints: np.ndarray  # in frames from the capture's start
@@ -29,7 +30,7 @@ class Stages(NamedTuple):
         at = max(int(self.checkpoints.searchsorted(reading.frames, "right")) - 1, 0)
         features, noises, longest = reading.features()[None], np.array([reading.noise]), self.checkpoints[-1]
         found = weigh_tallies(reading.tally[None], features, noises, longest, self.rates, self.offsets, self.clouds[at])
-        return at, judge(found, features, self.kinds[at], self.scaling[at], self.slopes[at])[0]
+        return at, judge(found, features, self.kinds[at], self.scaling[at], self.slopes[at], self.classes)[0]
 
 
 class Neighbours(NamedTuple):

@@ -14,7 +14,7 @@ from poreloop.models.early.model import ENDING_KINDS, SHAPE_POINTS, Ending, Mode
 from poreloop.models.early.reading import Framing
 
 _PARTS = {"stages": Stages, "ending": Ending, "summaries": Neighbours, "shapes": Neighbours}
-_TYPES = {"checkpoints": np.int64, "examples": np.float32}  # the rest are float64
+_TYPES = {"classes": np.int64, "checkpoints": np.int64, "examples": np.float32}  # the rest are float64
 
 
 class Header(msgspec.Struct):
@@ -58,14 +58,16 @@ def unpack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> tuple
 def _is_sound(model: Model, classes: int) -> bool:
     _, stages, ending, summaries, shapes = model
     levels, points, examples = len(model.framing.levels), stages.checkpoints.size, summaries.votes.size // classes
+    groups = stages.classes.size
     expected = (
-        (stages.rates, (classes, 2, levels + 1, SWITCHES - DROPS + levels)),
-        (stages.offsets, (classes, 3, levels)),
+        (stages.classes, (groups,)),
+        (stages.rates, (groups, 2, levels + 1, SWITCHES - DROPS + levels)),
+        (stages.offsets, (groups, 3, levels)),
         (stages.checkpoints, (max(points, 1),)),
-        (stages.clouds, (points, classes, FEATURES + 1, FEATURES)),
+        (stages.clouds, (points, groups, FEATURES + 1, FEATURES)),
         (stages.kinds, (points, 2, KINDS)),
         (stages.scaling, (points, 2, FEATURES)),
-        (stages.slopes, (points, classes, FEATURES + 1)),
+        (stages.slopes, (points, groups, FEATURES + 1)),
         (stages.risks, (points,)),
         (ending.hazards, (points, classes)),
         (ending.scaling, (2, FEATURES)),
@@ -89,4 +91,5 @@ def _is_sound(model: Model, classes: int) -> bool:
         summaries.reach,
         shapes.reach,
     )
-    return all((array > 0).all() for array in positive)
+    in_order = (np.diff(stages.classes) >= 0).all() and set(stages.classes.tolist()) == set(range(classes))
+    return bool(in_order) and all((array > 0).all() for array in positive)

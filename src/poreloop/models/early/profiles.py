@@ -1,25 +1,74 @@
-"""What each class is like, and how much its molecules differ from each other."""
+"""What each group of molecules is like, and how much its molecules differ from each other."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from poreloop.models.early.kernels import DROPS, FEATURES, OFFSET, QUIET, START, SWITCHES, TIME
+from poreloop.models.early.kernels import DROPS, FEATURES, OFFSET, PLAIN, QUIET, START, SWITCHES, TIME, weigh_tallies
 
 _SHAPES = np.array([0.3, 0.6, 1.2, 2.0, 3.0, 4.5, 7.0, 12.0, 25.0])  # of a gamma distribution: 1 ÷ its variation²
-_BORROWED = 5.0  # molecules' worth of what a class takes from the others, which carries a small class
+_BORROWED = 5.0  # molecules' worth of what a group takes from the others, which carries a small group
 _LEAST_SPREAD = 0.002  # of a level from molecule to molecule, as a share of the open current
+_SMALLEST_GROUP = 15
+_MOST_GROUPS = 4  # in a class
+_WORTH_A_SPLIT = 0.8  # in log likelihood a molecule
+
+
+class Tallies(NamedTuple):
+    """Of some of the training molecules, at one checkpoint or at their ends."""
+
+    molecules: np.ndarray  # which ones
+    tallies: np.ndarray
+    features: np.ndarray
+    noises: np.ndarray
 
 
 class Profiles(NamedTuple):
-    rates: np.ndarray  # class × (mean a frame, gamma shape) × level and start × counted column of the tally
-    offsets: np.ndarray  # class × (mean, spread of its own, spread shared with the other levels) × level
+    rates: np.ndarray  # group × (mean a frame, gamma shape) × level and start × counted column of the tally
+    offsets: np.ndarray  # group × (mean, spread of its own, spread shared with the other levels) × level
 
 
-def fit_profiles(tallies: np.ndarray, noises: np.ndarray, member: np.ndarray) -> Profiles:
-    """From each molecule's tally over all of its signal. `member` is class × molecule, 1 where it belongs."""
-    return Profiles(_rates(tallies, member), _offsets(tallies[:, :START], noises, member))
+def fit_profiles(ends: Tallies, member: np.ndarray) -> Profiles:
+    """From each molecule's tally over all of its signal. `member` is group × molecule, 1 where it belongs."""
+    seen = member.any(0)
+    tallies, member = ends.tallies[seen], member[:, seen]
+    return Profiles(_rates(tallies, member), _offsets(tallies[:, :START], ends.noises[seen], member))
+
+
+def split_class(ends: Tallies, own: np.ndarray) -> list[np.ndarray]:
+    """The groups of one class, as masks like `own`. A label such as "unwanted" covers several kinds of molecule."""
+    waiting, groups = [own], []
+    while waiting:
+        group = waiting.pop(0)
+        room = len(groups) + len(waiting) + 2 <= _MOST_GROUPS and group.sum() >= 2 * _SMALLEST_GROUP
+        gain, half = _best_split(Tallies._make(column[group] for column in ends)) if room else (0.0, group)
+        if gain < _WORTH_A_SPLIT:
+            groups.append(group)
+            continue
+        first = group.copy()
+        first[group] = half
+        waiting += [first, group & ~first]
+    return groups
+
+
+def _best_split(ends: Tallies) -> tuple[float, np.ndarray]:
+    """Halve the molecules by their mean or their spread, and let each move to the half that explains it better."""
+    splits = []
+    for feature in ends.features.T[:2]:
+        half, gain = feature > feature.mean(), 0.0
+        for _ in range(4):
+            if min(half.sum(), (~half).sum()) < _SMALLEST_GROUP:
+                gain = 0.0
+                break
+            member = np.array([half, ~half, half | ~half], float)
+            clouds, _ = fit_clouds(ends.features, member, None)
+            found = weigh_tallies(*ends[1:], np.iinfo(np.int64).max, *fit_profiles(ends, member), clouds)
+            fits = found[:, 0, :, :PLAIN].sum(-1) + np.log(member.mean(1))
+            gain = float(np.mean(np.logaddexp(fits[:, 0], fits[:, 1]) - fits[:, 2]))
+            best, half = half, fits[:, 0] > fits[:, 1]
+        splits.append((gain, best if gain else half))
+    return max(splits, key=lambda split: split[0])
 
 
 def _rates(tallies: np.ndarray, member: np.ndarray) -> np.ndarray:
@@ -30,7 +79,7 @@ def _rates(tallies: np.ndarray, member: np.ndarray) -> np.ndarray:
     shapes = np.full(rates.shape, 4.0)
     for _ in range(2):
         for _ in range(3):
-            # A molecule with many counts says no more of its class than its own rate can.
+            # A molecule with many counts says no more of its group than its own rate can.
             say = 1 / (1 + np.tensordot(member.T, rates / shapes, 1) * times)
             rates = (np.tensordot(member, say * counts, 1) + 0.5) / (
                 np.tensordot(member, say * times, 1) + 0.5 / pooled
@@ -66,14 +115,14 @@ def _offsets(tallies: np.ndarray, noises: np.ndarray, member: np.ndarray) -> np.
     standard = say * miss / np.sqrt(member.T @ variances)
     pairs = ~np.eye(quiet.shape[1], dtype=bool)
     shared = np.clip((standard.T @ standard)[pairs].sum() / ((say.T @ say)[pairs].sum() + _BORROWED), 0.0, 0.9)
-    doubt = variances / (member @ say + 0.5)  # of the class's mean itself
+    doubt = variances / (member @ say + 0.5)  # of the group's mean itself
     return np.stack([means, np.sqrt(variances * (1 - shared) + doubt), np.sqrt(variances * shared)], 1)
 
 
 def fit_clouds(features: np.ndarray, member: np.ndarray, earlier: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's cloud of plain features at one checkpoint, for `weigh_tallies`, and the moments behind it.
+    """Each group's cloud of plain features at one checkpoint, for `weigh_tallies`, and the moments behind it.
 
-    `earlier` is the moments of the checkpoint before: a class with few molecules left keeps to those.
+    `earlier` is the moments of the checkpoint before: a group with few molecules left keeps to those.
     """
     rows = np.column_stack([features, np.ones(len(features))])
     moments = (member[:, None, :] * rows.T) @ rows
