@@ -9,7 +9,6 @@ from poreloop.recordings.recording import BLOCK_SAMPLES, Recording
 _MOST_SAMPLES_A_CALL = 1 << 22  # some tens of milliseconds of work, so that the loop is never silent for long
 _STRIDE_S = 0.1
 _EDGE_S = 0.0002  # for the current to finish rising, where the filter is unknown
-_LEAD_IN_S = 0.02  # of signal kept before the next blockade, after one that did not end by itself
 _NATURAL, _WITHDRAWN = ENDS.index("natural"), ENDS.index("withdrawn")
 
 
@@ -23,7 +22,7 @@ class Scout:
         self._ahead = self._detector.feed(np.empty(0, np.float32))  # events that end past the place last asked about
         filter_hz = recording.source.filter_hz
         self._edge = max(2, round(recording.rate_hz * (2 / filter_hz if filter_hz else _EDGE_S)))
-        self._shut_at: int | None = None  # a place asked about that was neither open nor in a blockade
+        self._searching_from: int | None = None
         self.open_pa = np.nan  # about the place last asked about
 
     def keep_up(self, at: int) -> None:
@@ -41,32 +40,26 @@ class Scout:
             self._feed(min(sure - detector.position, BLOCK_SAMPLES), at)
             if detector.position > give_up:
                 return None
-        if detector.position == sure:
-            self.open_pa = detector.open_pa
-            self._shut_at = None if detector.pore in ("open", "blocked") else at
         self._ahead = self._ahead[self._ahead["stop"] > at]
-        while (found := self._known_reopening(at)) is None and detector.position < total:
+        if self._searching_from != at:
+            self.open_pa = detector.open_pa
+            if self._open_at(at):
+                return at
+            self._searching_from = at
+        while not (ends := self._ahead["stop"][self._ahead["end"] == _NATURAL]).size:
+            if detector.pore == "open" or detector.position == total:
+                return detector.position
             self._feed(stride if detector.capture else stride // 10 + 1, at)
             if detector.position > give_up:
                 return None
-        return total if found is None else min(max(found, at), total)
+        return min(int(ends[0]) + self._edge, total)
 
-    def _known_reopening(self, at: int) -> int | None:
-        detector, capture = self._detector, self._detector.capture
-        starts = [*self._ahead["start"][:2].tolist(), *([capture.start] if capture else [])]
-        earliest = at
-        if starts and starts[0] <= at:
-            if not len(self._ahead):
-                return None
-            earliest = int(self._ahead[0]["stop"])
-            if self._ahead[0]["end"] == _NATURAL:
-                return earliest + self._edge
-            del starts[0]
-        elif self._shut_at != at:
-            return at
-        if starts:
-            return max(earliest, starts[0] - round(_LEAD_IN_S * self._recording.rate_hz))
-        return detector.position if detector.pore == "open" else None
+    def _open_at(self, at: int) -> bool:
+        """The detector may be up to a stride past this place, after the last search."""
+        if len(self._ahead):
+            return bool(self._ahead[0]["start"] > at)
+        capture = self._detector.capture
+        return capture.start > at if capture else self._detector.pore == "open"
 
     def _feed(self, count: int, at: int) -> None:
         start = self._detector.position
