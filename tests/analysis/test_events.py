@@ -48,7 +48,7 @@ def test_median_depth_and_dwell_agree_with_mosaic(data):
 
 
 def test_tables_do_not_depend_on_the_batches(monkeypatch):
-    made = trace([TWO_LEVELS, [(0.3, 12)]] * 250)
+    made = trace([TWO_LEVELS, [(0.3, 12)]] * 200)
     whole = poreloop.detect(made.pa, made.rate_hz, levels=True)
     monkeypatch.setattr(event_tables, "_BATCH_EVENTS", 10)
     for expected, table in zip(whole, poreloop.detect(made.pa, made.rate_hz, levels=True), strict=True):

@@ -81,7 +81,7 @@ def test_the_filter_is_read_from_edges_and_from_noise(filter_hz):
 
 def test_a_long_event_is_fitted_without_seams_in_bounded_memory():
     rng = np.random.default_rng(0)
-    dwells = [3 * PIECE_SAMPLES, *rng.integers(100, 2000, 2000).tolist()]
+    dwells = [3 * PIECE_SAMPLES, *rng.integers(100, 4000, 2000).tolist()]
     made = trace([[(0.3 + 0.15 * (index % 2), dwell) for index, dwell in enumerate(dwells)]])
     fitted(trace([[(0.3, 100)]]), BESSEL_10K)
     tracemalloc.start()

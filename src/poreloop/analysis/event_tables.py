@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,8 @@ from poreloop.engine.detector import ENDS, ROW
 from poreloop.recordings.recording import Recording
 from poreloop.records import Gap
 
-_BATCH_EVENTS = 1 << 14
-_BATCH_SAMPLES = 1 << 23  # events are read a second time, and should still be in the system's cache by then
+_BATCH_EVENTS = 1 << 13
+_BATCH_SAMPLES = 1 << 22  # events are read a second time, and should still be in the system's cache by then
 _MOST_THREADS = 4  # keep up with the detector even when the pore is always blocked
 
 
@@ -29,6 +30,12 @@ class Tables(NamedTuple):
 def measure(recording: Recording, found: Iterable[np.ndarray], *, levels: bool = False) -> Iterator[Tables]:
     """The tables, in one or more pieces, of rows as they are found. Other threads fit the levels meanwhile."""
     gaps = gaps_of(recording)
+    found = iter(found)
+    first = _at_least(ENOUGH_EVENTS, found)
+    if not first:
+        yield _tables(recording, np.empty(0, ROW), np.empty(0, LEVEL), gaps, np.nan)
+        return
+    response = response_of(recording, np.concatenate(first, dtype=ROW))
     threads = min(usable_cores(), _MOST_THREADS)
     fitting: deque[tuple[np.ndarray, Future[np.ndarray]]] = deque()
     last_stop = np.nan
@@ -41,16 +48,12 @@ def measure(recording: Recording, found: Iterable[np.ndarray], *, levels: bool =
         return tables if levels else tables._replace(levels={})
 
     with ThreadPoolExecutor(threads) as pool:
-        response = None
-        for rows in _batches(found):
-            response = response or response_of(recording, rows)
+        for rows in _batches(chain(first, found)):
             fitting.append((rows, pool.submit(levels_of, recording, rows, response)))
             if len(fitting) > threads:
                 yield finish_oldest()
         while fitting:
             yield finish_oldest()
-    if not response:
-        yield _tables(recording, np.empty(0, ROW), np.empty(0, LEVEL), gaps, last_stop)
 
 
 def gaps_of(recording: Recording) -> np.ndarray:
@@ -98,17 +101,25 @@ def _tables(recording: Recording, rows: np.ndarray, levels: np.ndarray, gaps: np
     return Tables(events, {"event": event.copy(), "start_s": start_s, "dwell_s": dwell_s, "residual": residual.copy()})
 
 
+def _at_least(count: int, found: Iterator[np.ndarray]) -> list[np.ndarray]:
+    """The first pieces, up to so many rows or to the end."""
+    taken = []
+    for rows in filter(len, found):
+        taken.append(rows)
+        if (count := count - len(rows)) <= 0:
+            break
+    return taken
+
+
 def _batches(found: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    """The rows in batches that are worth a thread's while. The first is large enough to show the filter."""
+    """The rows in batches that are worth a thread's while, and whose levels take little memory."""
     waiting: list[np.ndarray] = []
-    count, least, since = 0, ENOUGH_EVENTS, 0
-    for rows in found:
-        if not len(rows):
-            continue
+    count = since = 0
+    for rows in filter(len, found):
         waiting.append(rows)
         count += len(rows)
-        if count >= least and (count >= _BATCH_EVENTS or rows["stop"][-1] - since >= _BATCH_SAMPLES):
+        if count >= _BATCH_EVENTS or rows["stop"][-1] - since >= _BATCH_SAMPLES:
             yield np.concatenate(waiting, dtype=ROW)
-            waiting, count, least, since = [], 0, 1, rows["stop"][-1]
+            waiting, count, since = [], 0, rows["stop"][-1]
     if waiting:
         yield np.concatenate(waiting, dtype=ROW)

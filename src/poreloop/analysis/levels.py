@@ -7,9 +7,10 @@ import numpy as np
 from poreloop.analysis.levels_kernels import LEVEL, Response, fit_spans
 from poreloop.analysis.levels_response import response_from_noise
 from poreloop.engine.detector import ENDS
+from poreloop.errors import PoreloopError
 from poreloop.recordings.recording import BLOCK_SAMPLES, Recording
 
-PIECE_SAMPLES = 1 << 16  # a longer event is fitted in pieces, so that memory does not grow with its length
+PIECE_SAMPLES = 1 << 17  # a longer event is fitted in pieces, so that memory does not grow with its length
 _SKIP_SAMPLES = 1 << 15  # more open pore than this between two events is cheaper to skip than to read
 
 
@@ -18,12 +19,14 @@ def fit_levels(fraction: np.ndarray, rate_hz: float, noise: float) -> np.ndarray
 
     `fraction` is current ÷ open current, and `noise` the open pore's rms on that scale.
     """
-    fraction = np.require(fraction, np.float32, "CW")
+    fraction = np.require(fraction, np.float32, ["C", "W"])
+    if not (np.isfinite(fraction).all() and np.isfinite(noise)):
+        raise PoreloopError("Levels cannot be fitted to a signal or a noise that is not finite.")
     levels = np.empty(0, LEVEL)
     if len(fraction):
         levels = _fit_stretch(fraction, 0, 1.0, noise, response_from_noise([fraction[:16384]], noise))
     columns = levels["start"] / rate_hz, (levels["stop"] - levels["start"]) / rate_hz, levels["residual"]
-    return np.rec.fromarrays(columns, names="start_s,dwell_s,residual")
+    return np.rec.fromarrays(columns, dtype=[("start_s", float), ("dwell_s", float), ("residual", float)])
 
 
 def levels_of(recording: Recording, events: np.ndarray, response: Response) -> np.ndarray:

@@ -155,7 +155,7 @@ def _segment(
                     signal, sums, edges[index], edges[index + 1], rise, correlation
                 )
                 squares, freedom = squares + more_squares, freedom + more_freedom
-            if squares / freedom < (1.05 * noise) ** 2:
+            if not squares / freedom > (1.05 * noise) ** 2:
                 break
             noise = math.sqrt(squares / freedom)
     return count
@@ -209,7 +209,7 @@ def _split(sums: np.ndarray, length: int, width: int, bins: int, bin_noise: floa
             up, down = max(up + (excess - slack), 0.0), max(down - (excess + slack), 0.0)
             up_from = at if up == 0.0 else up_from
             down_from = at if down == 0.0 else down_from
-        if max(up, down) < alarm:
+        if not max(up, down) >= alarm:  # so worded that a NaN ends the loop, here and in `_segment`
             edges[count] = length
             return count
         start = edges[count] = up_from if up > down else down_from
@@ -317,7 +317,7 @@ def _fit_pulse(
 def _step(rises: float) -> tuple[float, float]:
     """The response to a step, so many rise times after half-way, and its slope."""
     density = _STEP_POINTS / 2 / _STEP_REACH
-    place = min(max((rises + _STEP_REACH) * density, 0.0), _STEP_POINTS - 1e-9)
+    place = min((rises + _STEP_REACH) * density, _STEP_POINTS - 1e-9) if rises > -_STEP_REACH else 0.0
     index = int(place)
     below = _STEP[np.uint64(index)]
     climb = _STEP[np.uint64(index + 1)] - below

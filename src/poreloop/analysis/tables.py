@@ -82,23 +82,28 @@ def _cells(columns: Columns) -> Iterator[list[bytes]]:
     """Each column as text, with neighbouring columns of floats as one. What is not finite is left empty."""
     for floats, names in groupby(columns, lambda name: columns[name].dtype.kind == "f"):
         if floats:
-            rounded = [_rounded(columns[name], 13 if name in _EXACT_COLUMNS else 7) for name in names]
-            # JSON spells numbers as CSV does, and msgspec writes them five times as fast as Python's own formatting.
-            rows = msgspec.json.encode(np.column_stack(rounded).tolist())
-            yield rows[2:-2].replace(b"null", b"").split(b"],[")
+            yield _number_rows([_rounded(columns[name], 13 if name in _EXACT_COLUMNS else 7) for name in names])
             continue
         for name in names:
-            values = columns[name].tolist()
             if columns[name].dtype.kind in "iu":
-                yield msgspec.json.encode(values)[1:-1].split(b",")
-                continue
-            cell_of = {value: _text_cell(value) for value in set(values)}
-            yield list(map(cell_of.__getitem__, values))
+                yield _number_rows([columns[name]])
+            else:
+                values = columns[name].tolist()
+                cell_of = {value: _text_cell(value) for value in set(values)}
+                yield list(map(cell_of.__getitem__, values))
+
+
+def _number_rows(columns: list[np.ndarray]) -> list[bytes]:
+    """JSON spells numbers as CSV does, and msgspec writes them five times as fast as Python's own formatting."""
+    listed = msgspec.json.encode(np.column_stack(columns).ravel().tolist())
+    text = np.frombuffer(bytearray(listed.translate(None, b"[]nul")), np.uint8)
+    text[np.flatnonzero(text == ord(","))[len(columns) - 1 :: len(columns)]] = ord("\n")
+    return text.tobytes().split(b"\n")
 
 
 def _rounded(values: np.ndarray, digits: int) -> np.ndarray:
     with np.errstate(divide="ignore"):
-        scale = 10.0 ** np.maximum(digits - 1 - np.floor(np.log10(np.abs(values, dtype=float))), 0).clip(max=300)
+        scale = 10.0 ** np.clip(digits - 1 - np.floor(np.log10(np.abs(values, dtype=float))), 0, 300)
     return np.rint(values * scale) / scale
 
 

@@ -101,7 +101,7 @@ def dwells(drawing: Figure, groups: list[Group], rate_hz: float) -> None:
         axes.stairs(counts * widths[-1] / widths, edges, color=group.colour, lw=0.6, alpha=0.7)
         if fit := group.fit:
             times = np.geomspace(max(fit.shortest_s, edges[0]), edges[-1], 200)
-            expected = -np.diff(fit.survival(times)) * fit.count * widths[-1] / np.diff(np.log(times))
+            expected = -np.diff(fit.survival(times)) * fit.events * widths[-1] / np.diff(np.log(times))
             axes.plot(np.sqrt(times[1:] * times[:-1]), expected, color=group.colour, ls=group.dashes, lw=1.8)
     axes.set(xscale="log", xlabel="Dwell", ylabel="Events", ylim=(0, None))
     _log_axis(axes.xaxis, "s")

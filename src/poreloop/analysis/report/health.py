@@ -13,7 +13,8 @@ from poreloop.recordings.recording import BLOCK_SAMPLES, Recording
 from poreloop.records import Block, VoltageChange
 
 COLUMNS = 1200
-FRACTION_EDGES = np.linspace(-0.5, 2.5, 1501)
+_FRACTIONS = (-0.5, 2.5)
+FRACTION_EDGES = np.linspace(*_FRACTIONS, 1501)
 _POINTS_A_BLOCK = 4096  # enough for the all-points histogram
 
 
@@ -80,7 +81,7 @@ class Health:
         self.highest_pa[stretch.column] = np.fmax(self.highest_pa[stretch.column], pa.max())
         if abs(stretch.open_pa) > stretch.noise_pa:
             some = pa[:: len(pa) // _POINTS_A_BLOCK + 1]
-            counts, _ = np.histogram(some / stretch.open_pa, len(FRACTION_EDGES) - 1, FRACTION_EDGES[[0, -1]])
+            counts, _ = np.histogram(some / stretch.open_pa, len(FRACTION_EDGES) - 1, _FRACTIONS)
             self.all_points[stretch.voltage] = self.all_points.get(stretch.voltage, 0) + counts * (len(pa) / len(some))
 
     def open_samples(self) -> Counter[Voltage]:

@@ -38,7 +38,7 @@ class DwellFit(NamedTuple):
     components: list[Component]
     survival: Callable[[np.ndarray], np.ndarray]  # the share of the fitted events that outlasts each time
     shortest_s: float
-    count: int
+    events: int
 
 
 class _Mixture(NamedTuple):

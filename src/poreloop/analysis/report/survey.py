@@ -158,14 +158,16 @@ def _open_spectrum(recording: Recording, rows: np.ndarray, edges: np.ndarray, se
         for first in range(start, stop, BLOCK_SAMPLES)
     ]
     np.random.default_rng(0).shuffle(pieces)  # equally long ones then come from all over the recording
-    quiet = []
+    quiet: list[np.ndarray] = []
     for start, stop in sorted(pieces, key=lambda piece: piece[0] - piece[1]):
         if stop - start < _LEAST_QUIET_SAMPLES or len(quiet) == _QUIET_STRETCHES:
             break
         column = np.searchsorted(edges, stop - 1, side="right") - 1
         open_pa, noise_pa = series.open_pa[column], series.noise_pa[column]
-        if np.isfinite(open_pa) and np.abs((pa := recording.read(start, stop)) - open_pa).max() < 8 * noise_pa:
-            quiet.append(pa)
+        if np.isfinite(open_pa):
+            pa = recording.read(start, stop)
+            if np.ptp(pa) and np.abs(pa - open_pa).max() < 8 * noise_pa:
+                quiet.append(pa)
     if not quiet:
         return None
     segment = 1 << (len(quiet[len(quiet) // 2]).bit_length() - (1 if len(quiet) >= 8 else 4))
