@@ -154,9 +154,11 @@ def null():
     ):
         fitted = Null(with_decoys(scorer, TARGETS["CCL5"])[..., 1:])
         blocks = [shuffles(TARGETS["CCL5"], seed, 10_000) for seed in range(1, 21)]
-        scores = np.sort(np.concatenate([fitted.scores(scorer.evidence([block])) for block in blocks]))
+        evidence = np.concatenate([scorer.evidence([block]) for block in blocks], axis=2)
+        best = np.argsort(-fitted.scores(evidence))[:200]
+        tails = sorted(fitted.tail(evidence[..., [index]]) for index in best)
         for better in (20, 2):
-            row(method, f"{better / len(scores):.0e}", f"{fitted.p_value(scores[-better]):.0e}")
+            row(method, f"{better / evidence.shape[2]:.0e}", f"{tails[better - 1]:.0e}")
 
 
 def mixture():

@@ -165,7 +165,7 @@ def train(
         Random forest, support vector regression, or mean volume, which learns nothing.
     """
     from poreloop.analysis.proteins import training
-    from poreloop.analysis.proteins.search import FALSE_MATCH_RATE
+    from poreloop.analysis.proteins.naming import FALSE_MATCH_RATE
     from poreloop.models.proteins.fasta import find_name, read_fasta
 
     known = read_fasta(sequences)
@@ -193,7 +193,7 @@ def train(
 @protein.command(sort_key=2)
 def split(
     *files: Path,
-    by: Literal["both", "frequency", "shape"] = "both",
+    by: Literal["shape", "frequency", "both"] = "shape",
     database: Path | None = None,
     model: Path | None = None,
     method: Literal["best", "consensus"] = "best",
@@ -210,7 +210,7 @@ def split(
     files
         Recordings of one sample, or .mat files in Nano-Align's layout.
     by
-        Fluctuation frequency (a Gaussian mixture), shape (affinity propagation), or one and then the other.
+        Shape (affinity propagation), fluctuation frequency (a Gaussian mixture), or frequency and then shape.
     database
         Search these sequences for each cluster.
     model

@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 from poreloop.models.proteins import kernels
 from poreloop.models.proteins.consensus import Consensus, directions, normalised
 from poreloop.models.proteins.quadromers import mean_volume
-from poreloop.models.proteins.significance import Null, corrected
+from poreloop.models.proteins.significance import Trial, corrected
 from poreloop.models.proteins.warping import Warping
 
 
@@ -86,10 +86,14 @@ def test_training_evens_out_speed():
 
 
 def test_p_values_are_counted_then_fitted_and_never_zero():
-    null = Null(np.random.default_rng(0).normal(size=(1, 1, 999)))
-    assert null.p_value(np.sort(null.decoy_scores)[-4]) == 5 / 1000
-    assert null.p_value(-10) == 1
-    assert 2.9e-7 < null.p_value(5) < 1e-4  # the normal tail is 2.9e-7
-    assert 0 < null.p_value(1e9) < 1e-100
+    decoys = np.random.default_rng(0).normal(size=999)
+
+    def p_value(own):
+        return Trial(np.append(own, decoys)[None, None]).p_value()
+
+    assert p_value(np.sort(decoys)[-4]) == 5 / 1000
+    assert p_value(-10) == 1
+    assert 2.9e-7 < p_value(5) < 1e-4  # the normal tail is 2.9e-7
+    assert 0 < p_value(1e9) < 1e-100
     assert corrected(0.01, 3) == pytest.approx(1 - 0.99**3)
     assert corrected(1e-30, 1000) == pytest.approx(1e-27, abs=0)

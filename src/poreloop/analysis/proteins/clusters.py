@@ -37,7 +37,7 @@ def fluctuation_hz(molecule: Blockade, control: bool = False) -> float:
     return len(find_peaks(smooth, prominence=smooth.std())[0]) / dwell_s
 
 
-def split(molecules: Sequence[Blockade], by: Splitting = "both") -> np.ndarray:
+def split(molecules: Sequence[Blockade], by: Splitting = "shape") -> np.ndarray:
     """Each molecule's cluster, numbered from 0 for the largest. The data decide how many there are."""
     if by != "frequency" and len(molecules) > MAX_MOLECULES:
         raise PoreloopError(

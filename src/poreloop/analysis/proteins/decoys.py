@@ -14,7 +14,7 @@ from poreloop.errors import PoreloopError
 from poreloop.models.proteins.consensus import Consensus
 from poreloop.models.proteins.kernels import shuffles
 from poreloop.models.proteins.residues import Codes
-from poreloop.models.proteins.significance import TIE, Null
+from poreloop.models.proteins.significance import Null, Trial
 from poreloop.models.proteins.warping import Warping
 
 Item = TypeVar("Item")
@@ -80,7 +80,7 @@ def with_decoys(scorer: Scorer, codes: Codes, count: int = FIRST_DECOYS) -> np.n
 
 
 def count_better(
-    scorer: Scorer, proteins: Sequence[tuple[Codes, Null, float]], decoys: int, workers: Workers, progress: Progress
+    scorer: Scorer, proteins: Sequence[tuple[Codes, Trial]], decoys: int, workers: Workers, progress: Progress
 ) -> list[int]:
     """How many of `decoys` further shuffles of each protein reach its score. Memory does not grow with their number."""
     pieces = min(_JOBS_PER_PROTEIN, 1 + decoys // 20_000)
@@ -91,11 +91,11 @@ def count_better(
     return [sum(counts[index * pieces : (index + 1) * pieces]) for index in range(len(proteins))]
 
 
-def _count_piece(scorer: Scorer, job: tuple[Codes, Null, float, int, int]) -> int:
-    codes, null, score, piece, decoys = job
-    block = max(32, _BLOCK_CELLS // (len(codes) * null.molecules))
+def _count_piece(scorer: Scorer, job: tuple[Codes, Trial, int, int]) -> int:
+    codes, trial, piece, decoys = job
+    block = max(32, _BLOCK_CELLS // (len(codes) * len(trial.molecule_scores)))
     better = 0
     for done in range(0, decoys, block):
         chains = shuffles(codes, 1 + piece + done * _JOBS_PER_PROTEIN, min(block, decoys - done))
-        better += int((null.scores(scorer.evidence([chains])) >= score - TIE).sum())
+        better += trial.count_better(trial.null.scores(scorer.evidence([chains])))
     return better

@@ -9,7 +9,7 @@ from poreloop.analysis.proteins.decoys import Workers, with_decoys
 from poreloop.models.classifier import Blockade
 from poreloop.models.proteins.quadromers import QuadromerModel
 from poreloop.models.proteins.residues import Codes
-from poreloop.models.proteins.significance import Null
+from poreloop.models.proteins.significance import Trial
 from poreloop.models.proteins.warping import Warping
 
 _DECOYS = 127
@@ -43,6 +43,5 @@ def estimate_shares(
 
 def _weigh(chains: Sequence[Codes], model: QuadromerModel, molecules: Sequence[Blockade]) -> np.ndarray:
     scorer = Warping(molecules, model)
-    evidence = [with_decoys(scorer, codes, _DECOYS) for codes in chains]
-    scores = [Null(each[..., 1:]).molecule_scores(each[..., :1]) for each in evidence]
+    scores = [Trial(with_decoys(scorer, codes, _DECOYS)).molecule_scores for codes in chains]
     return np.array([scores, [scorer.clarity(codes) for codes in chains]])

@@ -9,7 +9,13 @@ from poreloop.models.proteins.kernels import correlations, profiles, rebin
 from poreloop.models.proteins.quadromers import QuadromerModel
 from poreloop.models.proteins.residues import Codes
 
+_MAX_BINS = 512
 _DIRECTION_BINS = 64
+
+
+def bins_for(length: int) -> int:
+    """One bin to a position, up to what a blockade can resolve."""
+    return min(length + 3, _MAX_BINS)
 
 
 def binned(molecules: Sequence[Blockade], bins: int) -> np.ndarray:
@@ -66,16 +72,17 @@ class Consensus:
 
     def evidence(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
         """R² is 2r − 1, so r ranks alike. Times the root of the length, it is on one scale for all lengths."""
-        return np.concatenate([self._correlations(c) * (c.shape[1] + 3) ** 0.5 for c in blocks])[None, None]
+        return np.concatenate([self._scores(chains) for chains in blocks])[None, None]
 
-    def _correlations(self, chains: np.ndarray) -> np.ndarray:
-        return correlations(self.model.table.ravel(), chains, self.nanospectrum(chains.shape[1] + 3))
+    def _scores(self, chains: np.ndarray) -> np.ndarray:
+        measured = self.nanospectrum(chains.shape[1] + 3)
+        return correlations(self.model.table.ravel(), chains, measured) * len(measured) ** 0.5
 
 
 class TemperedConsensus(Consensus):
     """For ranking a database, in which plain R² favours any long protein with repeats. See `kernels.profiles`."""
 
-    def _correlations(self, chains: np.ndarray) -> np.ndarray:
-        measured = self.nanospectrum(chains.shape[1] + 3)
+    def _scores(self, chains: np.ndarray) -> np.ndarray:
+        measured = self.nanospectrum(bins_for(chains.shape[1]))
         predicted = profiles(self.model.table.ravel(), chains, len(measured))
-        return np.maximum(predicted @ measured, predicted @ measured[::-1].copy()) / len(measured)
+        return np.maximum(predicted @ measured, predicted @ measured[::-1].copy()) / len(measured) ** 0.5

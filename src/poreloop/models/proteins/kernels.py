@@ -149,13 +149,42 @@ def profiles(table: np.ndarray, chains: np.ndarray, bins: int) -> np.ndarray:
     return out
 
 
-@kernel(fastmath=True, inline="always")
-def _match(misfit: np.float32) -> np.float32:
-    """Close to exp(−8 misfit²), in a few vector instructions, with a floor."""
-    bell = max(np.float32(1) - misfit * misfit, np.float32(0))
-    bell *= bell
-    bell *= bell
-    return bell * bell + _OUTLIER
+@kernel(fastmath=True)
+def _advance(
+    old: np.ndarray, new: np.ndarray, levels: np.ndarray, moves: np.ndarray, seen: float, gain: float, band: np.ndarray
+) -> None:
+    """One bin of the forward pass. Only as a function of its own, with unsigned indices, is its loop vectorised."""
+    stay, step, skip, leap = moves[0], moves[1], moves[2], moves[3]
+    lanes = np.uint64(_LANES)
+    low, high = np.uint64(band[0]) * lanes, np.uint64(band[1]) * lanes
+    for three in range(low, high):
+        two = three + lanes
+        one = two + lanes
+        cell = one + lanes
+        misfit = seen - gain * levels[cell]
+        bell = max(np.float32(1) - misfit * misfit, np.float32(0))  # to the eighth, it is close to exp(−8 misfit²)
+        bell *= bell
+        bell *= bell
+        arriving = stay * old[cell] + step * old[one] + skip * old[two] + leap * old[three]
+        new[cell] = arriving * (bell * bell + _OUTLIER) + _TINY
+    for cell in range(low, low + np.uint64(_REACH) * lanes):
+        new[cell] = 0
+
+
+@kernel(fastmath=True)
+def _rescale(cells: np.ndarray, sums: np.ndarray, scales: np.ndarray) -> None:
+    """Bring each lane's sum to 1, and carry the factor into `scales`."""
+    lanes = np.uint64(len(sums))
+    sums[:] = 0
+    for start in range(np.uint64(0), np.uint64(len(cells)), lanes):
+        for lane in range(lanes):
+            sums[lane] += cells[start + lane]
+    for lane in range(lanes):
+        scales[lane] *= sums[lane]
+        sums[lane] = np.float32(1) / sums[lane]
+    for start in range(np.uint64(0), np.uint64(len(cells)), lanes):
+        for lane in range(lanes):
+            cells[start + lane] *= sums[lane]
 
 
 @kernel(fastmath=True)
@@ -176,8 +205,6 @@ def forward(
     sums = np.empty(_LANES, np.float32)
     scales = np.empty(_LANES)
     out = np.zeros((len(signals), len(predicted)), np.float32)
-    lanes = np.uint64(len(sums))  # unsigned indices spare the test for negative ones, which would stop vectorising
-    stay, step, skip, leap = moves[0], moves[1], moves[2], moves[3]
     for first in range(0, len(predicted), _LANES):
         used = min(_LANES, len(predicted) - first)
         for lane in range(used):
@@ -193,26 +220,9 @@ def forward(
                 at = (_REACH + SLACK - 1 + offset) * _LANES
                 old[at : at + _LANES] = 0.5 ** abs(offset)
             for time in range(bins):
-                seen = signals[row, time] * sharpness
-                low, high = np.uint64(band[time, 0] + _REACH) * lanes, np.uint64(band[time, 1] + _REACH) * lanes
-                for cell in range(low, high):
-                    one = cell - lanes
-                    two = one - lanes
-                    arriving = stay * old[cell] + step * old[one] + skip * old[two] + leap * old[two - lanes]
-                    new[cell] = arriving * _match(seen - gain * levels[cell]) + _TINY
-                for cell in range(low - np.uint64(_REACH) * lanes, low):
-                    new[cell] = 0
+                _advance(old, new, levels, moves, signals[row, time] * sharpness, gain, band[time])
                 if time % _RESCALE_BINS == _RESCALE_BINS - 1:
-                    sums[:] = 0
-                    for start in range(low, high, lanes):
-                        for each in range(lanes):
-                            sums[each] += new[start + each]
-                    for lane in range(_LANES):
-                        scales[lane] *= sums[lane]
-                        sums[lane] = 1 / sums[lane]
-                    for start in range(low, high, lanes):
-                        for each in range(lanes):
-                            new[start + each] *= sums[each]
+                    _rescale(new[(band[time, 0] + _REACH) * _LANES : (band[time, 1] + _REACH) * _LANES], sums, scales)
                     for lane in range(used):
                         if scales[lane] < 1e-200:
                             out[row, first + lane] += math.log(scales[lane])

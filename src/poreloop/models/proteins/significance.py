@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-TIE = 1e-3  # scores this close differ by rounding alone
-
+_TIE = 1e-3  # scores this close differ by rounding alone
 _FEWEST_MOLECULES = 3  # that can speak for one protein of a mixture
 _PART_HANDICAP = 0.7  # standard deviations; without it, a pure sample would pay for the chance of being a mixture
+_PART_WEIGHT = 0.1  # the same, as a share of the false matches
 _LEAST_SPREAD = 1e-3  # all shuffles of a chain such as AAAA are the same
 
 
@@ -20,7 +20,6 @@ class Null:
 
     def __init__(self, decoys: np.ndarray) -> None:
         paces, molecules, _ = decoys.shape
-        self.molecules = molecules
         self._centre = decoys.mean(axis=2, keepdims=True, dtype=np.float64)
         self._spread = np.maximum(decoys.std(axis=2, keepdims=True, dtype=np.float64), _LEAST_SPREAD)
         self._counts = np.array(
@@ -44,17 +43,12 @@ class Null:
         standard = ((evidence - self._centre) / self._spread)[..., 0]
         return standard[standard.sum(axis=1).argmax()]
 
-    def better(self, score: float) -> int:
-        return int((self.decoy_scores >= score - TIE).sum())
-
-    def p_value(self, score: float, more_better: int = 0, more_decoys: int = 0) -> float:
-        """Counted, if any decoy did as well. Past the best decoy, read from a gamma tail for each choice, summed."""
-        better = self.better(score) + more_better
-        counted = (1 + better) / (1 + len(self.decoy_scores) + more_decoys)
-        if better:
-            return counted
-        normal = np.where(self._is_part, score + _PART_HANDICAP, self._as_normal(score))
-        return min(counted, max(sum(math.erfc(z / math.sqrt(2)) / 2 for z in normal.ravel()), 1e-300))
+    def tail(self, evidence: np.ndarray) -> float:
+        """A p-value for one chain where counting cannot reach: the least of a gamma tail for each choice, corrected."""
+        normal = self._as_normal((self._totals(evidence) - self._mean) / self._deviation).ravel()
+        weights = np.where(self._is_part, _PART_WEIGHT, 1).ravel()
+        tails = np.array([math.erfc(z / math.sqrt(2)) / 2 for z in normal])
+        return max(float((tails / weights).min() * weights.sum()), 1e-300)
 
     def _best(self, totals: np.ndarray) -> np.ndarray:
         standard = (totals - self._mean) / self._deviation
@@ -62,7 +56,7 @@ class Null:
             standard = np.where(self._is_part, self._as_normal(standard) - _PART_HANDICAP, standard)
         return standard.max(axis=0)
 
-    def _as_normal(self, standard: np.ndarray | float) -> np.ndarray:
+    def _as_normal(self, standard: np.ndarray) -> np.ndarray:
         """The normal deviate that is as rare as this gamma one (Wilson and Hilferty)."""
         return 6 / self._skew * (np.cbrt(1 + self._skew * standard / 2) - 1) + self._skew / 6
 
@@ -73,6 +67,27 @@ class Null:
             return above.sum(axis=1)
         above.sort(axis=1)
         return np.cumsum(above[:, ::-1], axis=1)[:, self._counts - 1].reshape(-1, evidence.shape[2])
+
+
+class Trial:
+    """One chain against its decoys. The evidence holds the chain first."""
+
+    def __init__(self, evidence: np.ndarray) -> None:
+        self.null = Null(evidence[..., 1:])
+        self.score = float(self.null.scores(evidence[..., :1])[0])
+        self.molecule_scores = self.null.molecule_scores(evidence[..., :1])
+        self.decoys = evidence.shape[2] - 1
+        self.better = self.count_better(self.null.decoy_scores)
+        self._tail = self.null.tail(evidence[..., :1])
+
+    def count_better(self, scores: np.ndarray) -> int:
+        return int((scores >= self.score - _TIE).sum())
+
+    def p_value(self, more_better: int = 0, more_decoys: int = 0) -> float:
+        """Counted if any decoy did as well, and else read from the fitted tail. It is never 0."""
+        better = self.better + more_better
+        counted = (1 + better) / (1 + self.decoys + more_decoys)
+        return counted if better else min(counted, self._tail)
 
 
 def corrected(p_value: float, tries: int) -> float:

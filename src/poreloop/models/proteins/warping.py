@@ -6,16 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from poreloop.models.classifier import Blockade
-from poreloop.models.proteins.consensus import binned, normalised
+from poreloop.models.proteins.consensus import binned, bins_for, normalised
 from poreloop.models.proteins.kernels import SLACK, best_path, forward, profiles, standardise
 from poreloop.models.proteins.quadromers import QuadromerModel
 from poreloop.models.proteins.residues import Codes
 
-MAX_BINS = 512  # longer chains are read at less than one bin to a residue
-
 # How unevenly residues dwell (standard deviation ÷ mean), and how far a molecule may stray, in the same measure.
-# The data choose between the two. Each serves well up to thrice its own unevenness, so more would only cost time.
-_PACES = ((0.1, 0.8), (0.4, 2.2))
+# The data choose. The first, a steady speed, suits short chains; the others serve up to thrice their own unevenness.
+_PACES = ((0.1, 0.0), (0.1, 0.8), (0.4, 2.2))
 _FIDELITY = 0.95  # the share of a noiseless signal's variance that is put down to the prediction
 _NEIGHBOURS = 0.8  # the correlation of neighbouring bins of a noiseless signal, which share three residues
 _TRAINING_ROUNDS = 3
@@ -35,14 +33,14 @@ class Warping:
 
     def evidence(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
         """Log-likelihoods by pace, molecule and chain. All chains are read at the first block's length."""
-        bins = min(blocks[0].shape[1] + 3, MAX_BINS)
+        bins = bins_for(blocks[0].shape[1])
         predicted = np.concatenate([profiles(self.model.table.ravel(), chains, bins) for chains in blocks])
         likelihoods = _both_ways(*self._signals(bins), predicted)
         return np.logaddexp(likelihoods[:, 0], likelihoods[:, 1])
 
     def clarity(self, codes: Codes) -> np.ndarray:
         """For each molecule, the share of its variance that is signal, if it is of this chain's length."""
-        return self._signals(min(len(codes) + 3, MAX_BINS))[1] ** 2
+        return self._signals(bins_for(len(codes)))[1] ** 2
 
     def along(self, codes: Codes) -> np.ndarray:
         """The mean signal at each position of a known protein, with each molecule's speed evened out: to train on."""
@@ -100,6 +98,6 @@ def _moves(unevenness: float) -> np.ndarray:
 def _band(bins: int, straying: float) -> np.ndarray:
     """Where a molecule can be in each bin. It is tied at both ends, and strays most in the middle."""
     time = np.arange(bins)
-    reach = SLACK + 1 + straying * np.sqrt(time * (bins - time) / bins)
+    reach = (SLACK + 1) * bool(straying) + straying * np.sqrt(time * (bins - time) / bins)
     edges = np.column_stack([time + SLACK - reach, time + SLACK + 1 + reach])
     return np.maximum.accumulate(np.clip(edges, 0, bins + 2 * SLACK)).astype(np.int64)
