@@ -25,7 +25,7 @@ import poreloop
 from poreloop.gui.app import application
 from poreloop.gui.display import has_display
 from poreloop.gui.file_window import FileWindow
-from poreloop.gui.link import Finder
+from poreloop.gui.finder import Finder
 from poreloop.gui.live_window import LiveWindow
 from poreloop.models.classifier import Blockade, Conditions
 from poreloop.models.store import save_model

@@ -69,7 +69,8 @@ advance = FileWindow.advance
 
 def interrupt_once_loaded(window):
     advance(window)
-    if window.naming:
+    if window.strip.state.text() in ("FILE", "FAILED"):
+        print(window.strip.banner.text(), file=sys.stderr)
         forbidden = [name for name in sys.modules if name.startswith(("poreloop.daemon", "poreloop.drivers"))]
         print(len(window.board.experiment.events), forbidden)
         signal.raise_signal(signal.SIGINT)
@@ -77,5 +78,5 @@ def interrupt_once_loaded(window):
 FileWindow.advance = interrupt_once_loaded
 main(["monitor", "rise.npy", "--rate", "50000", "--direction", "enhancement"])
 """
-    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=240)
     assert (result.returncode, result.stdout.strip()) == (0, "1 []"), result.stderr

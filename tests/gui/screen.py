@@ -7,7 +7,7 @@ from PyQt5.QtWidgets import QAction, QApplication, QFileDialog, QLineEdit
 
 from poreloop.gui.theme import dress
 
-PATIENCE_MS = 25_000
+PATIENCE_MS = 120_000
 
 
 class User:

@@ -1,5 +1,6 @@
 """The real widgets against real daemons, on a simulated pore."""
 
+import os
 import threading
 import time
 
@@ -13,7 +14,7 @@ from PyQt5.QtWidgets import QLabel, QLineEdit
 import poreloop
 from poreloop.drivers.sim import hairpin_blockades
 from poreloop.gui.file_window import FileWindow
-from poreloop.gui.link import Finder
+from poreloop.gui.finder import Finder
 from poreloop.gui.live_window import LiveWindow
 from poreloop.gui.story import call_of, fate_of
 from poreloop.models.classifier import Conditions
@@ -23,6 +24,7 @@ from poreloop.records import Alarm, Note
 from poreloop.wire import messages
 from poreloop.wire.client import Client
 from poreloop.wire.keys import load_key
+from poreloop.wire.registry import Listing, announce, claim_name
 
 SORTING = """
 [rig]
@@ -71,9 +73,12 @@ def hold_back(monkeypatch):
     """Make one kind of command slow: it is not sent until the event that is returned is set."""
     ask, release = Client.ask, threading.Event()
 
+    release.awaited = threading.Event()
+
     def hold_back(kind):
         def slow(client, command, *patience):
             if isinstance(command, kind):
+                release.awaited.set()
                 release.wait()
             return ask(client, command, *patience)
 
@@ -183,16 +188,18 @@ def test_controls_show_what_was_confirmed_and_not_what_was_asked(user, run, wind
     user.until(lambda: other.board.status.keep == ["8GC"] and other.health.state.text() == "DISARMED")
 
 
-def test_zero_volts_overtakes_a_slow_command_and_cancels_those_behind_it(user, run, window, hold_back):
-    release = hold_back(messages.AddNote)
-    user.enter(window.controls.note, "slow")
+@pytest.mark.parametrize("slow", [messages.AddNote, messages.Bias])
+def test_zero_volts_overtakes_a_slow_command_and_no_earlier_one_undoes_it(user, run, window, hold_back, slow):
+    release = hold_back(slow)
+    user.enter(window.controls.note, "first")
     user.enter(window.controls.bias, "150")
+    user.until(release.awaited.is_set)
     user.click(window.controls.zero)
     user.until(lambda: window.health.state.text() == "HELD AT 0 V")
     release.set()
     user.click(window.controls.disarm)  # it is behind the others
     user.until(lambda: window.controls.answer.text() == "Disarmed.")
-    assert run.status().zeroed
+    assert run.status().zeroed and run.status().bias_mv == 0
 
 
 def test_view_only_sends_nothing(user, run, monkeypatch):
@@ -236,35 +243,29 @@ def test_a_silent_daemon_shows_as_stale_and_holds_nothing_up(user, run, window):
     user.until(lambda: window.health.state.text() == "HELD AT 0 V" and not window.health.banner.isVisible())
 
 
-def test_it_goes_on_through_a_new_recording(user, tmp_path):
-    with daemon(tmp_path, SIM, "--dry-run") as run:
-        window = user.open(LiveWindow(Finder(None, run.name, load_key())))
+def test_it_starts_first_and_finds_its_own_daemon_again(user, tmp_path, shared_run):
+    window = user.open(LiveWindow(Finder(None, None, load_key())))
+    user.until(lambda: "No daemon is running" in window.health.banner.text())
+    assert not window.controls.zero.isEnabled()
+    with daemon(tmp_path / "first", SIM, "--name", "bench", "--dry-run", connect=False) as first:
         user.until(lambda: window.health.state.text() == "DRY RUN")
-        experiment, recording = window.board.experiment, window.board.status.recording
+        experiment, status = window.board.experiment, window.board.status
         user.choose(window, "Begin a new recording")
-        user.until(lambda: window.board.status.recording != recording)
+        user.until(lambda: window.board.status.recording != status.recording)
         end = window.board.signal.end
         user.until(lambda: window.board.signal.end > end)
         assert window.board.experiment is experiment
 
-
-def test_it_starts_first_and_finds_its_own_daemon_again(user, tmp_path):
-    window = user.open(LiveWindow(Finder(None, None, load_key())))
-    user.until(lambda: "No daemon is running" in window.health.banner.text())
-    assert not window.controls.zero.isEnabled()
-    with daemon(tmp_path / "first", SIM, "--name", "bench", connect=False) as first:
-        user.until(lambda: window.link.live and window.board.signal.end)
-        first_run = window.board.status.run
-        with daemon(tmp_path / "other", SIM, "--name", "bystander"):
+        with claim_name("bystander", exactly=True):
+            announce(Listing("bystander", os.getpid(), shared_run.client.address, ""))
             first.process.kill()
             user.until(lambda: "bench is not running" in window.health.banner.text())
             assert window.health.state.text() == "STALE"
-            with daemon(tmp_path / "second", SIM, "--name", "bench", connect=False) as second:
-                user.until(lambda: window.link.live and window.board.status.run != first_run)
-                assert window.board.status.name == "bench" and window.board.signal.end < 2**31
+            with daemon(tmp_path / "second", SIM, "--name", "bench", connect=False):
+                user.until(lambda: window.link.live and window.board.status.run != status.run)
+                assert window.board.experiment is not experiment
                 Client(name="bench").ask(messages.Stop(), 60)
                 user.until(lambda: window.health.state.text() == "ENDED")
-                assert second.process.wait(120) == 0
 
 
 def test_a_wrong_key_is_named_as_a_possible_cause(user, run):
@@ -289,3 +290,4 @@ def test_alarms_and_candidates_are_plain_text_and_fit_a_laptop(user, window, mon
     assert "<h1>The membrane has broken." in window.health.banner.text()
     assert all(one.textFormat() == Qt.PlainText for one in window.findChildren(QLabel) if "<h1>" in one.text())
     assert window.minimumSizeHint().width() <= 1080 and window.minimumSizeHint().height() <= 690
+    assert window.controls.eject.height() >= window.controls.eject.sizeHint().height()

@@ -63,7 +63,7 @@ def _watch(address: str | None, name: str | None, key_file: Path | None, view_on
         find_daemon()  # demands a name
     _need_display()
     from poreloop.gui.app import show
-    from poreloop.gui.link import Finder
+    from poreloop.gui.finder import Finder
     from poreloop.gui.live_window import LiveWindow
 
     show(partial(LiveWindow, Finder(address, name, key), view_only=view_only))

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from poreloop.gui.experiment import Experiment
-from poreloop.gui.rings import Rings
+from poreloop.gui.rings import ENVELOPE_S, Rings
 from poreloop.gui.signal import Signal
 from poreloop.wire.messages import Status
 
 FEWEST_SAMPLES = 8
+LIVE_SPAN_S = 10.0
 
 
 def _nothing() -> Experiment:
@@ -23,7 +24,7 @@ class Board:
     experiment: Experiment = field(default_factory=_nothing)
     status: Status | None = None  # of a run that is watched live
     start_s: float = 0.0
-    span_s: float = 10.0
+    span_s: float = LIVE_SPAN_S
     following: bool = False  # the right edge stays at the newest sample
     frozen: Signal | None = None  # what a paused monitor shows
     current: int | None = None  # the start of the event that the user picked
@@ -40,6 +41,12 @@ class Board:
         signal = self.signal
         start = int(np.clip(np.floor(self.start_s * signal.rate_hz), signal.first, signal.end))
         return start, int(np.clip(np.ceil((self.start_s + self.span_s) * signal.rate_hz) + 1, start, signal.end))
+
+    @property
+    def sampled_span(self) -> tuple[int, int]:
+        """The part of `span` of which there are single samples, and not only an outline."""
+        start, stop = self.span
+        return min(max(start, self.signal.first_sampled), stop), stop
 
     @property
     def class_codes(self) -> np.ndarray:
@@ -59,7 +66,7 @@ class Board:
         signal = self.signal
         first_s, end_s = signal.first / signal.rate_hz, signal.end / signal.rate_hz
         if self.following:
-            self.span_s = float(np.clip(span_s, 1e-4, 600.0))
+            self.span_s = float(np.clip(span_s, 1e-4, ENVELOPE_S))
             self.start_s = max(end_s - self.span_s, 0.0)
         else:
             self.span_s = max(min(span_s, max(end_s - first_s, self.span_s)), FEWEST_SAMPLES / signal.rate_hz)
@@ -86,7 +93,7 @@ class Board:
         """Make an event the current one and, to `reveal` it, bring the trace there."""
         self.pause()
         start, stop = self.experiment.extent(row)
-        if stop > self.signal.end and isinstance(self.experiment.signal, Rings):  # it came during the pause
+        if start >= self.signal.end and isinstance(self.experiment.signal, Rings):  # it came during the pause
             self.frozen = self.experiment.signal.frozen()
         self.current = start
         if reveal and stop > self.signal.first:

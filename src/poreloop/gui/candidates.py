@@ -1,6 +1,6 @@
 """The proteins that a run's evidence so far points to."""
 
-from PyQt5.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
+from PyQt5.QtWidgets import QHeaderView, QSizePolicy, QTreeWidget, QTreeWidgetItem, QVBoxLayout, QWidget
 
 from poreloop.gui.theme import label, tip
 from poreloop.gui.wording import counted
@@ -17,6 +17,7 @@ class Candidates(QWidget):
         self.list.setHeaderLabels(["Name", "Score", "p"])
         self.list.setRootIsDecorated(False)
         self.list.setMinimumHeight(60)
+        self.list.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         header = self.list.header()
         assert header
         header.setStretchLastSection(False)
@@ -25,8 +26,9 @@ class Candidates(QWidget):
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(2)
-        for widget in (label("Leading proteins", "heading"), self.verdict, self.list):
-            column.addWidget(widget)
+        column.addWidget(label("Leading proteins", "heading"))
+        column.addWidget(self.verdict)
+        column.addWidget(self.list, 1)
         self._shown: list[Candidate] = []
         self.hide()
 
@@ -35,7 +37,7 @@ class Candidates(QWidget):
         self.setVisible(bool(candidates))
         if not status or not candidates:
             return
-        verdict = "✓ marks a confident match" if any(hit.confident for hit in candidates) else "no confident match"
+        verdict = "✓ is confident" if any(hit.confident for hit in candidates) else "no confident match"
         self.verdict.setText(f"From {counted(status.molecules, 'molecule')}; {verdict}.")
         if candidates != self._shown:
             self._shown = candidates

@@ -13,6 +13,7 @@ from poreloop.gui.theme import DANGER, MUTED, button, label, swatch
 from poreloop.wire import messages
 from poreloop.wire.messages import Command, Reply
 
+_CLASSES_ON_SHOW = 6  # more are scrolled to
 KEYS = {
     "F12": "0 V",
     "F8": "Eject",
@@ -43,6 +44,7 @@ class Controls(QWidget):
         super().__init__()
         self._link = link
         self._keep_asked: list[str] | None = None
+        self._colours = link.board.experiment.classes
         self._last_asked: Command | None = None
         self.zero = button("0 V", "Put out 0 V at once, and stop ejecting until a bias is set (F12)")
         self.zero.setObjectName("zero")
@@ -58,6 +60,7 @@ class Controls(QWidget):
         self._while_live = QWidget()
         self._lay_out()
         self._connect()
+        self._list_classes([])
 
     def _lay_out(self) -> None:
         boxes = QWidget()
@@ -74,6 +77,8 @@ class Controls(QWidget):
         self.set_bias.setFixedWidth(48)
         rest = QVBoxLayout(self._while_live)
         rest.setContentsMargins(0, 4, 0, 0)
+        rest.setSpacing(4)
+        rest.setSizeConstraint(QVBoxLayout.SizeConstraint.SetMinimumSize)
         rest.addWidget(self.eject)
         rest.addLayout(_row(self.arm, self.disarm))
         rest.addWidget(label("Bias, mV", "heading"))
@@ -126,7 +131,7 @@ class Controls(QWidget):
         self.zero.setEnabled(status is not None and status.running)  # worth trying even when the data is stale
         self._while_live.setEnabled(self._link.live)
         classes = status.classes if status else []
-        if list(self.keep) != classes or not self._keep_column.count():
+        if list(self.keep) != classes or self._colours is not self._link.board.experiment.classes:
             self._list_classes(classes)
         if status:
             self.arm.setChecked(status.armed)
@@ -140,16 +145,16 @@ class Controls(QWidget):
             if widget := item.widget():
                 widget.hide()
                 widget.deleteLater()
-        known = self._link.board.experiment.classes
+        known = self._colours = self._link.board.experiment.classes
         self.keep = {name: _ConfirmedBox(name.replace("&", "&&")) for name in classes}
         for name, box in self.keep.items():
             box.setIcon(swatch(known.colours[known.code(name)]))
             box.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             box.clicked.connect(lambda _, name=name: self._ask_keep(name))
             self._keep_column.addWidget(box)
-        if not classes:
-            self._keep_column.addWidget(label("No model is loaded.", "small"))
-        self._scroll.setFixedHeight(23 * min(max(len(classes), 1), 6))
+        self._scroll.setFixedHeight(22 * min(len(classes), _CLASSES_ON_SHOW))
+        for part in (self._keep_heading, self._scroll):
+            part.setVisible(bool(classes))
 
     def _click_class(self, place: int) -> None:
         for box in list(self.keep.values())[place : place + 1]:

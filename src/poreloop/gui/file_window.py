@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PyQt5.QtCore import Qt
 from PyQt5.QtGui import QCloseEvent
-from PyQt5.QtWidgets import QComboBox, QLineEdit, QMessageBox, QProgressBar
+from PyQt5.QtWidgets import QAction, QComboBox, QLineEdit, QMessageBox, QProgressBar, QWidget
 
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError
@@ -97,7 +97,7 @@ class FileWindow(Window):
 
     def _may_drop_names(self) -> bool:
         buttons = QMessageBox.StandardButton
-        choices = buttons.Save | buttons.Discard | buttons.Cancel
+        choices = QMessageBox.StandardButtons(buttons.Save) | buttons.Discard | buttons.Cancel
         choice = QMessageBox.warning(self, "poreloop", "The names that you gave are not saved.", choices, buttons.Save)
         if choice == buttons.Save:
             self._ask_to_save()
@@ -119,7 +119,7 @@ class FileWindow(Window):
         strip.show_state("FILE" if self.recording.journal is None else "PAST RUN", MUTED)
         strip.show_reading("Events", f"{len(events):,}")
         strip.show_reading(
-            "Gaps", f"{np.count_nonzero(experiment.gaps['lost']):,}", worrying=experiment.gaps["lost"].any()
+            "Gaps", f"{np.count_nonzero(experiment.gaps['lost']):,}", worrying=bool(experiment.gaps["lost"].any())
         )
         if len(events):
             strip.show_reading("Open current", quantity(float(np.median(events["open_pa"])), "pA", ",.1f"))
@@ -167,7 +167,7 @@ class FileWindow(Window):
     def _add_actions(self) -> None:
         menu = self.add_menu("&Labels")
         self.add_action(self.view_menu, "The whole recording", self._show_all, "Home")
-        self._once_loaded = [
+        self._once_loaded: list[QWidget | QAction] = [
             self.save,
             self.add_action(menu, "Type a name", self._type_name, "N"),
             self.add_action(menu, "Give the name again", self._give_typed_name, "Space"),
@@ -176,7 +176,7 @@ class FileWindow(Window):
                 menu, "Select all events", lambda: self._select(self.board.experiment.finished()), "Ctrl+A"
             ),
             self.add_action(menu, "Select none", lambda: self._select(self.board.selected[:0]), "Esc"),
-            self.add_action(menu, "&Undo", lambda: self.naming and self.naming.undo(), "Ctrl+Z"),
+            self.add_action(menu, "&Undo", self._undo, "Ctrl+Z"),
             self.add_action(menu, "&Open labels…", self._ask_to_open, "Ctrl+O"),
             self.add_action(menu, "&Save labels…", self._ask_to_save, "Ctrl+S"),
         ]
@@ -211,6 +211,10 @@ class FileWindow(Window):
             self._select(rows[:0])
             self._colour_by_names()
             self.trace.setFocus()
+
+    def _undo(self) -> None:
+        assert self.naming
+        self.naming.undo()
 
     def _colour_by_names(self) -> None:
         self.colouring.setCurrentIndex(0)

@@ -42,10 +42,8 @@ class Health(Strip):
             self.show_banner([f"The run has ended; it is in {status.recording}. Waiting for the next.", *alarms])
         elif not link.live:
             self.show_state("STALE", DANGER)
-            silence = f"Nothing new for {link.silent_s:.0f} s" if link.silent_s < 1e9 else "Nothing yet"
-            self.show_banner(
-                [f"{silence}: this is not the present. {link.trouble or 'Trying again.'}", *alarms], DANGER
-            )
+            silence = f"Nothing new for {link.silent_s:.0f} s: this is not the present."
+            self.show_banner([f"{silence} {link.trouble or 'Trying again.'}", *alarms], DANGER)
         else:
             self.show_state(*_state(status))
             self.show_banner(alarms)

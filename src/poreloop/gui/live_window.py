@@ -4,16 +4,16 @@ import time
 
 from PyQt5.QtGui import QCloseEvent
 
-from poreloop.gui.board import Board
+from poreloop.gui.board import LIVE_SPAN_S, Board
 from poreloop.gui.candidates import Candidates
 from poreloop.gui.controls import KEYS, Controls
+from poreloop.gui.finder import Finder
 from poreloop.gui.health import RIGS, Health
-from poreloop.gui.link import Finder, Link
+from poreloop.gui.link import Link
 from poreloop.gui.theme import button, label
 from poreloop.gui.window import Window
 from poreloop.wire import messages
 
-SPAN_S = 10.0
 _READINGS_EVERY_S = 0.2
 
 
@@ -25,19 +25,19 @@ class LiveWindow(Window):
         self.controls = None if view_only else Controls(self.link)
         self.candidates = Candidates()
         self.about = label(style="small", wrap=True)
-        self.pause = button("Pause", "Hold the plots still; the run goes on (Space)")
+        self.pause = button("Pause", "Hold the trace still; the run goes on (Space)")
         self.pause.setCheckable(True)
         self.pause.setFixedWidth(130)
         self.pause.clicked.connect(self._pause_or_resume)
         self.tools.addWidget(self.pause)
-        self._span_s = SPAN_S  # to come back to after a pause
+        self._span_s = LIVE_SPAN_S  # to come back to after a pause
         self._read_s = 0.0
         self.side.addWidget(self.controls or label("View only: this window sends no commands.", "heading", wrap=True))
         self.side.addWidget(self.candidates, 100)
         self.side.addStretch(1)
         self.side.addWidget(self.about)
         self.add_action(self.view_menu, "Pause or resume", self._pause_or_resume, "Space")
-        self.add_action(self.view_menu, "The last 10 s", lambda: self.board.follow(SPAN_S), "Home")
+        self.add_action(self.view_menu, "The last 10 s", lambda: self.board.follow(LIVE_SPAN_S), "Home")
         if self.controls:
             self._add_run_menu(self.controls)
         self._show_status()

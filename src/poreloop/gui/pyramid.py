@@ -18,7 +18,7 @@ _BINS = (_FINEST_BIN, _FINEST_BIN * _FACTOR, _FINEST_BIN * _FACTOR**2, _BLOCK)
 class Pyramid:
     """A `Signal` over a recording. Wide views fill in from the left while `build` runs on another thread."""
 
-    first = 0
+    first = first_sampled = 0
 
     def __init__(self, recording: Recording) -> None:
         self.rate_hz = recording.rate_hz

@@ -18,8 +18,14 @@ class Ring:
     def __init__(self, capacity: int) -> None:
         self._values = np.full(capacity, np.nan, np.float32)
         self.end = 0
+        self._began: int | None = None
+
+    @property
+    def first(self) -> int:
+        return max(self._began or 0, self.end - len(self._values))
 
     def write(self, start: int, values: Samples) -> None:
+        self._began = start if self._began is None else min(self._began, start)
         stop = start + len(values)
         oldest = max(stop, self.end) - len(self._values)
         skipped_from = max(self.end, oldest)
@@ -60,14 +66,17 @@ class Rings:
         self.rate_hz = rate_hz
         self.progress = 0
         self._bin = bin_samples
-        self._bins = round(ENVELOPE_S * rate_hz / bin_samples)
+        bins = round(ENVELOPE_S * rate_hz / bin_samples)
         self._raw = Ring(min(round(RAW_S * rate_hz), RAW_SAMPLES))
-        self._low, self._high = Ring(self._bins), Ring(self._bins)
-        self._joined: int | None = None
+        self._low, self._high = Ring(bins), Ring(bins)
 
     @property
     def first(self) -> int:
-        return max(self._joined or 0, (self._low.end - self._bins) * self._bin)
+        return self._low.first * self._bin
+
+    @property
+    def first_sampled(self) -> int:
+        return self._raw.first
 
     @property
     def end(self) -> int:
@@ -75,15 +84,11 @@ class Rings:
 
     def add_raw(self, start: int, pa: Samples) -> None:
         self._raw.write(start, pa)
-        self._added(start)
+        self.progress += 1
 
     def add_envelope(self, start: int, pairs: Samples) -> None:
         self._low.write(start // self._bin, pairs[0::2])
         self._high.write(start // self._bin, pairs[1::2])
-        self._added(start)
-
-    def _added(self, start: int) -> None:
-        self._joined = start if self._joined is None else min(self._joined, start)
         self.progress += 1
 
     def frozen(self) -> "Rings":

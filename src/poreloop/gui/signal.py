@@ -28,6 +28,10 @@ class Signal(Protocol):
         """The oldest sample that has an outline."""
 
     @property
+    def first_sampled(self) -> int:
+        """The oldest sample that can be read."""
+
+    @property
     def end(self) -> int:
         """One past the newest sample."""
 

@@ -45,7 +45,7 @@ class Strip(QFrame):
             tile.setSpacing(0)
             tile.addWidget(self._titles[name])
             tile.addWidget(reading)
-            row.addLayout(tile, 1)
+            row.addLayout(tile, max(len(name), 9))
 
     def retitle(self, name: str, title: str) -> None:
         self._titles[name].setText(title)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from PyQt5.QtCore import QSettings, QSize, Qt, QTimer
 from PyQt5.QtGui import QCloseEvent, QKeySequence
@@ -112,7 +113,7 @@ class Window(QMainWindow):
         bar.addMenu(menu)
         return menu
 
-    def add_action(self, menu: QMenu, text: str, act: Callable[[], object], *keys: str) -> QAction:
+    def add_action(self, menu: QMenu, text: str, act: Callable[[], Any], *keys: str) -> QAction:
         action = QAction(text, self)
         action.setShortcuts([QKeySequence(key) for key in keys])
         action.triggered.connect(lambda: act())

@@ -1,7 +1,6 @@
 """Work that the window must not wait for."""
 
 import logging
-from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
 from threading import Thread
@@ -20,9 +19,8 @@ class Worker:
     """
 
     def __init__(self) -> None:
-        self._waiting: deque[_Job] = deque()
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._outcomes: SimpleQueue[tuple[Callable[[Any], None], Any]] = SimpleQueue()
-        self._wakes: SimpleQueue[bool] = SimpleQueue()
         self._thread: Thread | None = None
         self._undelivered = 0
 
@@ -37,13 +35,7 @@ class Worker:
             self._thread = Thread(target=self._work, daemon=True)
             self._thread.start()
         self._undelivered += 1
-        self._waiting.append((job, done, failed))
-        self._wakes.put(True)
-
-    def cancel_waiting(self, reason: str) -> None:
-        """Fail each job that has not begun."""
-        while job := self._next_job():
-            self._outcomes.put((job[2], reason))
+        self._jobs.put((job, done, failed))
 
     def deliver(self) -> None:
         while not self._outcomes.empty():
@@ -52,19 +44,11 @@ class Worker:
             receiver(outcome)
 
     def close(self) -> None:
-        self._waiting.clear()
-        self._wakes.put(False)
-
-    def _next_job(self) -> _Job | None:
-        try:
-            return self._waiting.popleft()
-        except IndexError:
-            return None
+        self._jobs.put(None)
 
     def _work(self) -> None:
-        while self._wakes.get():
-            if job := self._next_job():
-                self._outcomes.put(_outcome(*job))
+        while job := self._jobs.get():
+            self._outcomes.put(_outcome(*job))
 
 
 def _outcome(

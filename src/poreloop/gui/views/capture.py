@@ -89,8 +89,7 @@ class CaptureView(Panel):
         self._under_way = experiment.events["stop"][row] == UNDER_WAY
         code = self.board.class_codes[row]
         self._colour = experiment.classes.colours[code] if code else INK
-        job = partial(_fit, self._signal, start, stop, open_pa, noise_pa)
-        self.worker.submit(job, self._show_levels, lambda message: self.caption.say(*self.caption.lines[:2], message))
+        self.compute(partial(_fit, self._signal, start, stop, open_pa, noise_pa), self._show_levels)
 
     def _show_levels(self, levels: np.ndarray) -> None:
         self.levels = levels

@@ -58,15 +58,14 @@ class HistogramView(_OfSignalInView):
         self.curve = _bars(plot, self._FLOOR)
 
     def draw(self) -> None:
-        start, stop = self.board.span
-        job = partial(statistics.all_points, self.board.signal, start, stop)
-        self.worker.submit(job, partial(self._show, stop - start), self.caption.say)
+        start, stop = self.board.sampled_span
+        self.compute(partial(statistics.all_points, self.board.signal, start, stop), partial(self._show, stop - start))
 
     def _show(self, samples: int, histogram: tuple[np.ndarray, np.ndarray]) -> None:
         edges, counts = histogram
         _show_bars(self.curve, edges, np.log10(np.maximum(counts, 10**self._FLOOR)))
         some = "" if counts.sum() == samples else f"{counts.sum():,} samples of "
-        words = f"From {some}the {duration(samples / self.board.signal.rate_hz)} in view"
+        words = f"From {some}{duration(samples / self.board.signal.rate_hz)} in view"
         self.caption.say(words if len(counts) else "No samples in view")
 
 
@@ -85,8 +84,8 @@ class SpectrumView(_OfSignalInView):
         self.caption.say("Working…")
 
     def draw(self) -> None:
-        stretch = statistics.quietest_stretch(self.board.experiment, *self.board.span)
-        self.worker.submit(partial(_spectrum, self.board.signal, *stretch), self._show, self.caption.say)
+        stretch = statistics.quietest_stretch(self.board.experiment, *self.board.sampled_span)
+        self.compute(partial(_spectrum, self.board.signal, *stretch), self._show)
 
     def _show(self, result: tuple[Spectrum, int] | None) -> None:
         if result is None:
@@ -153,16 +152,15 @@ class CountsView(Panel):
 
 
 class TrendsView(Panel):
-    title = "Rate and enrichment"
+    title = "Trends"
     period_s = 1.0
 
     def __init__(self, board: Board) -> None:
         super().__init__(board)
-        upper = self.add_plot(Axis("left", "Captures/s"), Axis("bottom"))
+        upper = self.add_plot(Axis("left", "Captures/s"), Axis("bottom", unit="s"))
         lower = self.add_plot(Axis("left", "Enrichment"), Axis("bottom", unit="s"))
-        upper.hideAxis("bottom")
-        self.ci.setSpacing(6)
         self._plots = upper, lower
+        self._split(with_enrichment=False)
         self.rate = upper.plot(pen=pg.mkPen(ACCENT, width=2), connect="finite", antialias=True)
         self.enrichment = lower.plot(pen=pg.mkPen(GOOD, width=2), connect="finite", antialias=True)
 
@@ -175,6 +173,7 @@ class TrendsView(Panel):
             self.rate.setData([], [])
             self.enrichment.setData([], [])
             return self.caption.say("Too few captures yet")
+        self._split(bool(np.isfinite(trends.enrichment).any()))
         series = trends.capture_rate_hz, trends.enrichment
         for plot, curve, values in zip(self._plots, (self.rate, self.enrichment), series, strict=True):
             curve.setData(*((trends.time_s, values) if np.isfinite(values).any() else ([], [])))
@@ -186,6 +185,14 @@ class TrendsView(Panel):
             rate, enrichment = quantity(summary.capture_rate_hz, "", ".3g"), quantity(summary.enrichment, "", ".2f")
             words = f"Whole run: {rate}/s of open pore; enrichment {enrichment}"
         self.caption.say(words)
+
+    def _split(self, with_enrichment: bool) -> None:
+        """Where nothing is kept, the rate has the whole panel."""
+        upper, lower = self._plots
+        if lower.isVisible() != with_enrichment:
+            lower.setVisible(with_enrichment)
+            lower.setMaximumHeight(10_000 if with_enrichment else 0)
+            upper.showAxis("bottom", not with_enrichment)
 
 
 class LatencyView(Panel):

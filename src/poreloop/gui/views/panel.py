@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Any, TypeVar
 
 import numpy as np
 import pyqtgraph as pg
@@ -14,12 +15,15 @@ from PyQt5.QtWidgets import QGraphicsItem, QGraphicsWidget, QWidget
 from poreloop.errors import PoreloopError
 from poreloop.files import whole_file
 from poreloop.gui.board import Board
-from poreloop.gui.theme import INK, MUTED, PAPER, RULE, translucent
+from poreloop.gui.theme import INK, MUTED, PAPER, RULE, tip, translucent
 from poreloop.gui.wording import quantity
 from poreloop.gui.worker import Worker
 
 _PNG_SCALE = 2
 _LINE_HEIGHT = 16
+_ONE_JOB = Lock()  # plots take one spare core at most, and never import the same library at once
+
+_Result = TypeVar("_Result")
 
 
 class Canvas:
@@ -103,6 +107,7 @@ class Caption(QGraphicsWidget):
 
     def say(self, *lines: str) -> None:
         self.lines = tuple(filter(None, lines))
+        self.setToolTip(tip("\n".join(self.lines)))  # a narrow plot cuts them short
         self.update()
 
     def paint(self, painter: QPainter | None, *_: Any) -> None:
@@ -184,6 +189,15 @@ class Panel(pg.GraphicsLayoutWidget):
 
     def draw(self) -> None:
         raise NotImplementedError
+
+    def compute(self, job: Callable[[], _Result], show: Callable[[_Result], None]) -> None:
+        """Work something out off the window's thread. If that fails, the caption says why."""
+
+        def in_turn() -> _Result:
+            with _ONE_JOB:
+                return job()
+
+        self.worker.submit(in_turn, show, self.caption.say)
 
     def is_due(self, now_s: float) -> bool:
         self.worker.deliver()

@@ -80,7 +80,7 @@ class TraceView(Panel):
             box.setXRange(board.start_s, board.start_s + board.span_s, padding=0)
         self._fit_current()
         if np.isfinite(self.voltage.low).any():
-            low, high = min(np.nanmin(self.voltage.low), 0), max(np.nanmax(self.voltage.high), 0)
+            low, high = float(np.nanmin(self.voltage.low, initial=0)), float(np.nanmax(self.voltage.high, initial=0))
             _fit(self._voltage_box, low - 0.15 * (high - low) - 1, high + 0.15 * (high - low) + 1)
         for layer in self._layers:
             layer.update()
@@ -150,6 +150,7 @@ class TraceView(Panel):
             draw_outline(canvas, self.voltage._replace(step=2), self._seconds(self.voltage.edges[:-1]), ACCENT)
         elif len(self.outline.low):
             canvas.text(8, canvas.height / 2 + 4, "The voltage is not known here.", MUTED)
+        self._mark_gaps_and_remarks(canvas, with_words=True)  # here, where they hide no current
 
     def _paint_current(self, canvas: Canvas) -> None:
         if not len(self.outline.low):
@@ -159,11 +160,13 @@ class TraceView(Panel):
         draw_outline(canvas, self.outline, self._seconds(self.outline.edges[:-1]), INK)
         self._mark_clipping(canvas)
         self._mark_pulses(canvas)
-        self._mark_gaps_and_remarks(canvas)
+        self._mark_gaps_and_remarks(canvas, with_words=False)
         if (row := self.board.current_row) is not None:
-            left, right = canvas.x(self._seconds(np.array(self.board.experiment.extent(row)))).clip(
-                -9, canvas.width + 9
-            )
+            self._frame_event(canvas, row)
+
+    def _frame_event(self, canvas: Canvas, row: int) -> None:
+        left, right = canvas.x(self._seconds(np.array(self.board.experiment.extent(row)))).clip(-1, canvas.width + 1)
+        if right >= 0 and left <= canvas.width:
             canvas.painter.setPen(pg.mkPen(INK, style=Qt.PenStyle.DashLine))
             canvas.painter.setBrush(Qt.BrushStyle.NoBrush)
             canvas.painter.drawRect(QRectF(left - 1, 0, right - left + 2, canvas.height - 1))
@@ -186,7 +189,7 @@ class TraceView(Panel):
             painter.setPen(Qt.PenStyle.NoPen)
             for tint, height in ((translucent(colour, 42), int(canvas.height)), (QColor(colour), _RIBBON_PX)):
                 painter.setBrush(tint)
-                painter.drawRects([QRect(left, 0, width, height) for left, width in own.tolist()])
+                painter.drawRects(*(QRect(left, 0, width, height) for left, width in own.tolist()))
             for left in own[own[:, 1] > canvas.text_width(name) + 12, 0].tolist() if name else ():
                 canvas.text(left + 6, _RIBBON_PX + 13, name)
 
@@ -221,7 +224,7 @@ class TraceView(Panel):
             canvas.painter.setBrush(QColor(PAPER if event >= 0 and events["action"][event] == "release" else INK))
             canvas.painter.drawPolygon(_TRIANGLE.translated(round(x), _RIBBON_PX + 2))
 
-    def _mark_gaps_and_remarks(self, canvas: Canvas) -> None:
+    def _mark_gaps_and_remarks(self, canvas: Canvas, *, with_words: bool) -> None:
         gaps, remarks = self.board.experiment.gaps, self.board.experiment.remarks
         flags = [(x, remarks["text"][row], ACCENT) for x, row in self._marks(canvas, remarks["sample"])]
         for x, row in self._marks(canvas, gaps["sample"]):
@@ -230,12 +233,12 @@ class TraceView(Panel):
         room_until = canvas.width
         for x, text, colour in sorted(flags, reverse=True):
             canvas.painter.setPen(pg.mkPen(colour, style=Qt.PenStyle.DashLine))
-            canvas.painter.drawLine(QLineF(x, _RIBBON_PX, x, canvas.height))
-            if text and room_until - x > 40:
+            canvas.painter.drawLine(QLineF(x, 0, x, canvas.height))
+            if with_words and text and room_until - x > 40:
                 text = canvas.shortened(text, min(room_until - x - 8, 400))
-                backing = QRectF(x + 2, canvas.height - 24, canvas.text_width(text) + 4, 16)
+                backing = QRectF(x + 2, canvas.height - 16, canvas.text_width(text) + 4, 16)
                 canvas.painter.fillRect(backing, QColor(PAPER))
-                canvas.text(x + 4, canvas.height - 12, text, colour)
+                canvas.text(x + 4, canvas.height - 4, text, colour)
             room_until = x if text else room_until
 
 

@@ -1,0 +1,78 @@
+"""Finding a daemon and joining its stream. All of this waits, so it is for a worker's thread."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from poreloop.errors import PoreloopError
+from poreloop.records import Samples
+from poreloop.wire import messages
+from poreloop.wire.client import Client, Subscriber
+from poreloop.wire.keys import Key
+from poreloop.wire.messages import Reply, Snapshot, Status
+from poreloop.wire.registry import find_daemon, living_daemons
+
+_PATIENCE_S = 3.0
+_QUEUED_MESSAGES = 300  # an unpaced run's are a megabyte each, and may come faster than they can be drawn
+
+
+class Joined(NamedTuple):
+    client: Client
+    subscriber: Subscriber
+    status: Status
+    snapshot: Snapshot
+    envelope: Samples
+
+
+class Finder:
+    """Finds the daemon to watch, and the same one again after a restart."""
+
+    def __init__(self, address: str | None, name: str | None, key: Key) -> None:
+        self._address, self._name, self._key = address, name, key
+        self._watched: str | None = None
+        self._bystanders: set[int] | None = None
+
+    def join(self) -> Joined:
+        client = Client(self._address, name=None if self._address else self._choose(), key=self._key)
+        try:
+            status = _status_in(client.ask(messages.GetStatus(), _PATIENCE_S))
+        except msgspec.DecodeError as error:
+            raise PoreloopError(f"The daemon runs another version of poreloop: {error}") from None
+        if status.protocol != messages.PROTOCOL_VERSION:
+            raise PoreloopError(
+                f"The daemon speaks protocol {status.protocol}; install the same poreloop on both sides."
+            )
+        subscriber = client.subscribe(status)
+        subscriber.socket.rcvhwm = _QUEUED_MESSAGES
+        try:
+            # Once one message has come, all later ones will, so that nothing falls between snapshot and stream.
+            if subscriber.receive(_PATIENCE_S) is None:
+                raise PoreloopError(f"The daemon answers, but nothing comes from its port {status.stream_port}.")
+            reply, envelope = client.snapshot()
+            status = _status_in(reply)
+        except BaseException:
+            subscriber.close()
+            raise
+        assert reply.snapshot
+        self._watched, self._bystanders = status.name, None
+        return Joined(client, subscriber, status, reply.snapshot, envelope)
+
+    def _choose(self) -> str:
+        if self._name or self._watched is None:
+            return find_daemon(self._name).name
+        living = living_daemons()
+        # One that was running beside ours is another experiment. Turning to it would hide that ours has gone.
+        if self._bystanders is None:
+            self._bystanders = {listing.pid for listing in living}
+        if any(listing.name == self._watched for listing in living):
+            return self._watched
+        newcomers = [listing.name for listing in living if listing.pid not in self._bystanders]
+        if len(newcomers) != 1:
+            raise PoreloopError(f"The daemon {self._watched} is not running.")
+        return newcomers[0]
+
+
+def _status_in(reply: Reply) -> Status:
+    if reply.status is None:
+        raise PoreloopError(reply.message)
+    return reply.status
