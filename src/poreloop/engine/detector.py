@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector_automaton import CLOG, ENDS, ROW
+from poreloop.engine.detector_automaton import CLOG, ENDS
+from poreloop.engine.detector_machine import ROW
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.engine.detector_supervisor import Supervisor
 from poreloop.records import Blank, Event, GainChange, Gap, Mark, Pore, Samples, Source, VoltageChange
@@ -35,7 +36,8 @@ class Detector:
 
     def __init__(self, source: Source, settings: DetectorSettings = _DEFAULTS) -> None:
         self._supervisor = Supervisor(source, settings)
-        self._state = self._supervisor.state
+        self._machine = self._supervisor.machine
+        self._state = self._machine.state
         self._filler_pa, self._fill_until = 0.0, 0
         self.position = 0  # samples fed so far
         self.lookback = int(self._state["lookback"])  # the most that a capture's start lies behind its first showing
@@ -59,7 +61,7 @@ class Detector:
                 case Blank() if (filler_pa := supervisor.filler_pa(self.position)) is not None:
                     self._filler_pa, self._fill_until = filler_pa, mark.sample + mark.samples
         self._run(pa)
-        return self._take_rows() if supervisor.found else _NO_ROWS
+        return self._take_rows() if self._machine.found else _NO_ROWS
 
     def _run(self, pa: Samples) -> None:
         if self._fill_until > self.position:
@@ -77,7 +79,7 @@ class Detector:
         return self._take_rows()
 
     def _take_rows(self) -> np.ndarray:
-        found, self._supervisor.found = self._supervisor.found, bytearray()
+        found, self._machine.found = self._machine.found, bytearray()
         return np.frombuffer(found, ROW)
 
     @property
@@ -125,5 +127,10 @@ def as_events(rows: np.ndarray) -> list[Event]:
 
 def warm_up() -> None:
     """Compile every kernel, or load it from the cache, so that none is first needed in a run."""
-    supervisor = Supervisor(Source(1000.0), _DEFAULTS)
-    supervisor.warm_up()
+    # A start in mid-blockade, a glitch in a blockade, a reversal, and a baseline step that withdraws a capture.
+    pa = np.full(20_000, 100, np.float32)
+    pa[3000:3300], pa[5000:5100], pa[6000:6200], pa[9000:] = 10, -100, 10, 80
+    pa[:100], pa[3150] = 10, 1000
+    detector = Detector(Source(1000.0))
+    detector.feed(pa)
+    detector.finish()

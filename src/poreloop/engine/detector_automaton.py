@@ -2,7 +2,7 @@
 
 It reads only the ring of recent samples, a frame at a time, and each step depends on the samples up to that frame's
 end alone. So its output cannot depend on how the signal came in, and a replay is just a cursor set back.
-Whatever is rare (a transient, a new level, a long blockade) it hands to `detector_supervisor`.
+Whatever is rare (a transient, a new level, a long blockade) it hands back to its caller.
 
 A *depth* is the distance from the open level in pA, positive in the direction of the event.
 """
@@ -18,7 +18,7 @@ from numba.extending import intrinsic
 from poreloop.compiled import kernel
 from poreloop.records import End, Samples
 
-State = Any  # one record of STATE
+State = Any  # one record of detector_machine.STATE
 Gates = tuple[float, float, float, float]
 
 ENDS: tuple[End, ...] = get_args(End)
@@ -26,10 +26,11 @@ NATURAL, EJECTED, CLOG, TRUNCATED, WITHDRAWN = range(len(ENDS))
 UNLISTED = -1  # the end of a blockade that gets no row
 
 WAITING, OPEN, ENTERING, BLOCKED = range(4)  # modes
-DONE, ROWS, REVIEW, EXCURSION, RISE = range(5)  # why `scan` returned
+DONE, ROWS, FULL, REVIEW, EXCURSION, RISE = range(6)  # why `scan` returned
+_HELD = -1  # an event has stayed over for long enough
 
 FRAME = 32
-CHUNK = 4096  # samples copied into the ring at a time: few enough to be in the cache when they are scanned
+CHUNK = 256  # samples copied into the ring at a time: so few that memory fetches the next while these are scanned
 REACH = 2048  # the farthest that the search for an edge goes
 NEVER = 1 << 62
 
@@ -42,96 +43,6 @@ _LESSON_EVERY = 16 * FRAME  # samples of open pore from one frame whose noise is
 _FIRST_LESSONS = 256  # these come sooner
 _FAINT_MEMORY_S = 5.0
 _CLEAR = 8.0  # a level so many standard deviations deep never touches the open level by chance
-
-ROW = np.dtype(
-    [
-        ("start", "i8"),
-        ("stop", "i8"),
-        ("open_pa", "f8"),
-        ("noise_pa", "f8"),
-        ("residual", "f8"),
-        ("bias_mv", "f8"),
-        ("end", "i1"),
-        ("live", "?"),
-    ]
-)
-
-STATE = np.dtype(
-    [
-        # Fixed for a run.
-        ("mask", "i8"),  # the ring's length less one; its first frame is repeated after its end
-        ("lookback", "i8"),
-        ("hold", "i8"),  # samples for which an event that seems over may yet go on
-        ("memory", "f8"),  # time constant of the open level, in samples
-        ("second", "f8"),  # in samples
-        ("min_depth", "f8"),
-        ("direction", "i8"),  # 1 for blockades, -1 for enhancements, 0 for both
-        # The signal.
-        ("low_rail", "f4"),
-        ("high_rail", "f4"),
-        ("bias_mv", "f8"),
-        ("position", "i8"),  # samples in the ring so far
-        ("clipped", "i8"),
-        # Progress.
-        ("mode", "i8"),
-        ("cursor", "i8"),  # the next frame's first sample
-        ("horizon", "i8"),  # the farthest ever looked; behind it is a replay
-        ("review_at", "i8"),  # when the supervisor wants a look, if WAITING
-        ("cut_at", "i8"),  # an event that reaches this sample ends there, with `cut_end`
-        ("cut_end", "i8"),
-        ("rows", "i8"),
-        # The open pore. Levels are sizes; `polarity` has the sign.
-        ("polarity", "f8"),
-        ("open", "f8"),
-        ("settled", "f8"),  # at most `open`: where a tail or drift may still take it
-        ("unsure_since", "i8"),  # the level is followed faster for a while after this
-        ("variance", "f8", len(WIDTHS)),
-        ("noise", "f8", len(WIDTHS)),
-        ("sigmas", "f8", len(WIDTHS)),  # thresholds, in units of `noise`
-        ("faint_hz", "f8"),  # the rate of events near the threshold, as of `faint_at`
-        ("faint_at", "i8"),
-        ("roughness", "f8"),  # variance within a frame
-        ("wander", "f8"),  # variance of slow changes beyond what fast noise accounts for, ÷ open²
-        ("wander_lessons", "i8"),
-        ("step_pa", "f8"),  # of the converter
-        ("least_depth", "f8"),
-        ("usual_gap", "f8"),  # between events, in samples
-        ("lessons", "i8"),  # frames behind the variances
-        ("open_samples", "i8"),
-        ("open_from", "i8"),  # the end of the last event's edge
-        ("mid", "f8"),
-        ("slow", "f8"),
-        ("high_frames", "i8"),
-        ("high_from", "i8"),
-        ("high_ignored_until", "i8"),
-        ("next_sign", "f8"),  # if ENTERING, the direction of the event that may be starting
-        ("entered", "i8"),  # and how far it has been looked at
-        # The event, if `start` is not negative. It is over but for `hold` unless the mode is BLOCKED.
-        ("start", "i8"),
-        ("stop", "i8"),
-        ("end", "i8"),
-        ("live", "i8"),
-        ("sure_until", "i8"),
-        ("sign", "f8"),
-        ("open_pa", "f8"),
-        ("noise_pa", "f8"),
-        ("total", "f8"),  # of the current from `summed_from` to `summed_to`
-        ("summed_from", "i8"),
-        ("summed_to", "i8"),
-        ("depth", "f8"),  # lately
-        ("shallowest", "f8"),  # frame since the last review
-        ("reviewed_at", "i8"),
-        ("review_after", "i8"),
-        ("scale", "i8"),
-        ("edge_samples", "i8"),
-        ("blocked_roughness", "f8"),  # kept from event to event
-        ("last_roughness", "f8"),
-        ("plateau", "f8"),  # depth at the last change of level
-        ("toggles", "i8"),
-        ("toggled_at", "i8"),
-    ],
-    align=True,
-)
 
 # Nothing here allocates, and counting references to the arrays would cost more than a frame's work.
 _kernel = kernel(_nrt=False, no_cfunc_wrapper=True)
@@ -198,13 +109,13 @@ def _slack(s: State) -> float:
 
 
 @_kernel
-def threshold(s: State, scale: int) -> float:
+def _threshold(s: State, scale: int) -> float:
     """The depth that makes an event."""
     return max(s.sigmas[scale] * s.noise[scale], s.least_depth) + _slack(s)
 
 
 @_kernel
-def set_thresholds(s: State) -> None:
+def _set_thresholds(s: State) -> None:
     """Put the thresholds where noise crosses them once in four minutes, plus once for each hundred faint events.
 
     Where many true events lie near the threshold, a crossing is likelier to be one of them than noise.
@@ -212,7 +123,7 @@ def set_thresholds(s: State) -> None:
     s.faint_hz *= math.exp(-max(0, s.cursor - s.faint_at) / (_FAINT_MEMORY_S * s.second))
     s.faint_at = s.cursor
     # A real pore's wander comes in jumps, far larger than its rms suggests.
-    jumps = min(9 * math.sqrt(max(s.wander, 0.0)) * s.open, 4 * s.noise[0])
+    jumps = min(12 * math.sqrt(max(s.wander, 0.0)) * s.open, 4 * s.noise[0])
     s.least_depth = max(s.min_depth * s.open, jumps, 1.5 * s.step_pa)
     false_hz = 1 / 240 + s.faint_hz / 100
     correlated = FRAME * s.variance[FRAME_SCALE] / s.variance[0]
@@ -236,7 +147,7 @@ def scale_within(samples: int) -> int:
 
 
 @_kernel
-def noise_over(s: State, samples: int) -> float:
+def _noise_over(s: State, samples: int) -> float:
     """The noise of a mean of so many samples, by a power law between the two nearest widths."""
     scale = min(scale_within(samples), SLOW_SCALE - 1)
     share = math.log(max(samples, 1) / WIDTHS[scale]) / math.log(WIDTHS[scale + 1] / WIDTHS[scale])
@@ -244,7 +155,7 @@ def noise_over(s: State, samples: int) -> float:
 
 
 @_kernel
-def limits(s: State) -> tuple[float, float]:
+def _limits(s: State) -> tuple[float, float]:
     """The sizes of current below and above which no pore can take it, so that the voltage must have changed."""
     margin = _CLEAR * s.noise[0] * _blocked_noise_ratio(s)
     low_rail, high_rail = (s.low_rail, s.high_rail) if s.polarity > 0 else (-s.high_rail, -s.low_rail)
@@ -262,14 +173,14 @@ def _reversed_mean(s: State) -> float:
 @_kernel
 def _is_excursion(s: State, ring: Samples, first: int) -> bool:
     least, most, mean, _ = _frame(s, ring, first, 0.0, -1.0)
-    low, high = limits(s)
+    low, high = _limits(s)
     return least <= low or most >= high or mean < _reversed_mean(s)
 
 
 @_kernel
 def _find_excursion(s: State, ring: Samples, first: int) -> int:
     """Leave in `review_at` the first impossible sample of a frame, and in `entered` the foot of the edge to it."""
-    low, high = limits(s)
+    low, high = _limits(s)
     crossing, sign = -1, 1.0
     for sample in range(first + FRAME - 1, first - 1, -1):
         size = s.open - _depth(s, ring, sample, 1.0)
@@ -290,11 +201,16 @@ def _find_excursion(s: State, ring: Samples, first: int) -> int:
 
 
 @_kernel
-def sum_to(s: State, ring: Samples, sample: int) -> None:
+def _sum_to(s: State, ring: Samples, sample: int) -> None:
     """Make the event's total run up to `sample`, be that ahead or behind."""
     depths = _total_depth(s, ring, s.summed_to, sample, 1.0) - _total_depth(s, ring, sample, s.summed_to, 1.0)
     s.total += (sample - s.summed_to) * s.open - depths
     s.summed_to = sample
+
+
+@_inlined
+def _is_cut(s: State) -> bool:
+    return s.stop >= s.cut_at - WIDTHS[s.scale] // 2
 
 
 @_inlined
@@ -307,12 +223,12 @@ def _is_blip(s: State) -> bool:
 
 
 @_kernel
-def close_event(s: State, ring: Samples, rows: np.ndarray) -> None:
-    if s.stop >= s.cut_at - WIDTHS[s.scale] // 2:
+def _close_event(s: State, ring: Samples, rows: np.ndarray) -> None:
+    if _is_cut(s):
         s.stop = max(s.cut_at, s.sure_until)
         if s.end == NATURAL:
             s.end = s.cut_end
-    sum_to(s, ring, s.stop)
+    _sum_to(s, ring, s.stop)
     if s.end == NATURAL and _is_blip(s):
         s.end = WITHDRAWN if s.live else UNLISTED
     if s.end != UNLISTED:
@@ -325,7 +241,7 @@ def close_event(s: State, ring: Samples, rows: np.ndarray) -> None:
 
 
 @_kernel
-def open_event(s: State, start: int, depth: float, sign: float) -> None:
+def _open_event(s: State, start: int, depth: float, sign: float) -> None:
     s.mode, s.end, s.live, s.sign = BLOCKED, NATURAL, 0, sign
     s.start = s.summed_from = s.summed_to = s.toggled_at = s.reviewed_at = start
     s.sure_until = start + 1
@@ -333,7 +249,7 @@ def open_event(s: State, start: int, depth: float, sign: float) -> None:
     s.depth = s.plateau = s.shallowest = depth
     s.blocked_roughness += (s.roughness - s.blocked_roughness) / 8
     s.total, s.toggles, s.scale, s.edge_samples = 0.0, 0, 0, 0
-    s.review_after = max(int(s.second / 4), REACH // 2)
+    s.review_after = s.first_review
 
 
 @_kernel
@@ -350,10 +266,11 @@ def _learn_noise(s: State, ring: Samples, first: int, mean: float, steady: bool)
             sixteen += depth / 4
         sixteens += sixteen * sixteen / (FRAME // 16)
     apart = 2 * FRAME if s.lessons < _FIRST_LESSONS else _LESSON_EVERY
-    s.settled = min(s.open, s.settled + (s.open - s.settled) * 0.4 * apart / s.memory)
+    haste = max(0.4 / s.memory, s.short_tail / max(first - s.unsure_since, 1))
+    s.settled = min(s.open, s.settled + (s.open - s.settled) * min(0.5, apart * haste))
     s.lessons += 1
     if s.lessons & 31 == 0:
-        set_thresholds(s)
+        _set_thresholds(s)
     gain = 1 / min(s.lessons, 1024)
     s.roughness += gain * (min(square - mean * mean, 10 * s.roughness) - s.roughness)
     least = (1e-5 * s.open) ** 2
@@ -377,7 +294,7 @@ def _strongest(s: State, ring: Samples, first: int, stop: int, sign: float) -> t
     """The width at which an event shows best, and the sample at which it first does; -1 for none."""
     best, best_scale, best_sample = 0.0, -1, -1
     for scale in range(MID_SCALE):
-        width, needed = WIDTHS[scale], threshold(s, scale)
+        width, needed = WIDTHS[scale], _threshold(s, scale)
         total = _total_depth(s, ring, max(first - width, s.open_from), first, sign)
         deepest, crossing = needed * width, -1
         for sample in range(first, stop):
@@ -440,7 +357,7 @@ def _pass_quiet(s: State, ring: Samples, gain: float) -> None:
 def _stands_out(s: State, ring: Samples, least: float, most: float, mean: float, mid: float, slow: float) -> bool:
     """Whether an event begins in the frame at the cursor, whose depths as a blockade these are."""
     s.next_sign = sign = float(s.direction) if s.direction else 1.0 if most > -least else -1.0
-    if sign * mid > threshold(s, MID_SCALE) or sign * slow > threshold(s, SLOW_SCALE):
+    if sign * mid > _threshold(s, MID_SCALE) or sign * slow > _threshold(s, SLOW_SCALE):
         return True
     if (most if sign > 0 else -least) < s.least_depth:
         return False
@@ -454,7 +371,7 @@ def _watch_open(s: State, ring: Samples) -> int:
     """Pass over frames of open pore, following its level, until one needs more than that or the samples run out."""
     while s.cursor + FRAME <= s.position and s.cursor < s.cut_at:
         if s.start >= 0 and s.cursor >= s.open_from + s.hold:
-            return ROWS
+            return _HELD
         age = s.cursor - s.unsure_since
         steady = age >= 3 * s.memory
         gain = FRAME / s.memory if steady else 3 * FRAME / max(age, 6 * FRAME)
@@ -534,20 +451,20 @@ def _find_edge(
             best, edge = total, sample
         elif total < best - level * (2 * width + correlated + 2):
             break
-    return edge, peak_at if (peak_at - grew) * step < 0 else grew, level, levelled
+    return edge, grew, level, levelled
 
 
 @_kernel
 def _goes_on(s: State, ring: Samples, start: int, inside: int, depth: float) -> bool:
     """Whether what lay between the last event and this one was noise or a shallow level, and not the open pore."""
     gap = start - s.open_from + WIDTHS[s.scale] // 2
-    if start <= s.open_from or min(depth, s.depth) < 6 * _blocked_noise_ratio(s) * noise_over(s, gap):
+    if start <= s.open_from or min(depth, s.depth) < 6 * _blocked_noise_ratio(s) * _noise_over(s, gap):
         return True
     flat = max(1, start - min(inside - start + 1, gap // 2) - s.open_from)
     if gap < s.usual_gap / 200:  # a second molecule so soon is unlikely
-        needed = max(1.3 * noise_over(s, flat), 0.6 * s.least_depth) + _slack(s)
+        needed = max(1.3 * _noise_over(s, flat), 0.6 * s.least_depth) + _slack(s)
     else:
-        needed = max(3.7 * noise_over(s, flat), s.least_depth) + _slack(s)
+        needed = max(3.7 * _noise_over(s, flat), s.least_depth) + _slack(s)
     return _total_depth(s, ring, s.open_from, s.open_from + flat, s.sign) > needed * flat
 
 
@@ -562,26 +479,27 @@ def _enter(s: State, ring: Samples, rows: np.ndarray) -> int:
     scale, crossing = _strongest(s, ring, s.cursor, s.cursor + 2 * FRAME, sign)
     if scale < 0:
         crossing = s.cursor + FRAME - 1
-        scale = MID_SCALE if sign * s.mid > threshold(s, MID_SCALE) else SLOW_SCALE
+        scale = MID_SCALE if sign * s.mid > _threshold(s, MID_SCALE) else SLOW_SCALE
     outer = max(s.open_from, crossing - REACH)
     start, inside, depth, levelled = _find_edge(s, ring, outer, crossing, last + (last == outer), scale, sign, 1e-30)
     if not levelled and last - crossing < REACH:
         return DONE
-    if depth < threshold(s, scale) / 2 or start >= s.cut_at:
+    if depth < _threshold(s, scale) / 2 or start >= s.cut_at:
         s.mode, s.mid, s.slow = OPEN, 0.0, 0.0
         s.cursor += FRAME
         return DONE
-    if s.start >= 0 and not (sign == s.sign and _goes_on(s, ring, start, inside, depth)):
-        close_event(s, ring, rows)
+    inside = max(inside, start)
+    if s.start >= 0 and not (_is_cut(s) or (sign == s.sign and _goes_on(s, ring, start, inside, depth))):
+        _close_event(s, ring, rows)
     if s.start < 0:
-        open_event(s, start, depth, sign)
+        _open_event(s, start, depth, sign)
         s.edge_samples = inside - start
         s.usual_gap += (min(start - s.open_from, s.second / 10) - s.usual_gap) / 8
         if depth < (_CLEAR - 1) * s.noise[scale]:
             s.faint_hz += 1 / _FAINT_MEMORY_S
-    s.mode, s.depth, s.scale, s.cursor = BLOCKED, depth, scale, max(inside, start) + 1
+    s.mode, s.depth, s.scale, s.cursor = BLOCKED, depth, scale, inside + 1
     s.sure_until = max(s.sure_until, start + 1)
-    sum_to(s, ring, s.cursor)
+    _sum_to(s, ring, s.cursor)
     _show(s, s.entered)
     return DONE
 
@@ -611,15 +529,15 @@ def _find_return(s: State, ring: Samples, first: int, near: float) -> int:
 def _leave(s: State, ring: Samples, returned: int) -> None:
     width = WIDTHS[s.scale]
     inner = min(max(s.start, s.sure_until - 2 * width - FRAME), returned - 1)
-    enough = min(threshold(s, s.scale), 0.6 * s.depth)
+    enough = min(_threshold(s, s.scale), 0.6 * s.depth)
     last, _, depth, _ = _find_edge(s, ring, returned, returned, inner, s.scale, s.sign, enough)
     s.stop = max(last + 1, s.sure_until)
     s.cursor = s.open_from = max(s.stop, returned - width // 2)
     s.mode, s.depth, s.mid, s.slow = OPEN, depth, 0.0, 0.0
-    sum_to(s, ring, s.stop)
+    _sum_to(s, ring, s.stop)
     if s.stop - s.start > 3 * s.memory:  # the open level may have drifted meanwhile
         s.settled = min(s.settled, s.open * (1 - min(0.08, 0.04 * math.sqrt((s.stop - s.start) / s.second))))
-        s.unsure_since = s.stop - 8 * FRAME
+        s.unsure_since, s.short_tail = s.stop - 8 * FRAME, 0
 
 
 @_kernel
@@ -668,6 +586,18 @@ def _watch_blocked(s: State, ring: Samples) -> int:
 
 
 @_kernel
+def two_spans(pa: Samples) -> tuple[float, float, float, float]:
+    """The means of the two halves, and the least and greatest sample."""
+    half = len(pa) // 2
+    first = second = 0.0
+    least = most = pa[0]
+    for index in range(half):
+        early, late = pa[index], pa[half + index]
+        first, second, least, most = first + early, second + late, min(least, early, late), max(most, early, late)
+    return first / half, second / half, least, most
+
+
+@_kernel
 def _take(s: State, ring: Samples, pa: Samples) -> None:
     """Copy samples that do not wrap into the ring. Clipped ones, and those that are no number, are put at a rail."""
     at = s.position & s.mask
@@ -686,24 +616,26 @@ def _take(s: State, ring: Samples, pa: Samples) -> None:
 
 @_kernel
 def scan(states: np.ndarray, ring: Samples, rows: np.ndarray, pa: Samples, stop: int) -> int:
-    """Work through `pa`, whose last sample is the one before `stop`. Call again until the answer is DONE."""
+    """Work through `pa`, whose last sample is the one before `stop`. DONE and ROWS mean that all of it is done."""
     s = states[0]
-    while s.rows < len(rows) - 1:
+    while True:
+        if s.rows >= len(rows) - 1:
+            return FULL
         if s.mode == WAITING:
             if s.review_at <= s.position:
                 s.horizon = max(s.horizon, s.review_at)
                 return REVIEW
         elif s.mode == OPEN and s.cursor >= s.cut_at:
             if s.start >= 0:
-                close_event(s, ring, rows)
+                _close_event(s, ring, rows)
             break
         elif (s.entered if s.mode == ENTERING else s.cursor) + FRAME <= s.position:
             if s.mode == OPEN:
                 why = _watch_open(s, ring)
             else:
                 why = _watch_blocked(s, ring) if s.mode == BLOCKED else _enter(s, ring, rows)
-            if why == ROWS:
-                close_event(s, ring, rows)
+            if why == _HELD:
+                _close_event(s, ring, rows)
             elif why != DONE:
                 return why
             continue
@@ -712,3 +644,31 @@ def scan(states: np.ndarray, ring: Samples, rows: np.ndarray, pa: Samples, stop:
         first = len(pa) - (stop - s.position)
         _take(s, ring, pa[first : first + min(CHUNK, s.mask + 1 - (s.position & s.mask))])
     return ROWS if s.rows else DONE
+
+
+# For Python. These take the array of one state, which numba types far sooner than a record.
+
+
+@_kernel
+def set_thresholds(states: np.ndarray) -> None:
+    _set_thresholds(states[0])
+
+
+@_kernel
+def possible_sizes(states: np.ndarray) -> tuple[float, float]:
+    return _limits(states[0])
+
+
+@_kernel
+def begin_unseen(states: np.ndarray, start: int, depth: float, sign: float) -> None:
+    _open_event(states[0], start, depth, sign)
+
+
+@_kernel
+def sum_up_to(states: np.ndarray, ring: Samples, sample: int) -> None:
+    _sum_to(states[0], ring, sample)
+
+
+@_kernel
+def close(states: np.ndarray, ring: Samples, rows: np.ndarray) -> None:
+    _close_event(states[0], ring, rows)

@@ -1,5 +1,6 @@
 """Finding the open level and its noise in a stretch of signal that may be mostly blockade."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ class Level(NamedTuple):
     variances: np.ndarray  # of means over each of WIDTHS
     roughness: float  # variance within a frame
     step_pa: float  # of the converter; 0 where it cannot be told
+    lessons: int  # how many frames' worth of measurement the variances are
 
     @property
     def noise_pa(self) -> float:
@@ -25,8 +27,11 @@ class Level(NamedTuple):
 
     def scaled(self, factor: float) -> "Level":
         square = factor * factor
-        return Level(
-            self.polarity, self.pa * factor, self.variances * square, self.roughness * square, self.step_pa * factor
+        return self._replace(
+            pa=self.pa * factor,
+            variances=self.variances * square,
+            roughness=self.roughness * square,
+            step_pa=self.step_pa * factor,
         )
 
 
@@ -36,8 +41,28 @@ class Survey(NamedTuple):
     rest_pa: float  # median of the others
 
 
-def frame_means(pa: Samples, width: int = FRAME) -> np.ndarray:
-    return pa[: len(pa) // width * width].reshape(-1, width).sum(axis=1, dtype=np.float64) / width
+def _means(pa: Samples, width: int) -> np.ndarray:
+    return np.add.reduceat(pa, np.arange(0, len(pa), width), dtype=np.float64)[: len(pa) // width] / width
+
+
+def least_pore_pa(level: Level, bias_mv: float | None) -> float:
+    """The current under which there is no pore to speak of."""
+    # A file may say 0 mV of a bias that came from the amplifier's knob, so the current has the last word.
+    return (10 if bias_mv == 0 else 2) * level.noise_pa
+
+
+def before_reversal(pa: Samples, polarity: float | None) -> tuple[float, int]:
+    """The current's sign, unless that is given, and for how many samples it keeps that sign."""
+    means = _means(pa, FRAME // 2)
+    jitter = _middle(np.abs(np.diff(means))) if len(means) > 1 else 0.0
+    middle = _middle(means)
+    polarity = polarity or math.copysign(1.0, middle if abs(middle) > jitter else means.mean())
+    reversals = np.flatnonzero(polarity * means < -0.3 * abs(middle) - 10 * jitter)
+    return polarity, max(0, int(reversals[0]) - 1) * FRAME // 2 if len(reversals) else len(pa)
+
+
+def _middle(values: np.ndarray) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
 def survey(pa: Samples, polarity: float, direction: int) -> Survey:
@@ -55,7 +80,7 @@ def survey(pa: Samples, polarity: float, direction: int) -> Survey:
     for scale in range(1, len(WIDTHS)):
         variances[scale] = variances[scale - 1]  # until measured, no gain from averaging is taken on trust
         if scale <= FRAME_SCALE:
-            beyond = frame_means(heights, WIDTHS[scale]) - level
+            beyond = _means(heights[: _MOST_POINTS * WIDTHS[scale]], WIDTHS[scale]) - level
             beyond = beyond[(beyond > 0) & (beyond < 4 * noise)]
             if len(beyond) >= 16:
                 measured = np.square(beyond).mean() * (1 + 3 / len(beyond) ** 0.5)
@@ -65,7 +90,11 @@ def survey(pa: Samples, polarity: float, direction: int) -> Survey:
     roughness = max(float(frames.var(axis=1).mean()), 1e-4 * noise**2) if len(frames) else noise**2
     first, stop = np.searchsorted(values, (level - 3 * noise, level + 3 * noise))
     rest_pa = side * float(values[first // 2])
-    return Survey(Level(polarity, side * level, variances, roughness, step_pa), (stop - first) / len(values), rest_pa)
+    return Survey(
+        Level(polarity, side * level, variances, roughness, step_pa, min(len(pa) // 256, 32) + 4),
+        (stop - first) / len(values),
+        rest_pa,
+    )
 
 
 def _converter_step(steps: np.ndarray, largest_pa: float) -> float:

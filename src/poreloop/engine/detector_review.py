@@ -1,0 +1,105 @@
+"""Telling whether a long blockade is a molecule, a clog or a new baseline."""
+
+import math
+
+from poreloop.engine import detector_automaton as fsa
+from poreloop.engine.detector_automaton import BLOCKED, FRAME
+from poreloop.engine.detector_levels import Level
+from poreloop.engine.detector_machine import Machine
+from poreloop.engine.detector_settling import Memory
+
+_LONGEST_CAPTURE_S = 120.0  # past this even a blockade that keeps moving is a clog
+_TOGGLES_OF_A_MOLECULE = 6
+_LOWEST_STEP = 0.65  # of the open current; a lasting level below it is a blockade, and above it a new baseline
+_LOWEST_UNSEEN_STEP = 0.4  # the same where the voltage may have been lowered, or a second pore may have left
+
+
+class Reviewer:
+    def __init__(self, machine: Machine, memory: Memory, clog_after_s: float) -> None:
+        self._machine, self._memory, self._state = machine, memory, machine.state
+        self._clog_after = machine.samples(clog_after_s, 1)
+        self._period = machine.samples(0.25, 1024)
+        self._longest = machine.samples(_LONGEST_CAPTURE_S, 2 * self._clog_after)
+        self._suspect = (-1, 0)  # a blockade's start, and since when it has looked like a baseline
+        self._state["first_review"] = min(self._period, self._clog_after)
+
+    def review(self, now: int) -> None:
+        if self._replays(now):
+            return
+        s = self._state
+        start = int(s["start"])
+        still = s["toggles"] < _TOGGLES_OF_A_MOLECULE or s["end"] == fsa.UNLISTED
+        due = start + self._clog_after if still else int(s["toggled_at"]) + 4 * self._clog_after
+        if now >= min(due, start + self._longest):
+            self._mark_clog()
+        s["reviewed_at"], s["shallowest"] = now, s["depth"]
+        s["review_after"] = min(self._period, due - now) if due > now else self._period
+
+    def review_last(self, now: int) -> bool:
+        """Review a blockade that is about to be cut short. True if it is being replayed with a new baseline."""
+        s = self._state
+        worth_it = now - s["start"] >= self._machine.first_look and s["toggles"] >= _TOGGLES_OF_A_MOLECULE
+        return bool(s["mode"] == BLOCKED and worth_it) and self._replays(now)
+
+    def end_sweep(self, stepped_at: int, now: int) -> None:
+        """A pore that was shut for nearly all of the time at one voltage was clogged, however it flickered."""
+        s = self._state
+        if s["mode"] == BLOCKED and now - s["start"] > max(0.9 * (now - stepped_at), s["first_review"]):
+            self._mark_clog()
+
+    def _mark_clog(self) -> None:
+        s = self._state
+        if s["end"] == fsa.UNLISTED:  # shut since a voltage step, whose tail is no part of any row
+            s["start"] = min(s["start"] + self._machine.step_look, s["sure_until"] - 1)
+        s["end"] = fsa.CLOG
+
+    def _replays(self, now: int) -> bool:
+        begin = max(int(self._state["start"]), now - self._period)
+        level, patience = self._as_baseline(begin, now)
+        if level is None:
+            self._suspect = (-1, 0)
+            return False
+        if self._suspect[0] != self._state["start"]:
+            self._suspect = (int(self._state["start"]), begin)
+        if now - self._suspect[1] < min(patience * self._machine.rate_hz, self._clog_after):
+            return False
+        self._replay(level)
+        return True
+
+    def _as_baseline(self, begin: int, now: int) -> tuple[Level | None, float]:
+        """The level that could be a new baseline, and for how many seconds it must last to be taken for one."""
+        s, cause = self._state, self._machine.cause
+        lowest = _LOWEST_UNSEEN_STEP if cause == "transient" or now - s["start"] > self._longest else _LOWEST_STEP
+        quieter = s["blocked_roughness"] < 0.5 * s["roughness"]
+        if s["sign"] > 0 and s["shallowest"] > (1 - lowest) * s["open"] and not quieter:
+            return None, 0.0
+        level, share, _ = self._machine.survey(begin, now, float(s["polarity"]))
+        if self._memory.is_absent(level):
+            return None, 0.0
+        ratio = level.pa / s["open"]
+        # A gain knob scales the noise with the current; a molecule does not.
+        if quieter and 0.8 < math.sqrt(level.roughness / s["roughness"]) / ratio < 1.25:
+            return level, 0.0 if cause == "pulse" else 0.5
+        if ratio <= (lowest if share > 0.5 else _LOWEST_STEP):
+            return None, 0.0
+        has_events = s["toggles"] >= _TOGGLES_OF_A_MOLECULE and share > 0.6
+        if has_events or cause != "edge":
+            return level, 0.05
+        return level, 0.5 if abs(1 - ratio) < 0.1 else math.inf
+
+    def _replay(self, level: Level) -> None:
+        """Go through the blockade again with a new open level, from its start if that is still kept."""
+        machine, s = self._machine, self._state
+        start, end, seen_to = int(s["start"]), int(s["end"]), int(s["summed_to"])
+        again = machine.rewind(max(start, self._suspect[1] - 2 * self._period), seen_to - FRAME)
+        before = machine.states.copy()
+        fsa.sum_up_to(before, machine.ring, again)
+        if s["live"]:
+            machine.close(start, fsa.WITHDRAWN)
+        s["start"], self._suspect = -1, (-1, 0)
+        machine.resume(level, again, "edge")
+        s["high_ignored_until"] = seen_to
+        if s["mode"] == BLOCKED:  # a true blockade came first, and ends at the new level
+            s["start"], s["end"] = start, end
+            for name in ("open_pa", "noise_pa", "total", "summed_from"):
+                s[name] = before[0][name]
