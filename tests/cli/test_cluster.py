@@ -55,6 +55,12 @@ def test_a_scheduler_without_workers_is_not_waited_on_for_ever(monkeypatch):
         run_jobs(abs, [1], scheduler=cluster.scheduler_address)
 
 
+@pytest.mark.parametrize("address", ["foo://", "tcp://127.0.0.1:port", "127.0.0.1"])
+def test_what_is_no_address_is_refused(address):
+    with pytest.raises(PoreloopError, match="not the address"):
+        run_jobs(abs, [1], scheduler=address)
+
+
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
     monkeypatch.setattr(batch, "CONNECT_S", 0.2)
     with socket.socket() as deaf:

@@ -1,5 +1,6 @@
 """The one executor for batches: this process, all cores, or a Dask cluster."""
 
+import logging
 import math
 import os
 import threading
@@ -136,8 +137,14 @@ def _drain(waiting: deque[Item]) -> Iterator[Item]:
 def _on_cluster(job: Callable[[Item], Any], items: list[Item], scheduler: str) -> _Finished:
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError as error:
         raise PoreloopError("--scheduler needs Dask: install poreloop with its extra, as in '.[dask]'.") from error
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks of what is reported here in words
+    try:
+        get_address_host_port(scheduler, strict=False)
+    except (ValueError, NotImplementedError) as error:
+        raise PoreloopError(f"{scheduler!r} is not the address of a scheduler, such as tcp://host:8786.") from error
     try:
         client = Client(scheduler, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -67,7 +67,7 @@ def detector_columns(recording: Recording, rows: np.ndarray, gaps: np.ndarray, l
     earlier = np.concatenate([[last_stop], rows["stop"]])[:-1]
     unbroken = np.searchsorted(gaps, earlier) == np.searchsorted(gaps, starts, side="right")
     return {
-        "file": np.array([str(recording.path or "")], object).repeat(len(rows)),
+        "file": np.array([_name_of(recording)], object).repeat(len(rows)),
         "start_s": starts / rate_hz,
         "dwell_s": dwell_s,
         "bias_mv": rows["bias_mv"].astype(float),
@@ -78,6 +78,12 @@ def detector_columns(recording: Recording, rows: np.ndarray, gaps: np.ndarray, l
         "charge_deficit_fc": (1 - rows["residual"]) * np.abs(rows["open_pa"]) * dwell_s * 1e3,
         "since_last_s": np.where(unbroken, (starts - earlier) / rate_hz, np.nan),
     }
+
+
+def _name_of(recording: Recording) -> str:
+    """A run goes by its full path, so that the table which it wrote and one made later agree."""
+    path = recording.path
+    return str(path.resolve() if path and path.is_dir() else path or "")
 
 
 def _tables(recording: Recording, rows: np.ndarray, levels: np.ndarray, gaps: np.ndarray, last_stop: float) -> Tables:
