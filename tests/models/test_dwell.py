@@ -67,7 +67,7 @@ def toggling():
 def test_amplification_shrinks_the_noise_and_keeps_the_switches(toggling):
     frames, truth, levels = toggling
     steady = (truth[1:] == 2) & (truth[:-1] == 2)
-    fits = [Eva(levels, factor).fit([frames]) for factor in (1, 8, 16)]
+    fits = [Eva(levels, factor).fit([frames]) for factor in (1, 12, 18)]
     plain, some, more = (np.abs(np.diff(fit.transform(frames)))[steady].mean() for fit in fits)
     assert more < some < plain / 2
     assert len(runs(fits[1].predict(frames))[0]) == pytest.approx(len(runs(truth)[0]), rel=0.15)

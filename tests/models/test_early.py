@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from models.toggles import Kind, blockades, hairpin, labelled
+from scipy import stats
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from poreloop.errors import PoreloopError
@@ -45,12 +46,16 @@ def test_two_hairpins_are_told_apart_early(model, unseen):
 
 
 def test_a_lower_error_rate_is_met_by_looking_longer(training, unseen):
-    (hasty, hasty_s), (careful, careful_s) = (
-        tried(EarlyClassifier(rate).fit(*training), *unseen) for rate in (0.1, 0.01)
-    )
-    assert hasty >= 0.9
-    assert careful >= 0.98
-    assert careful_s > 1.5 * hasty_s
+    molecules, labels = unseen
+    times_s = []
+    for rate in (0.1, 0.01):
+        model = EarlyClassifier(rate).fit(*training)
+        called = model.predict(molecules)
+        wrong = np.count_nonzero((called != labels) & (called != "unknown"))
+        assert wrong <= stats.binom.ppf(0.95, len(labels), rate)
+        assert np.mean(called == "unknown") <= 0.02
+        times_s.append(tried(model, *unseen)[1])
+    assert times_s[1] > 1.5 * times_s[0]
 
 
 def test_the_first_call_comes_by_the_longest_look(training, unseen):

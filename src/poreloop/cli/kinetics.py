@@ -44,7 +44,7 @@ def kinetics(
         How dwells are read: by likelihood, which allows for those too brief to see; by an HMM with duration; or by
         emission variance amplification.
     eva_factor
-        By how much --method eva multiplies the variance. The default is 8.
+        By how much --method eva multiplies the variance. The default is 12.
     """
     from poreloop.analysis.kinetics.fit import fit_kinetics, reader_of
 

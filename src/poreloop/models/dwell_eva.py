@@ -11,7 +11,7 @@ from poreloop.models.hmm import quantise
 from poreloop.models.hmm_em import STATES, fit_hmm
 from poreloop.records import Samples
 
-FACTOR = 8.0
+FACTOR = 12.0
 
 _LEARNT_FROM = 200_000  # samples; EM holds them all in memory
 _BIN = 0.01  # of the open current
@@ -25,7 +25,7 @@ class Eva:
     unit variance: EM would undo an amplification made before it.
     """
 
-    def __init__(self, levels: np.ndarray, factor: float = FACTOR, hold: int = 2) -> None:
+    def __init__(self, levels: np.ndarray, factor: float = FACTOR, hold: int = 3) -> None:
         self.levels = levels
         self.factor = factor
         self.hold = hold

@@ -58,7 +58,8 @@ def fit_weights(
         gradient = np.append(evidence @ errors.ravel(), errors @ rows.T) + pull * (values - centre)
         return shares @ (np.log(totals) - (scores * member).sum(0)) + 0.5 * pull @ (values - centre) ** 2, gradient
 
-    bounds = [(0.0, None)] * kinds + [(None, None)] * (len(centre) - kinds)
+    # A trusted kind is a log likelihood, which can deserve less than its face value but not more.
+    bounds = [(0.0, 1.0 if trust else None) for trust in trusted] + [(None, None)] * (len(centre) - kinds)
     first = centre if start is None else np.append(*start)
     values = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-5}).x
     return values[:kinds], values[kinds:].reshape(classes, -1)

@@ -8,13 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.models.classifier import Blockade, Conditions, weigh_blockade
+from poreloop.models.classifier import Blockade, Conditions
 from poreloop.models.early.look import EarlyLook
 from poreloop.models.early.packing import pack, unpack
 from poreloop.models.estimator import Estimator
+from poreloop.models.scores import first_call
 from poreloop.records import UNKNOWN
 
-MAX_LONGEST_S = 60.0
+_MAX_LONGEST_S = 60.0
 
 
 @dataclass(eq=False)
@@ -33,16 +34,19 @@ class EarlyClassifier(Estimator):
         """How much of each blockade training wants: past the longest look, since it still shows the class's rates."""
         return 1.5 * self.longest_s
 
+    def check_settings(self) -> None:
+        if self.error_rate is not None and not 0 < self.error_rate < 1:
+            raise PoreloopError(f"The error rate lies between 0 and 1, as in 0.02, and cannot be {self.error_rate:g}.")
+        if not 0 < self.longest_s <= _MAX_LONGEST_S:
+            raise PoreloopError(
+                f"The longest look is over 0 and at most {_MAX_LONGEST_S:g} s, not {self.longest_s:g} s."
+            )
+
     def fit(self, blockades: Sequence[Blockade], labels: Sequence[str] | np.ndarray) -> Self:
         from poreloop.models.early.fitting import fit_model  # brings SciPy, which a running model does without
 
         classes, numbers = np.unique(np.asarray(labels, str), return_inverse=True)
-        if self.error_rate is not None and not 0 < self.error_rate < 1:
-            raise PoreloopError(f"The error rate lies between 0 and 1, as in 0.02, and cannot be {self.error_rate:g}.")
-        if not 0 < self.longest_s <= MAX_LONGEST_S:
-            raise PoreloopError(
-                f"The longest look is over 0 and at most {MAX_LONGEST_S:g} s, not {self.longest_s:g} s."
-            )
+        self.check_settings()
         if len(blockades) != len(numbers):
             raise PoreloopError(f"There are {len(blockades)} blockades but {len(numbers)} labels.")
         if len(classes) < 2 or UNKNOWN in classes:
@@ -58,7 +62,7 @@ class EarlyClassifier(Estimator):
 
     def predict(self, blockades: Sequence[Blockade]) -> np.ndarray:
         """The label of each blockade's first call."""
-        return np.array([weigh_blockade(self, _first(blockade, self.train_s))[0].label for blockade in blockades])
+        return np.array([first_call(self, blockade).label for blockade in blockades])
 
     def to_archive(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         return pack(self.model_, self.classes_.tolist(), self.error_rate, self.longest_s)

@@ -23,7 +23,7 @@ _FEWEST_WHOLE = 10  # of one class, for whole blockades to be learnt from
 _CAUTION = 0.7  # of a set error rate: chances learnt from a few hundred molecules come out a little bold
 
 # What waiting costs when no error rate is set, counted in wrong calls.
-_SECONDS_PER_ERROR = 0.8  # so 8 ms more must save one error in a hundred
+_SECONDS_PER_ERROR = 0.7  # so 7 ms more must save one error in a hundred
 _LENGTHS_PER_ERROR = 30  # the same for a brief blockade, in its own lengths
 _TOO_LATE = 0.38  # a call that comes once the molecule has left, times how far calls are better than chance
 _EJECTABLE_S = 0.002  # a briefer blockade is gone before any call could be acted on
