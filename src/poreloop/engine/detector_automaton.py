@@ -214,12 +214,13 @@ def _is_cut(s: State) -> bool:
 
 
 @_inlined
-def _is_blip(s: State) -> bool:
-    """Whether an event is too brief for any filter to resolve, and too small to tell from interference."""
+def _is_too_slight(s: State) -> bool:
+    """Whether an event, now that all of it is seen, may be the open level's own wander or a blip of interference."""
     samples = s.stop - s.start
-    if samples > 4 or samples > 1e-5 * s.second:
-        return False
-    return abs(samples * abs(s.open_pa) - s.total) < 9 * s.noise_pa * math.sqrt(samples)
+    depth = abs(abs(s.open_pa) - s.total / max(1, s.stop - s.summed_from))
+    if samples <= 4 and samples <= 1e-5 * s.second and depth * math.sqrt(samples) < 9 * s.noise_pa:
+        return True
+    return depth < s.least_depth and s.deepest < max(2 * s.least_depth, _CLEAR * s.noise_pa)
 
 
 @_kernel
@@ -229,7 +230,7 @@ def _close_event(s: State, ring: Samples, rows: np.ndarray) -> None:
         if s.end == NATURAL:
             s.end = s.cut_end
     _sum_to(s, ring, s.stop)
-    if s.end == NATURAL and _is_blip(s):
+    if s.end != UNLISTED and _is_too_slight(s):
         s.end = WITHDRAWN if s.live else UNLISTED
     if s.end != UNLISTED:
         row = rows[s.rows]
@@ -246,7 +247,7 @@ def _open_event(s: State, start: int, depth: float, sign: float) -> None:
     s.start = s.summed_from = s.summed_to = s.toggled_at = s.reviewed_at = start
     s.sure_until = start + 1
     s.open_pa, s.noise_pa = np.float32(s.polarity * s.open), s.noise[0]
-    s.depth = s.plateau = s.shallowest = depth
+    s.depth = s.plateau = s.shallowest = s.deepest = depth
     s.blocked_roughness += (s.roughness - s.blocked_roughness) / 8
     s.total, s.toggles, s.scale, s.edge_samples = 0.0, 0, 0, 0
     s.review_after = s.first_review
@@ -498,7 +499,7 @@ def _enter(s: State, ring: Samples, rows: np.ndarray) -> int:
         if depth < (_CLEAR - 1) * s.noise[scale]:
             s.faint_hz += 1 / _FAINT_MEMORY_S
     s.mode, s.depth, s.scale, s.cursor = BLOCKED, depth, scale, inside + 1
-    s.sure_until = max(s.sure_until, start + 1)
+    s.sure_until, s.deepest = max(s.sure_until, start + 1), max(s.deepest, depth)
     _sum_to(s, ring, s.cursor)
     _show(s, s.entered)
     return DONE
@@ -577,7 +578,7 @@ def _watch_blocked(s: State, ring: Samples) -> int:
         else:
             s.plateau += moved / 16
         s.depth += (mean - s.depth) * (0.5 if scale < FRAME_SCALE else 8 / WIDTHS[scale])
-        s.shallowest = min(s.shallowest, mean)
+        s.shallowest, s.deepest = min(s.shallowest, mean), max(s.deepest, most)
         s.total += FRAME * (s.open - s.sign * mean)
         s.cursor = s.summed_to = first + FRAME
         s.sure_until = max(s.sure_until, min(s.cursor - 2 * (WIDTHS[scale] + s.edge_samples + 4), s.cut_at))

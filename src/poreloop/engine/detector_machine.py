@@ -100,6 +100,7 @@ STATE = np.dtype(
         ("summed_to", "i8"),
         ("depth", "f8"),  # lately
         ("shallowest", "f8"),  # frame since the last review
+        ("deepest", "f8"),  # sample
         ("reviewed_at", "i8"),
         ("review_after", "i8"),
         ("scale", "i8"),

@@ -20,6 +20,7 @@ class Reviewer:
         self._clog_after = machine.samples(clog_after_s, 1)
         self._period = machine.samples(0.25, 1024)
         self._longest = machine.samples(_LONGEST_CAPTURE_S, 2 * self._clog_after)
+        self._after_pulse_pa = 0.0
         self._suspect = (-1, 0)  # a blockade's start, and since when it has looked like a baseline
         self._state["first_review"] = min(self._period, self._clog_after)
 
@@ -82,6 +83,9 @@ class Reviewer:
             return level, 0.0 if cause == "pulse" else 0.5
         if ratio <= (lowest if share > 0.5 else _LOWEST_STEP):
             return None, 0.0
+        if cause == "pulse":  # a level that two pulses in a row leave as it was is no molecule's
+            same, self._after_pulse_pa = abs(level.pa - self._after_pulse_pa) < 0.04 * level.pa, level.pa
+            return level, 0.0 if same else 0.05
         has_events = s["toggles"] >= _TOGGLES_OF_A_MOLECULE and share > 0.6
         if has_events or cause != "edge":
             return level, 0.05

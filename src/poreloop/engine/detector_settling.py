@@ -9,6 +9,7 @@ from poreloop.engine.detector_levels import Level, before_reversal, least_pore_p
 from poreloop.engine.detector_machine import Cause, Machine
 
 _HIGHEST_TAIL = 1.35  # of the open current; events are looked for once a tail has fallen to this
+_DRIFT = 0.1  # a level so little under the remembered one is still the open pore
 _STEADY = 0.06  # the most that a steady current changes over three spans
 _MOST_VOLTAGES = 1000
 
@@ -60,7 +61,6 @@ class Settling:
         self._cause = cause
         self._shortest, self._longest = machine.samples(0.00025, FRAME // 2), machine.samples(0.002, FRAME)
         s = machine.state
-        self._least_share = float(s["min_depth"])
         # Where a file does not name its rails, a large current with no noise on it is at one.
         has_noise = s["noise"][0] > max(1e-3 * s["open"], s["step_pa"])
         self._noiseless_rail_pa = 1.1 * float(s["open"]) if has_noise else math.inf
@@ -117,7 +117,7 @@ class Settling:
         machine, now = self._machine, self.due
         noise = math.sqrt(level.variances[fsa.scale_within(self._span)])
         first, last = polarity * earlier, polarity * mean
-        lowest_open = level.pa - max(self._least_share * level.pa, 4 * noise)
+        lowest_open = level.pa - max(_DRIFT * level.pa, 4 * noise)
         if lowest_open <= last <= _HIGHEST_TAIL * level.pa and change < max(_STEADY * level.pa, 4 * noise):
             machine.resume_open(level, now, last, self._cause, self.stepped_at)
             return True
