@@ -92,7 +92,7 @@ def _run(recording: "Recording") -> dict[str, Any]:
         if isinstance(entry, (Note, Alarm)) and len(remarks) < _MOST_REMARKS:
             kind = "note" if isinstance(entry, Note) else "alarm"
             remarks.append({"time_s": entry.sample / recording.rate_hz, "kind": kind, "text": entry.text})
-    summary = msgspec.to_builtins(tally.summary(recording.samples, 0, None, None))
+    summary = msgspec.to_builtins(tally.summary(recording.samples))
     journalled = ("samples_lost", "captures", "ejections", "releases", "pulses", "labels", "latency_ms")
     return {name: summary[name] for name in journalled} | {"remarks": remarks}
 

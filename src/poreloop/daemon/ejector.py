@@ -121,7 +121,8 @@ class Ejector:
         if pore != "blocked" or self._engine.in_pore is not None:
             self._last_accounted = position
         overdue = position - self._last_accounted > (self._engine.rules or Rules()).hold * self._rig.source.rate_hz
-        if (pore == "clogged" or overdue) and not (held_back or self.attempt or self.stuck or self._gate.hindrance()):
+        clogged = pore == "clogged" and not self._engine.holding  # a kept molecule may stand as still as a clog
+        if (clogged or overdue) and not (held_back or self.attempt or self.stuck or self._gate.hindrance()):
             self.pulse("unclog", self._engine.in_pore, "the pore is clogged")
 
     def _drop(self) -> None:

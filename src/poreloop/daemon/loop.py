@@ -1,7 +1,8 @@
 """The loop: read, detect, classify, act. It touches no disk, socket or window."""
 
 import math
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from poreloop.engine.engine import Engine
 from poreloop.engine.policy import Rules
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Classifier
-from poreloop.records import Alarm, Decision, GainChange, Gap, JournalEntry, Mark, Note, VoltageChange
+from poreloop.records import Alarm, Decision, GainChange, Gap, JournalEntry, Mark, Note, Samples, VoltageChange
 from poreloop.wire import messages
 
 _LONGEST_READ_S = 0.1
@@ -50,6 +51,7 @@ class Loop:
         self._held_back: str | None = None
         self._lost = 0
         self._seen_mv = rig.source.bias_mv  # the bias at the last sample read
+        self._open_samples: Counter[float | None] = Counter()  # by bias
         self._block = max(1, round(settings.block * self._rate_hz))
         self._longest_read = max(1, round(_LONGEST_READ_S / settings.block)) * self._block
         self._total = math.inf if duration_s is None else round(duration_s * self._rate_hz)
@@ -98,6 +100,7 @@ class Loop:
         return raw, entries
 
     def state(self, backlog: int) -> LoopState:
+        self._count_open_time()
         detector, classifier = self.engine.detector, self.engine.classifier
         return LoopState(
             armed=not self._held_back,
@@ -108,7 +111,7 @@ class Loop:
             pore=detector.pore,
             open_pa=detector.open_pa,
             noise_pa=detector.noise_pa,
-            open_samples=detector.open_samples,
+            open_samples=[pair for pair in self._open_samples.items() if pair[1]],
             backlog=backlog,
             model=self._model.path if self._model else None,
             model_hash=self._model.sha256 if self._model else None,
@@ -131,7 +134,7 @@ class Loop:
                 return "0 V is latched, with all pulses off."
             case messages.Bias(mv=mv):
                 self._set_bias(mv)
-                self._dismiss(*_LATCHING)
+                self._dismiss(*_LATCHING, "model-bias")
                 return f"The bias is {mv:g} mV."
             case messages.Eject():
                 if self._dry_run:
@@ -215,16 +218,27 @@ class Loop:
     def _take(self, count: int) -> None:
         block = self._rig.read(count)
         self._raw.append(block.raw)
-        for mark in block.marks:
+        pa = block.pa
+        for mark in block.marks:  # each is heeded where it falls, so that open time counts toward the right bias
+            before = max(mark.sample - self.engine.position, 0)
+            self._feed(pa[:before])
+            pa = pa[before:]
             self._heed(mark)
-        for entry in self.engine.feed(block.pa, block.marks):
-            self._say(entry)
-            if isinstance(entry, Decision):
-                self._ejector.hear(entry, self._held_back)
+            self._feed(pa[:0], [mark])
+        self._feed(pa)
         while self._schedule and self.engine.position + self._lost >= self._schedule[0].at * self._rate_hz:
             step = self._schedule.popleft()
             if not self.gate.zeroed:
                 self._set_bias(step.bias_mv)
+
+    def _feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> None:
+        for entry in self.engine.feed(pa, marks):
+            self._say(entry)
+            if isinstance(entry, Decision):
+                self._ejector.hear(entry, self._held_back)
+
+    def _count_open_time(self) -> None:
+        self._open_samples[self._seen_mv] += self.engine.detector.open_samples - self._open_samples.total()
 
     def _heed(self, mark: Mark) -> None:
         self._say(mark)
@@ -234,9 +248,9 @@ class Loop:
                 text = f"{self._lost:,} samples have been lost, the latest to: {mark.cause or 'unknown'}."
                 self._say(Alarm(mark.sample, "gap", text))
             case VoltageChange(pulse=False) if mark.mv != self._seen_mv:
+                self._count_open_time()
                 self._seen_mv = mark.mv
                 self._watch.forget()
-                self._dismiss("model-bias")
                 if not self._rig.adjustable:
                     self.gate.bias_mv = mark.mv
             case GainChange():

@@ -16,6 +16,7 @@ class Tally:
         self._rate_hz = rate_hz
         self._lost = 0
         self._captures = 0
+        self._arrivals: Counter[float | None] = Counter()  # finished events that were no clogs, by bias
         self._label: str | None = None  # the first call on the molecule in the pore
         self._in_pore = False
         self._labels: Counter[str] = Counter()
@@ -45,6 +46,7 @@ class Tally:
     def _end(self, event: Event) -> None:
         if event.end != "withdrawn":
             self._captures += 1
+            self._arrivals[event.bias_mv] += event.end != "clog"
             if self._label:
                 self._blocked[self._label] += event.stop - event.sample
         elif self._label:
@@ -52,10 +54,16 @@ class Tally:
         self._in_pore, self._label = False, None
 
     def summary(
-        self, samples: int, open_samples: int, keep: Collection[str] | None, cpu_share: float | None
+        self,
+        samples: int,
+        open_samples: Iterable[tuple[float | None, int]] = (),
+        keep: Collection[str] | None = None,
+        cpu_share: float | None = None,
     ) -> Summary:
         captures = self._captures + self._in_pore
-        open_s = open_samples / self._rate_hz
+        # The capture voltage is the one at which most molecules came.
+        capture_mv, arrivals = max(self._arrivals.items(), key=lambda pair: pair[1], default=(None, 0))
+        open_s = sum(count for mv, count in open_samples if mv == capture_mv or not arrivals) / self._rate_hz
         return Summary(
             samples=samples,
             samples_lost=self._lost,
@@ -67,7 +75,7 @@ class Tally:
             cpu_share=cpu_share,
             latency_ms=self._latency(),
             open_s=open_s,
-            capture_rate_hz=captures / open_s if open_s else None,
+            capture_rate_hz=arrivals / open_s if open_s else None,
             enrichment=self._enrichment(keep or ()),
         )
 

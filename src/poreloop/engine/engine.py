@@ -56,6 +56,11 @@ class Engine:
         return self._trial.capture.sample if self._trial else None
 
     @property
+    def holding(self) -> bool:
+        """Whether the molecule in the pore is still within its hold."""
+        return self._trial is not None and self._trial.held
+
+    @property
     def horizon(self) -> float:
         """About the first sample at which a decision can come, so that an unpaced loop may read up to it at once."""
         return min(self.position + self._soonest, self._trial.due if self._trial else NEVER)

@@ -54,6 +54,11 @@ class Trial:
         return min(self.look_due, self._release_due)
 
     @property
+    def held(self) -> bool:
+        """Whether the rules have yet to let this molecule go."""
+        return self._rules is not None and not self._released
+
+    @property
     def _release_due(self) -> float:
         if self._rules is None or self._released or (self._call is None and self._weighing):
             return NEVER  # however short the hold, a molecule gets its first call

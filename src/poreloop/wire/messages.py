@@ -59,7 +59,7 @@ class Summary(Struct):
     cpu_share: float | None = None
     latency_ms: Latency = Latency()
     open_s: float = 0.0  # time for which the pore was open at the capture voltage
-    capture_rate_hz: float | None = None  # captures ÷ open_s
+    capture_rate_hz: float | None = None  # captures at that voltage ÷ open_s
     enrichment: float | None = None  # kept classes' share of the blocked time ÷ their share of the captures
 
 
