@@ -1,6 +1,6 @@
 """Protein identification on simulated recordings: accuracy, p-values under the null, mixtures and speed.
 
-python benchmarks/proteins.py [half] [pairs] [null] [mixture] [speed]
+python benchmarks/proteins.py [half] [pairs] [null] [absent] [mixture] [speed]
 
 Every molecule goes through the simulated pore and the detector. The sequences are those of ../shared/data/proteins.
 """
@@ -107,7 +107,7 @@ def pairs():
     sizes = [(method, size) for method in METHODS[::-1] for size in (1, 5, 10)]
     table(f"Median p-value of {RUNS} runs", "trained on", "tested on", "model", *(f"{m}, {n}" for m, n in sizes))
     for teacher, name in (("CCL5", "H3tail"), ("H4", "H3.2"), ("H3.2", "H3.3")):
-        for regressor in ("mv", "svr", "rf"):
+        for regressor in ("mv", "svr", "rf", "additive"):
             model, molecules = trained(teacher, regressor), pure(name, 10 * RUNS)
             medians = [median_p_value(molecules, TARGETS[name], model, *each, RUNS) for each in sizes]
             row(teacher, name, regressor, *(f"{p:.0e}" if p < 1e-3 else f"{p:.2g}" for p in medians))
@@ -159,6 +159,19 @@ def null():
         tails = sorted(fitted.tail(evidence[..., [index]]) for index in best)
         for better in (20, 2):
             row(method, f"{better / evidence.shape[2]:.0e}", f"{tails[better - 1]:.0e}")
+
+
+def absent():
+    without = {name: codes for name, codes in HUMAN.items() if name != ACCESSION["H4"]}
+    table(
+        f"Five molecules of H4 at very uneven speed, among the {len(without):,} other human proteins",
+        *("method", "false matches in 8 searches", "least corrected p-value"),
+    )
+    for method in METHODS:
+        runs = sets_of(pure("H4", 10 * RUNS, 1, 0.9), 5, 8)
+        found = [identify(each, without, method=method, decoys=1000).hits for each in runs]
+        least = min(hit.p_corrected for hits in found for hit in hits)
+        row(method, sum(any(hit.confident for hit in hits) for hits in found), f"{least:.2g}")
 
 
 def mixture():
@@ -225,6 +238,6 @@ def speed():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (half, pairs, null, mixture, speed)}
+    parts = {part.__name__: part for part in (half, pairs, null, absent, mixture, speed)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

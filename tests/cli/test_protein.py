@@ -43,7 +43,7 @@ def test_the_verdict_in_words(cli, h4, tmp_path):
     assert "No confident match." in cli("protein", "identify", noise, *RATE, "--database", FASTA).out
 
 
-@pytest.mark.parametrize("regressor", ["rf", "svr"])
+@pytest.mark.parametrize("regressor", ["additive", "rf", "svr"])
 def test_train_on_one_protein_and_identify_another(cli, h4, tmp_path, regressor):
     h3, model = write_trace(tmp_path / "h3.f32", ["H3.2"] * 15), tmp_path / "model.npz"
     result = cli(

@@ -146,7 +146,7 @@ def train(
     *recordings: str,
     sequences: Path,
     out: Path,
-    regressor: Literal["rf", "svr", "mv"] = "rf",
+    regressor: Literal["additive", "rf", "svr", "mv"] = "additive",
     json: JsonFlag = False,
     choice: MoleculeOptions = _ALL_USABLE,
     reading: FileOptions = AS_THE_FILE_SAYS,
@@ -162,7 +162,7 @@ def train(
     out
         The model file to write.
     regressor
-        Random forest, support vector regression, or mean volume, which learns nothing.
+        A size for each residue; or the paper's random forest, support vector regression, or mean volume.
     """
     from poreloop.analysis.proteins import training
     from poreloop.analysis.proteins.naming import FALSE_MATCH_RATE

@@ -45,6 +45,11 @@ def test_the_forest_learns_what_volume_misses_and_ignores_order(tmp_path):
         assert stored["table"].shape == (22,) * 4
 
 
+def test_the_additive_model_carries_over_from_one_small_protein():
+    model = fit_model("additive", [KNOWN["CCL5"]], [normalised(levels("CCL5", water=120))])
+    assert np.corrcoef(model.predict(KNOWN["H4"]), levels("H4", water=120))[0, 1] > 0.97
+
+
 @pytest.mark.parametrize("arrays", [{}, {"table": np.zeros((3, 3))}, {"table": np.full((22,) * 4, np.nan)}])
 def test_a_damaged_table_is_refused(tmp_path, arrays):
     write_archive(tmp_path / "m.npz", "protein", {}, arrays)

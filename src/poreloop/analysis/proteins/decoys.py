@@ -14,7 +14,7 @@ from poreloop.errors import PoreloopError
 from poreloop.models.proteins.consensus import Consensus
 from poreloop.models.proteins.kernels import shuffles
 from poreloop.models.proteins.residues import Codes
-from poreloop.models.proteins.significance import Null, Trial
+from poreloop.models.proteins.significance import Null, Trial, natural_spread
 from poreloop.models.proteins.warping import Warping
 
 Item = TypeVar("Item")
@@ -64,7 +64,7 @@ def screen(scorer: Scorer, chains: Sequence[Codes], workers: Workers, progress: 
         jobs += [alike[first : first + size] for first in range(0, len(alike), size)]
     scores = np.empty(len(chains))
     scores[order] = np.concatenate(workers.map(partial(_screen_alike, scorer), jobs, progress))
-    return scores
+    return scores / [natural_spread(len(codes)) for codes in chains]
 
 
 def _screen_alike(scorer: Scorer, chains: list[Codes]) -> np.ndarray:

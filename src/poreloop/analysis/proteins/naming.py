@@ -5,7 +5,7 @@ import numpy as np
 from poreloop.models.proteins.kernels import profiles
 from poreloop.models.proteins.quadromers import QuadromerModel
 from poreloop.models.proteins.residues import Codes
-from poreloop.models.proteins.significance import Trial, corrected
+from poreloop.models.proteins.significance import Trial, corrected, natural_spread
 
 FALSE_MATCH_RATE = 0.01
 
@@ -21,8 +21,13 @@ class Finalist:
         self.evidence = evidence  # its own, then its decoys'
         self.tries = tries  # the chances that the search had of finding so good a protein
         self.trial = self._on_all = Trial(evidence)
+        self.spread = natural_spread(len(codes))
         self.named = False
         self.leader: Finalist | None = None  # of its group, if that is another protein
+
+    @property
+    def score(self) -> float:
+        return self.trial.score / self.spread
 
     def tried_on(self, molecules: np.ndarray) -> Trial:
         return self._on_all if len(molecules) == self.evidence.shape[1] else Trial(self.evidence[:, molecules])
@@ -47,10 +52,10 @@ def name_proteins(finalists: list[Finalist], model: QuadromerModel) -> list[Fina
     while len(left) and finalists:
         tries = finalists[0].tries * 2 ** len(named)  # so all later rounds add no more false matches than the first
         trials = {each: each.tried_on(left) for each in finalists}
-        passed = [each for each in finalists if corrected(trials[each].p_value(), tries) <= FALSE_MATCH_RATE]
+        passed = [f for f in finalists if corrected(trials[f].p_value(spread=f.spread), tries) <= FALSE_MATCH_RATE]
         if not passed:
             break
-        best = max(passed, key=lambda each: trials[each].score)
+        best = max(passed, key=lambda each: trials[each].score / each.spread)
         is_explained = trials[best].molecule_scores >= _EXPLAINED
         explained = left[is_explained] if is_explained.any() else left
         bar = best.tried_on(explained).score - _AS_GOOD

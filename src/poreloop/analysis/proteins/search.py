@@ -35,7 +35,7 @@ _SETTLED = 100  # better decoys, after which more would change nothing that matt
 
 class Hit(Struct):
     name: str
-    score: float  # standard deviations above its own shuffles
+    score: float  # above its own shuffles, in standard deviations of unrelated proteins of its length
     p_value: float  # against those shuffles
     p_corrected: float  # the chance of so good a hit anywhere in a database that lacks the protein
     group: str  # the best of the proteins that the data cannot tell from this one
@@ -79,7 +79,7 @@ def identify(
     evidence = workers.map(partial(with_decoys, scorer), [chains[index] for index in chosen], testing)
     finalists = [Finalist(names[i], chains[i], each, len(names)) for i, each in zip(chosen, evidence, strict=True)]
     named = name_proteins(finalists, model)
-    ranked = sorted(finalists, key=lambda each: -each.trial.score)
+    ranked = sorted(finalists, key=lambda each: -each.score)
     group_finalists(ranked, model)
     listed = [each for rank, each in enumerate(ranked) if rank < top or each.named]
 
@@ -136,10 +136,10 @@ def _varied(rough_scores: np.ndarray, chains: Sequence[Codes], model: QuadromerM
 def _hit(finalist: Finalist, trial: Trial, more_better: int, more_decoys: int) -> Hit:
     leader = finalist.leader or finalist
     p_value = trial.p_value(more_better, more_decoys)
-    p_corrected = corrected(max(p_value, finalist.trial.p_value()), finalist.tries)
+    p_corrected = corrected(max(p_value, finalist.trial.p_value(spread=finalist.spread)), finalist.tries)
     return Hit(
         name=finalist.name,
-        score=finalist.trial.score,
+        score=finalist.score,
         p_value=p_value,
         p_corrected=p_corrected,
         group=leader.name,

@@ -26,7 +26,7 @@ class Taught(Struct):
 
 
 def train(
-    molecules: Mapping[str, Sequence[Blockade]], sequences: Sequences, regressor: Regressor = "rf"
+    molecules: Mapping[str, Sequence[Blockade]], sequences: Sequences, regressor: Regressor = "additive"
 ) -> tuple[QuadromerModel, list[Taught]]:
     """A model from the molecules of each named protein."""
     chains = {name: sequences[name] for name in molecules}

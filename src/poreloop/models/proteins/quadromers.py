@@ -1,4 +1,4 @@
-"""The three models of the signal from four residues. Each ends as one table, so predicting is a look-up."""
+"""Models of the signal from four residues. Each ends as one table, so predicting is a look-up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,11 +14,12 @@ from poreloop.models.archive import read_archive, write_archive
 from poreloop.models.proteins.kernels import look_up
 from poreloop.models.proteins.residues import ABSENT, HYDROPHILICITY, SYMBOLS, VOLUME_A3, Codes
 
-Regressor = Literal["rf", "svr", "mv"]
+Regressor = Literal["additive", "rf", "svr", "mv"]
 
 _KIND = "protein"
 _SHAPE = (SYMBOLS,) * 4
 _ORDERS = np.array(list(permutations(range(4))))
+_MISFIT_VARIANCE = 0.4  # of a normalised nanospectrum, allowing for errors that neighbouring positions share
 _GROUP_EDGES_A3 = (110, 150, 200)  # minuscule, small, intermediate, large
 
 
@@ -87,6 +88,25 @@ def fit_forest(quadromers: np.ndarray, signal: np.ndarray) -> Any:
     return forest.fit(residue_features(quadromers[:, _ORDERS].reshape(-1, 4)), np.repeat(signal, len(_ORDERS)))
 
 
+def _shares(quadromers: np.ndarray) -> np.ndarray:
+    """Each kind of residue's share of each quadromer."""
+    counts = (quadromers[..., None] == np.arange(ABSENT)).sum(axis=1)
+    return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+
+
+def _fit_sizes(quadromers: np.ndarray, signal: np.ndarray) -> np.ndarray:
+    """An effective size for each kind of residue, by a Gaussian process.
+
+    Sizes are expected to follow volume, and to stray from it alike for residues that are alike. So one protein is
+    enough to learn from, and a residue that it lacks still gets a fair size.
+    """
+    volume, water = ((each - each.mean()) / each.std() for each in (VOLUME_A3, np.log(HYDROPHILICITY)))
+    alike = sum(np.exp(-0.5 * np.subtract.outer(each, each) ** 2) for each in (volume, water))
+    prior = 10 + 4 * np.outer(volume, volume) + 0.5 * alike + 0.1 * np.eye(ABSENT)
+    shares = _shares(quadromers)
+    return np.linalg.solve(shares.T @ shares + _MISFIT_VARIANCE * np.linalg.inv(prior), shares.T @ signal)
+
+
 def fit_model(regressor: Regressor, chains: Sequence[Codes], nanospectra: Sequence[np.ndarray]) -> QuadromerModel:
     """Learn from known proteins. Each nanospectrum has its chain's length + 3 values, from the N terminus on."""
     if regressor == "mv":
@@ -98,7 +118,9 @@ def fit_model(regressor: Regressor, chains: Sequence[Codes], nanospectra: Sequen
     signal = (signal - signal.mean()) / (signal.std() or 1)
 
     unordered = np.array(list(combinations_with_replacement(range(SYMBOLS), 4)))
-    if regressor == "rf":
+    if regressor == "additive":
+        values = _shares(unordered) @ _fit_sizes(quadromers, signal)
+    elif regressor == "rf":
         values = fit_forest(quadromers, signal).predict(residue_features(unordered))
     else:
         from sklearn.svm import SVR

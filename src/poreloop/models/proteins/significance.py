@@ -43,9 +43,10 @@ class Null:
         standard = ((evidence - self._centre) / self._spread)[..., 0]
         return standard[standard.sum(axis=1).argmax()]
 
-    def tail(self, evidence: np.ndarray) -> float:
+    def tail(self, evidence: np.ndarray, spread: float = 1.0) -> float:
         """A p-value for one chain where counting cannot reach: the least of a gamma tail for each choice, corrected."""
-        normal = self._as_normal((self._totals(evidence) - self._mean) / self._deviation).ravel()
+        deviation = spread * self._deviation * (1 + (2 * len(self.decoy_scores)) ** -0.5)  # one standard error wider
+        normal = self._as_normal((self._totals(evidence) - self._mean) / deviation).ravel()
         weights = np.where(self._is_part, _PART_WEIGHT, 1).ravel()
         tails = np.array([math.erfc(z / math.sqrt(2)) / 2 for z in normal])
         return max(float((tails / weights).min() * weights.sum()), 1e-300)
@@ -78,16 +79,24 @@ class Trial:
         self.molecule_scores = self.null.molecule_scores(evidence[..., :1])
         self.decoys = evidence.shape[2] - 1
         self.better = self.count_better(self.null.decoy_scores)
-        self._tail = self.null.tail(evidence[..., :1])
+        self._own = evidence[..., :1].copy()
 
     def count_better(self, scores: np.ndarray) -> int:
         return int((scores >= self.score - _TIE).sum())
 
-    def p_value(self, more_better: int = 0, more_decoys: int = 0) -> float:
+    def p_value(self, more_better: int = 0, more_decoys: int = 0, spread: float = 1.0) -> float:
         """Counted if any decoy did as well, and else read from the fitted tail. It is never 0."""
         better = self.better + more_better
         counted = (1 + better) / (1 + self.decoys + more_decoys)
-        return counted if better else min(counted, self._tail)
+        return counted if better else min(counted, self.null.tail(self._own, spread))
+
+
+def natural_spread(length: int) -> float:
+    """How much more widely real, unrelated proteins of a length score than their shuffles do.
+
+    An envelope of what human proteins gave on simulated blockades: 1.07 at 130 residues, 1.2 at 500, 1.3 at 1,200.
+    """
+    return 1 + 0.4 * length / (length + 500)
 
 
 def corrected(p_value: float, tries: int) -> float:
