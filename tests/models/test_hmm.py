@@ -21,9 +21,9 @@ PAPERS_WINDOW = (0.2, 0.7)
 def assert_agrees_with_hmmlearn(symbols, inverted=False):
     path, model = hmmlearn_fit(symbols, inverted)
     fit = fit_hmm(symbols, inverted=inverted)
-    visited = fit.visits > 1e-3
+    visited, left = fit.visits > 1e-3, fit.departures > 1e-3
     np.testing.assert_allclose(fit.emissions[visited], model.emissionprob_[visited], atol=1e-5)
-    np.testing.assert_allclose(fit.transitions[visited], model.transmat_[visited], atol=1e-5)
+    np.testing.assert_allclose(fit.transitions[left], model.transmat_[left], atol=1e-5)
     assert fit.visits.sum() == pytest.approx(len(symbols), rel=1e-5)
     # Two paths can be exactly as probable, and rounding then chooses.
     assert log_probability(model, symbols, fit.path) == pytest.approx(log_probability(model, symbols, path), abs=1e-4)
@@ -45,6 +45,11 @@ def test_a_real_trace_agrees_with_hmmlearn(data):
 def test_any_levels_and_noise_agree_with_hmmlearn(levels, noise, samples, inverted):
     look = toggler(levels, samples, np.random.RandomState(samples), noise)
     assert_agrees_with_hmmlearn(quantise(look, PAPERS_WINDOW), inverted)
+
+
+def test_a_level_that_only_the_last_sample_reaches_has_no_transitions():
+    (row,) = HmmFeatures(2600, window=PAPERS_WINDOW).fit_transform([[0.3] * 100 + [0.6]])
+    assert row[40] > 0 and not row[100:].reshape(50, 50)[40].any()
 
 
 def test_float32_holds_over_a_long_look_with_one_outlier():

@@ -8,7 +8,7 @@ from sklearn.model_selection import cross_val_score
 from poreloop.drivers.sim import hairpin_blockades
 from poreloop.errors import PoreloopError
 from poreloop.models import PaperClassifier, Vote, load_model, save_model
-from poreloop.models.classifier import Weighing, weigh_blockade
+from poreloop.models.classifier import Blockade, Weighing, weigh_blockade
 from poreloop.models.paper import choose_look
 from poreloop.records import UNKNOWN
 
@@ -87,8 +87,16 @@ def test_an_error_rate_rejects_the_calls_that_cannot_be_trusted():
     assert np.mean(called[20:] == "shallow") >= 0.9
 
 
+@pytest.mark.filterwarnings("error")
+def test_classes_that_are_the_same_get_even_odds():
+    flat = Blockade(np.full(200, 0.3, np.float32), RATE_HZ, 0.0, True)
+    model = PaperClassifier(spikes=True, select=5).fit([flat] * 20, ["a", "b"] * 10)
+    assert model.call(flat.fraction, RATE_HZ).confidence == pytest.approx(0.5)
+
+
 def test_scikit_learn_can_cross_validate_it():
-    assert cross_val_score(PaperClassifier(features=50), *togglers(NAMES[:2], 10), cv=2).tolist() == [1, 1]
+    blockades, _ = togglers(NAMES[:2], 10)
+    assert cross_val_score(PaperClassifier(features=50), blockades, np.repeat([0, 1], 10), cv=2).tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(

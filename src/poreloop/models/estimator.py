@@ -26,7 +26,7 @@ class Estimator:
         raise NotImplementedError
 
     def score(self, inputs: Any, labels: Any) -> float:
-        return float(np.mean(self.predict(inputs) == np.asarray(labels)))
+        return float(np.mean(self.predict(inputs) == np.asarray(labels, str)))
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, Tags, TargetTags

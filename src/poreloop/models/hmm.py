@@ -56,12 +56,13 @@ def _describe(fit: Fit, features: FeatureSet) -> list[np.ndarray]:
     occupation = np.bincount(fit.path, minlength=STATES) / len(fit.path)
     if features == 50:
         return [occupation]
-    visited = fit.visits >= _LEAST_VISITS
-    variances = np.maximum(fit.emissions @ _LEVELS**2 - (fit.emissions @ _LEVELS) ** 2, 0) * visited
+    variances = np.maximum(fit.emissions @ _LEVELS**2 - (fit.emissions @ _LEVELS) ** 2, 0)
+    variances *= fit.visits >= _LEAST_VISITS
+    transitions = fit.transitions * (fit.departures >= _LEAST_VISITS)[:, None]
     if features == 2600:
-        return [occupation, variances, (fit.transitions * visited[:, None]).ravel()]
+        return [occupation, variances, transitions.ravel()]
     dominant = _dominant_levels(occupation)
-    return [occupation, variances, occupation[dominant] @ fit.transitions[dominant] / occupation[dominant].sum()]
+    return [occupation, variances, occupation[dominant] @ transitions[dominant] / occupation[dominant].sum()]
 
 
 def _dominant_levels(occupation: np.ndarray) -> np.ndarray:

@@ -22,7 +22,8 @@ _GAUSSIANS = np.exp(-0.5 * np.subtract.outer(np.arange(STATES), np.arange(STATES
 _GAUSSIANS /= _GAUSSIANS.sum(axis=1, keepdims=True)
 _ONE = np.float32(2.0**32)
 _FLOOR = np.float32(2.0**-62)
-_LEAST_STEP = np.float32(2.0**42)  # a step's probability, of _ONE ** 3; dividing by less could overflow
+_COUNT = _ONE * _ONE * _ONE  # one sample, in the expected counts
+_LEAST_STEP = np.float32(2.0**42)  # a step's probability, on that scale; dividing by less could overflow
 _RUN = 128  # steps that are summed in one go: they fit the fastest cache, and float32 loses little over so few
 
 
@@ -31,6 +32,7 @@ class Fit(NamedTuple):
     emissions: np.ndarray  # [state, symbol]
     transitions: np.ndarray  # [from, to]
     visits: np.ndarray  # the expected number of samples in each state, in the last round
+    departures: np.ndarray  # the same without the last sample, from which nothing follows
 
 
 def fit_hmm(symbols: np.ndarray, *, inverted: bool = False) -> Fit:
@@ -45,7 +47,7 @@ def fit_hmm(symbols: np.ndarray, *, inverted: bool = False) -> Fit:
 
 
 @kernel(inline="always")
-def _first_state(symbol: int) -> int:
+def _first_state(symbol: Any) -> Any:
     """Where the band of a symbol begins."""
     return max(min(np.int64(symbol) - WIDTH // 2, STATES - WIDTH), 0)
 
@@ -58,7 +60,7 @@ def _fit(symbols: np.ndarray, emissions: np.ndarray, inverted: bool) -> Any:
     tables = np.zeros((6, STATES, STATES), np.float32)
     likelihood, onward, back, start, moves, seen = tables[0], tables[1], tables[2], tables[3], tables[4], tables[5]
     transitions = np.ones((STATES, STATES))
-    visits = np.zeros(STATES)
+    visits, departures = np.zeros(STATES), np.zeros(STATES)
     _scale(emissions, transitions, inverted, likelihood, onward, back)
     for done in range(ROUNDS):
         if done:
@@ -67,9 +69,9 @@ def _fit(symbols: np.ndarray, emissions: np.ndarray, inverted: bool) -> Any:
             _count(pair_ends, onward, forward, backward, moves, seen)
         else:
             _count_independent(symbols[0], pair_ends, likelihood, start, moves, seen)
-        _maximise(symbols[0], start, moves, seen, emissions, transitions, visits)
+        _maximise(symbols[0], start, moves, seen, emissions, transitions, visits, departures)
         _scale(emissions, transitions, inverted, likelihood, onward, back)
-    return _viterbi(symbols, likelihood, onward, back, start, forward), emissions, transitions, visits
+    return _viterbi(symbols, likelihood, onward, back, start, forward), emissions, transitions, visits, departures
 
 
 @kernel()
@@ -119,7 +121,7 @@ def _carry(rows: np.ndarray, row: int, first: int, table: np.ndarray, target: in
 
 
 @kernel(inline="always")
-def _observe(predicted: Any, likelihood: Any, last_total: float) -> Any:
+def _observe(predicted: Any, likelihood: Any, last_total: np.float32) -> Any:
     """Weigh by the symbol. The step before gives the scale, so that this one need not wait for its own sum."""
     scale = _ONE * last_total
     return maximum(predicted * likelihood, _FLOOR * scale) * (np.float32(1) / scale)
@@ -166,7 +168,7 @@ def _backward(
         beta = _observe(predicted, load(likelihood, symbols[t], target), total(beta))
         alpha = load(forward, slots[t], 0)
         posterior = alpha * predicted
-        store(forward, slots[t], 0, alpha * (_ONE * _ONE * _ONE / max(total(posterior), _LEAST_STEP)))
+        store(forward, slots[t], 0, alpha * (_COUNT / max(total(posterior), _LEAST_STEP)))
         first = target
     store(start, 0, first, maximum(posterior * (_ONE / total(posterior)), _FLOOR))
 
@@ -243,6 +245,7 @@ def _maximise(
     emissions: np.ndarray,
     transitions: np.ndarray,
     visits: np.ndarray,
+    departures: np.ndarray,
 ) -> None:
     """Turn the counts into probabilities, and clear them. A state that no band reached keeps rows of zeros."""
     for i in range(STATES):
@@ -251,7 +254,7 @@ def _maximise(
         for j in range(STATES):
             emitted += seen[j, i]
             left += moves[i, j]
-        visits[i] = emitted / (_ONE * _ONE * _ONE)
+        visits[i], departures[i] = emitted / _COUNT, left / _COUNT
         per_emitted, per_left = 1 / emitted, 1 / left
         for j in range(STATES):
             emissions[i, j] = seen[j, i] * per_emitted

@@ -11,11 +11,13 @@ from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 WIDTH = 24
+
+intrinsic: Any = extending.intrinsic  # its type hints ask callers for the first argument, which numba supplies
 
 _INDEX = ir.IntType(32)
 _EIGHT = ir.VectorType(ir.FloatType(), 8)  # LLVM would take one vector of 24 apart into single numbers

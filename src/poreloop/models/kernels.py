@@ -19,7 +19,6 @@ class Distances:
             raise PoreloopError(f"There is no kernel {kernel!r}. {suggest(str(kernel), get_args(Kernel))}")
         self._kernel = kernel
         self._others = self._floored(others)
-        self._ones = np.ones(others.shape[1], np.float32)  # a product with these is the fastest sum over features
         if kernel == "entropic":
             self._logs = np.log(self._others)
         elif kernel == "jensen-shannon":
@@ -29,7 +28,7 @@ class Distances:
         """A row for each vector. Each is worked out alone, so that it is the same live as in a batch."""
         sums = np.empty((len(vectors), len(self._others)), np.float32)
         for row, vector in enumerate(self._floored(vectors)):
-            sums[row] = self._terms(vector) @ self._ones
+            sums[row] = np.einsum("ij->i", self._terms(vector))  # faster than sum, and wakes no BLAS threads
         return np.maximum(sums, 0, out=sums)
 
     def _floored(self, vectors: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from poreloop.models.hmm import Emissions, FeatureSet, Window, group_sizes, hmm_
 from poreloop.models.kernels import Kernel
 from poreloop.models.resample import resample, samples_needed
 from poreloop.models.spikes import spike_density
+from poreloop.models.store import check_classes
 from poreloop.models.svm import Machine
 from poreloop.records import UNKNOWN, Samples
 
@@ -91,6 +92,8 @@ class PaperClassifier(Estimator):
         from poreloop.models.svm_fit import KernelSvm
 
         self.check_settings()
+        names = np.asarray(labels, str)
+        check_classes(np.unique(names).tolist())
         self.conditions_ = Conditions(min(blockade.rate_hz for blockade in blockades))
         rate_hz = min(self.conditions_.rate_hz, TOP_RATE_HZ)
         look_s = self.look_s or choose_look([len(blockade.fraction) / blockade.rate_hz for blockade in blockades])
@@ -100,12 +103,12 @@ class PaperClassifier(Estimator):
         rows = np.array([self._describe(samples, rate_hz, window) for samples in looks])
         scales = balancing_scales(rows, self.features, self.emissions)
         svm = KernelSvm(self.kernel, self.sigma, select=self.select, weigh_last=self.spikes)
-        svm.fit(rows * scales, np.asarray(labels), groups)
+        svm.fit(rows * scales, names, groups)
         self.classes_, self.machine_ = svm.classes_, svm.machine_
         self.machine_.scales *= scales[self.machine_.columns]
         least = self.min_confidence
         if self.error_rate is not None:
-            truth = np.searchsorted(self.classes_, labels)
+            truth = np.searchsorted(self.classes_, names)
             least = max(least, _confidence_for(self.error_rate, svm.held_out_, truth))
         shortest = int(np.quantile([len(samples) for samples in looks], 0.05))
         self.learnt_ = _Learnt(rate_hz, look, shortest, window, self.machine_.sigma, least)

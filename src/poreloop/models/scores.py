@@ -116,7 +116,7 @@ def _by_vote(outcomes: Sequence[Outcome], labels: np.ndarray) -> dict[int, float
         recalls = []
         for name in classes:
             vote = Vote(molecules)
-            leaders = [vote.add(*outcomes[row][:2])[0] for row in np.flatnonzero(labels == name)]
+            leaders = [vote.add(*outcomes[row][:2])[0] for row in np.flatnonzero(labels == name).tolist()]
             recalls.append(np.mean([leader == name for leader in leaders[molecules - 1 :]]))
         accuracies[molecules] = float(np.mean(recalls))
     return accuracies

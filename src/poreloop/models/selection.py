@@ -27,12 +27,12 @@ class AdaBoostSelector(SelectorMixin, BaseEstimator):
         self.rounds = rounds
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        X, y = validate_data(self, X, y)
+        X, y = validate_data(self, X, y, dtype=np.float64)
         _, truth, sizes = np.unique(y, return_inverse=True, return_counts=True)
         classes = len(sizes)
         if self.count < 1 or self.rounds < 1 or classes < 2:
             raise PoreloopError("Selection needs a count and rounds of 1 or more, and more than one class.")
-        varying = X.std(axis=0) > 0
+        varying = np.ptp(X, axis=0) > 1e-30
         features = ((X[:, varying] - X[:, varying].mean(axis=0)) / X[:, varying].std(axis=0)).astype(np.float32)
         data_weights = 1 / (classes * sizes[truth])
         learner_weights = np.zeros(features.shape[1])
