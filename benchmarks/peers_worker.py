@@ -7,6 +7,7 @@ spans and, if `table` is a path, also fits their sub-levels and writes both tabl
 import json
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -74,7 +75,7 @@ def poriscope():
                     )
                 except ValueError:
                     continue
-                levels += [(event, a, b, padded[a:b].mean()) for a, b in zip(edges[1:-2], edges[2:-1], strict=True)]
+                levels += [(event, a, b, padded[a:b].mean()) for a, b in pairwise(edges[1:-1])]
             pandas.DataFrame(spans).to_csv(table)
             pandas.DataFrame(levels).to_csv(table.with_suffix(".levels.csv"))
         return spans

@@ -61,10 +61,12 @@ class Sketch:
         if after_s:
             self.event(at_s - after_s, after_s, self.rng.uniform(0.2, 0.7))
         start, stop = self.at(at_s), self.at(at_s + length_s)
+        # With no spike to speak of (a negative one), the current creeps from each level to the next.
+        sizes = (-spike, spike) if spike >= 0 else (self.residual[start - 1] + 1, -2)
         self.residual[start:stop] = -1
-        for edge, sign in ((start, -1), (stop, 1)):
+        for edge, size in zip((start, stop), sizes, strict=True):
             tail = self.added[edge : edge + self.at(15 * tail_s)]
-            tail += sign * spike * np.exp(-np.arange(len(tail)) / (tail_s * self.rate_hz))
+            tail += size * np.exp(-np.arange(len(tail)) / (tail_s * self.rate_hz))
         self.reserve(at_s - after_s - 0.001, at_s + length_s + 0.003 + 7 * tail_s)
         return self
 

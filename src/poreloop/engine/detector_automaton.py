@@ -247,7 +247,7 @@ def _open_event(s: State, start: int, depth: float, sign: float) -> None:
     s.start = s.summed_from = s.summed_to = s.toggled_at = s.reviewed_at = start
     s.sure_until = start + 1
     s.open_pa, s.noise_pa = np.float32(s.polarity * s.open), s.noise[0]
-    s.depth = s.plateau = s.shallowest = s.deepest = depth
+    s.depth = s.first_depth = s.plateau = s.shallowest = s.deepest = depth
     s.blocked_roughness += (s.roughness - s.blocked_roughness) / 8
     s.total, s.toggles, s.scale, s.edge_samples = 0.0, 0, 0, 0
     s.review_after = s.first_review
@@ -536,7 +536,8 @@ def _leave(s: State, ring: Samples, returned: int) -> None:
     s.cursor = s.open_from = max(s.stop, returned - width // 2)
     s.mode, s.depth, s.mid, s.slow = OPEN, depth, 0.0, 0.0
     _sum_to(s, ring, s.stop)
-    if s.stop - s.start > 3 * s.memory:  # the open level may have drifted meanwhile
+    # The open level may have drifted meanwhile, unless this began as a drift itself, which a review must judge.
+    if s.stop - s.start > 3 * s.memory and s.first_depth > 0.15 * s.open:
         s.settled = min(s.settled, s.open * (1 - min(0.08, 0.04 * math.sqrt((s.stop - s.start) / s.second))))
         s.unsure_since, s.short_tail = s.stop - 8 * FRAME, 0
 

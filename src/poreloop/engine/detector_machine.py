@@ -99,6 +99,7 @@ STATE = np.dtype(
         ("summed_from", "i8"),
         ("summed_to", "i8"),
         ("depth", "f8"),  # lately
+        ("first_depth", "f8"),
         ("shallowest", "f8"),  # frame since the last review
         ("deepest", "f8"),  # sample
         ("reviewed_at", "i8"),
@@ -226,6 +227,14 @@ class Machine:
         s["stop"], s["end"] = max(stop, s["sure_until"]), end
         fsa.close(self.states, self.ring, self._rows)
         self._collect()
+
+    def retract(self, sure_until: int) -> None:
+        """Take back how long the event was said to last. If it was a capture, that ends, and it goes on unseen."""
+        before = self.states.copy()
+        if self.state["live"]:
+            self.close(sure_until, fsa.WITHDRAWN)
+        self.states[:] = before
+        self.state["live"], self.state["sure_until"] = 0, sure_until
 
     def cut(self, at: int, end: int) -> None:
         """End what is open at a sample, by showing the automaton an open pore from there on."""

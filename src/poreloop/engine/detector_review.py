@@ -96,10 +96,9 @@ class Reviewer:
         machine, s = self._machine, self._state
         start, end, seen_to = int(s["start"]), int(s["end"]), int(s["summed_to"])
         again = machine.rewind(max(start, self._suspect[1] - 2 * self._period), seen_to - FRAME)
+        machine.retract(start + 1)
+        fsa.sum_up_to(machine.states, machine.ring, again)
         before = machine.states.copy()
-        fsa.sum_up_to(before, machine.ring, again)
-        if s["live"]:
-            machine.close(start, fsa.WITHDRAWN)
         s["start"], self._suspect = -1, (-1, 0)
         machine.resume(level, again, "edge")
         s["high_ignored_until"] = seen_to

@@ -193,7 +193,7 @@ class Supervisor:
         if mode == BLOCKED and foot < s["cursor"]:
             s["cursor"] = foot = max(foot, int(s["summed_from"]))
             fsa.sum_up_to(machine.states, machine.ring, foot)
-        if mode == BLOCKED and foot - s["start"] <= 2:  # its edge only seemed to be an event
+        if mode == BLOCKED and foot - s["start"] <= 2 + (crossing - foot) // 4:  # its edge only seemed to be an event
             machine.close(foot, fsa.WITHDRAWN if s["live"] else fsa.UNLISTED)
             mode, s["cursor"], s["open_from"] = OPEN, foot, foot
         s["mode"], s["mid"], s["slow"] = BLOCKED if mode == BLOCKED else OPEN, 0, 0
@@ -203,6 +203,8 @@ class Supervisor:
             self._bridged_until = over
             machine.overwrite(foot, np.full(over - foot, machine.history(over, now).mean(), np.float32))
         elif not self._reviewer.review_last(foot):
+            if s["mode"] == BLOCKED and s["sure_until"] > foot:  # a slow edge was taken for part of the event
+                machine.retract(foot)
             self._cut(foot, fsa.EJECTED)
             self._settle_from(crossing, "transient")
 

@@ -1,0 +1,50 @@
+"""The detector on public recordings."""
+
+import numpy as np
+import pandas
+import pyabf
+import pytest
+from engine.detecting import detect, ends, spans
+from engine.traces import match
+from scipy import ndimage
+
+from poreloop.records import VoltageChange
+
+SWEEP = 127_500
+STEPS = {1992: 180.0, 24_492: -100.0, 124_492: 0.0}
+SHUT_FROM_THE_STEP = set(range(87, 101))
+SHUT = SHUT_FROM_THE_STEP | {5, 17, 23, 46, 52, 54, 55, 56, 71, 72, 73}
+
+
+def test_peg_events_agree_with_mosaic(data):
+    rows = detect(np.fromfile(data / "mosaic" / "peg_500khz.f32", "<f4"), 5e5)
+    reference = pandas.read_csv(data / "mosaic" / "peg_events.csv").query("ResTime > 0")
+    apart_ms = np.abs(rows["start"][:, None] / 500 - reference.AbsEventStart.to_numpy())
+    assert np.mean(apart_ms.min(axis=0) < 0.01) >= 0.97
+    assert np.mean(apart_ms.min(axis=1) < 0.01) >= 0.95
+
+
+@pytest.fixture(scope="module")
+def protein(data):
+    return pyabf.ABF(data / "nanotrace" / "test_protein.abf").data[0]
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_protein_blockades_are_found_none_on_a_step_and_shut_sweeps_are_marked(protein, told):
+    marks = [VoltageChange(sweep * SWEEP + at, mv) for sweep in range(101) for at, mv in STEPS.items()]
+    rows = detect(protein, 5e4, marks if told else ())
+    sweep, start = np.divmod(rows["start"], SWEEP)
+    stop = rows["stop"] - sweep * SWEEP
+    assert (((start > 1992 + 250) & (stop <= 24_494)) | ((start > 24_492 + 250) & (stop <= 124_494))).all()
+    clogged = set(sweep[(np.array(ends(rows)) == "clog") & (start > 24_492)].tolist())
+    assert clogged >= (SHUT if told else SHUT_FROM_THE_STEP)
+
+    # By a plain rule: under half of the open current somewhere, under 80% for 1 ms, and clear of the steps.
+    by_rule = []
+    for first in range(27_500, len(protein), SWEEP):
+        pa = protein[first : first + 96_990]
+        for (span,) in ndimage.find_objects(ndimage.label(pa > -0.8 * 136)[0]):
+            if span.start > 0 and span.start + 50 <= span.stop < len(pa) and pa[span].max() > -68:
+                by_rule.append((first + span.start, first + span.stop))
+    assert len(match(spans(rows).tolist(), by_rule)) >= 0.98 * len(by_rule) > 650
+    assert np.mean(rows["residual"] > 0.93) < 0.03
