@@ -122,7 +122,7 @@ def test_a_rupture_latches_zero():
     assert last.sample < 3 * RATE
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, 6])
 def test_a_second_pore_disarms(seed):
     bench = Bench(sim=trouble("second-pore", 3), rules=BRIEF_HOLD, seed=seed)
     bench.play(5)

@@ -60,7 +60,7 @@ class Loop:
         self.engine = Engine(rig.source, settings.detector, model.classifier if model else None, settings.rules)
         self.gate = Gate(rig, settings.limits)
         self._ejector = Ejector(rig, self.gate, self.engine, settings.ejection, self._say)
-        self._watch = PoreWatch(self.engine.detector, self._rate_hz)
+        self._watch = PoreWatch(self.engine.detector, self._rate_hz, began_empty=rig.adjustable)
 
     def start(self) -> None:
         """Apply the bias. The rig has been started."""

@@ -14,12 +14,16 @@ _ESTABLISHED_S = 1.0  # of open pore; a shorter level may have been a blockade t
 _CONFIRM_S = 0.1  # of open pore at a new level, for the detector to learn its noise
 _VOLTAGE_SLACK_MV = 10.0
 _WRONG_VOLTAGE_S = 0.3
-_SUDDEN = 1.7  # the least step of a gain knob is 2, as is that of a second pore
+_GAIN_STEP = 1.7  # the least step of a gain knob is 2
+_LEAST_SECOND_PORE = 1.28  # a second pore doubles the current, but a molecule may be in one of the two
+_MOST_SECOND_PORE = 2.3
 
 
 class PoreWatch:
-    def __init__(self, detector: Detector, rate_hz: float) -> None:
+    def __init__(self, detector: Detector, rate_hz: float, *, began_empty: bool) -> None:
+        """A run that starts from 0 V `began_empty`; a file may begin in a long blockade, whose end is no new pore."""
         self._detector = detector
+        self._began_empty = began_empty
         self._rate_hz = rate_hz
         self._pore = detector.pore
         self._since = self._voltage_right_at = 0
@@ -70,7 +74,7 @@ class PoreWatch:
         established = _ESTABLISHED_S * self._rate_hz
         then, was_pa, noise_was_pa = self._levels[0] if self._levels else level
         ratio = open_pa / was_pa if was_pa else 1.0
-        if 1 / _SUDDEN < ratio < _SUDDEN:
+        if 1 / _GAIN_STEP < ratio < _LEAST_SECOND_PORE:
             self._jumped_at = None
             self._levels.append(level)
             while len(self._levels) > 1 and seen - self._levels[1][0] >= established:
@@ -83,8 +87,8 @@ class PoreWatch:
             self.forget()
             change = f"The open current went from {was_pa:.4g} to {open_pa:.4g} pA"
             # A gain knob scales the noise with the current. More pores add little to the amplifier's own.
-            if ratio < 1 or noise_pa > 0.8 * ratio * noise_was_pa:
+            if ratio < 1 or (ratio > _GAIN_STEP and noise_pa > 0.8 * ratio * noise_was_pa):
                 text = f"{change}: was the gain turned? Disarmed until `poreloop ctl gain MV_PER_PA`."
                 yield Alarm(now, "gain", text, disarm=True)
-            else:
+            elif ratio < _MOST_SECOND_PORE or self._began_empty:
                 yield Alarm(now, "second-pore", f"{change}: a second pore may have inserted. Disarmed.", disarm=True)
