@@ -122,7 +122,7 @@ def zoom(folder, long):
     """The processor time to fetch and paint the trace at a random place."""
     spans_s = {"all": np.inf, "30 s": 30, "2 s": 2, "100 ms": 0.1, "25 samples": 1e-4}
     lengths_s = 60, 3600 if long else 600
-    medians_ms, ready_s = [], []
+    windows, ready_s = [], []
     for seconds in lengths_s:
         write_signal(path := folder / f"{seconds}.bin", seconds, 30)
         began_s = time.perf_counter()
@@ -132,23 +132,25 @@ def zoom(folder, long):
         wait(lambda window=window: window.naming and len(window.capture.levels))
         ready_s.append(time.perf_counter() - began_s)
         window.frames.stop()
-        rng, row = np.random.default_rng(0), []
-        for span_s in spans_s.values():
-            times_s = []
-            for _ in range(40):
-                window.board.look_at(rng.uniform(0, seconds), min(span_s, seconds))
-                began_s = time.process_time()
-                window.trace.draw()
-                window.trace.viewport().repaint()
-                times_s.append(time.process_time() - began_s)
-            row.append(1000 * np.median(times_s))
-        medians_ms.append(row)
-        window.close()
-        path.unlink()
+        windows.append(window)
+    rng = np.random.default_rng(0)
+
+    def draw_ms(window, span_s):
+        seconds = window.recording.duration_s
+        window.board.look_at(rng.uniform(0, seconds), min(span_s, seconds))
+        began_s = time.process_time()
+        window.trace.draw()
+        window.trace.grab()
+        return 1000 * (time.process_time() - began_s)
+
     print(f"\n| in view | {lengths_s[0]} s file | {lengths_s[1]} s file | ratio |\n|---|---|---|---|")
-    for name, short_ms, long_ms in zip(spans_s, *medians_ms, strict=True):
+    for name, span_s in spans_s.items():
+        # In turn, so that whatever else the machine is doing weighs on both alike.
+        short_ms, long_ms = np.median([[draw_ms(window, span_s) for window in windows] for _ in range(60)], axis=0)
         print(f"| {name} | {short_ms:.1f} ms | {long_ms:.1f} ms | {long_ms / short_ms:.2f} |")
     print(f"| opening, until all events are found | {ready_s[0]:.1f} s | {ready_s[1]:.1f} s | |")
+    for window in windows:
+        window.close()
 
 
 def cost_to_daemon(folder, long):

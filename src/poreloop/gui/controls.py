@@ -152,7 +152,8 @@ class Controls(QWidget):
             box.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             box.clicked.connect(lambda _, name=name: self._ask_keep(name))
             self._keep_column.addWidget(box)
-        self._scroll.setFixedHeight(22 * min(len(classes), _CLASSES_ON_SHOW))
+        on_show = list(self.keep.values())[:_CLASSES_ON_SHOW]
+        self._scroll.setFixedHeight(sum(box.sizeHint().height() + self._keep_column.spacing() for box in on_show))
         for part in (self._keep_heading, self._scroll):
             part.setVisible(bool(classes))
 

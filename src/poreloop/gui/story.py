@@ -9,7 +9,7 @@ _DONE = {
     "manual": "Ejected by hand",
     "unclog": "Cleared as a clog",
 }
-_ENDED = {"ejected": "ended by a voltage change", "clog": "a clog", "truncated": "cut short"}
+_ENDED = {"ejected": "voltage changed", "clog": "a clog", "truncated": "cut short"}
 
 
 def call_of(experiment: Experiment, row: int) -> str:

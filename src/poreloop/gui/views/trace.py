@@ -19,6 +19,7 @@ SCALES = ("Fit the pore", "Fit everything", "Fixed scale")
 _HEADROOM = 0.14  # of the current's range, for the marks along the top
 _RIBBON_PX = 4
 _MARK_PX = 9  # marks closer than this are drawn as one
+_RETRIES_S = 0.2  # a pulse this soon after a capture's end belongs to it
 _TRIANGLE = QPolygonF([QPointF(-4, 0), QPointF(4, 0), QPointF(0, 7)])
 
 
@@ -221,7 +222,8 @@ class TraceView(Panel):
         canvas.painter.setPen(QColor(INK))
         for x, row in self._marks(canvas, pulses):
             event = events.row_at(pulses[row])
-            canvas.painter.setBrush(QColor(PAPER if event >= 0 and events["action"][event] == "release" else INK))
+            ended_it = event >= 0 and self._seconds(pulses[row] - events["stop"][event]) < _RETRIES_S
+            canvas.painter.setBrush(QColor(PAPER if ended_it and events["action"][event] == "release" else INK))
             canvas.painter.drawPolygon(_TRIANGLE.translated(round(x), _RIBBON_PX + 2))
 
     def _mark_gaps_and_remarks(self, canvas: Canvas, *, with_words: bool) -> None:
