@@ -12,9 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from peers_environments import python_of
 
 import poreloop
-from poreloop.analysis.batch import usable_cores
+from poreloop.analysis.batch import run_jobs, usable_cores
 from poreloop.analysis.levels import levels_of
 from poreloop.analysis.levels_response import response_of
 from poreloop.cli import main
@@ -26,11 +27,6 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "tests" / "analysis"))
 
 from pulses import staircases, trace  # noqa: E402
-
-
-def python_of(name):
-    return Path("/tmp/detector/peers", name, "bin/python")
-
 
 RATE_HZ = 250_000
 PA_PER_UNIT = 0.03
@@ -116,7 +112,7 @@ def startup(folder):
     imports = best_of(5, lambda: run("-c", "import numpy, numba, pandas"))[0]
     row = table("two seconds of signal, a new process", "CPU s", "÷ importing numpy, numba and pandas")
     for name, more in (("detect", outputs(folder)), ("report", ["--out", str(folder / "report.html")])):
-        seconds = best_of(3, lambda: run("-m", "poreloop", name, *DETECT[1:], path, *more))[0]  # noqa: B023
+        seconds = best_of(5, lambda: run("-m", "poreloop", name, *DETECT[1:], path, *more))[0]  # noqa: B023
         row(f"`poreloop {name}`", f"{seconds:.2f}", f"{seconds / imports:.2f}")
 
 
@@ -139,15 +135,13 @@ def memory(folder):
 
 
 def batch(folder):
-    from poreloop.analysis.batch import run_jobs
-
     *_, (_, pa) = signals()
-    paths = [repeated(pa, 5, folder / "signal.i16")] * 32
+    paths = [repeated(pa, 5, folder / "signal.i16")] * 16
 
     def count(path):
         return len(poreloop.detect(poreloop.open(path, rate_hz=RATE_HZ, scale=PA_PER_UNIT)))
 
-    row = table(f"32 files of five minutes, {usable_cores()} cores", "CPU s", "wall s")
+    row = table(f"16 files of five minutes, {usable_cores()} cores", "CPU s", "wall s")
     row("one by one", *map("{:.1f}".format, best_of(1, lambda: list(map(count, paths)))))
     row("as a batch", *map("{:.1f}".format, best_of(1, lambda: run_jobs(count, paths))))
 

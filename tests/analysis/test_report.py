@@ -33,6 +33,12 @@ def test_the_rate_counts_only_open_pore_at_the_capture_voltage(told):
     assert found.spectrum.rms_pa[-1] == pytest.approx(2.7, rel=0.05)
 
 
+def test_a_file_shorter_than_the_detectors_learning_has_its_open_pore():
+    found = survey(array_recording(trace([], gap=0).pa, 250e3))
+    assert found.rates[Voltage(None, 1)][:2] == (0, pytest.approx(0.02, rel=0.1))
+    assert np.nanmedian(found.series.open_pa) == pytest.approx(120, abs=1)
+
+
 @pytest.mark.parametrize(
     ("draw", "model", "times_s"),
     [

@@ -84,6 +84,19 @@ class Health:
             counts, _ = np.histogram(some / stretch.open_pa, len(FRACTION_EDGES) - 1, _FRACTIONS)
             self.all_points[stretch.voltage] = self.all_points.get(stretch.voltage, 0) + counts * (len(pa) / len(some))
 
+    def conclude(self, detector: Detector) -> None:
+        """Call once the detector has finished. Open pore that it counted late, while learning, goes to its own time."""
+        owed = detector.open_samples - sum(stretch.open_samples for stretch in self.stretches)
+        open_pa, noise_pa = detector.open_pa, detector.noise_pa
+        for index, stretch in reversed(list(enumerate(self.stretches))):
+            opened = max(min(stretch.open_samples + owed, stretch.samples), 0)
+            owed += stretch.open_samples - opened
+            if math.isfinite(stretch.open_pa):
+                open_pa, noise_pa = stretch.open_pa, stretch.noise_pa
+            if opened != stretch.open_samples:
+                voltage = Voltage.of(stretch.voltage.mv, open_pa)
+                self.stretches[index] = Stretch(stretch.column, voltage, stretch.samples, opened, open_pa, noise_pa)
+
     def open_samples(self) -> Counter[Voltage]:
         totals: Counter[Voltage] = Counter()
         for stretch in self.stretches:

@@ -68,6 +68,7 @@ def survey(original: Recording, *, lowpass_hz: float | None = None, **changes: A
     recording, settings = prepared(original, lowpass_hz=lowpass_hz, **changes)
     detector, health = Detector(recording.source, settings), Health(recording)
     found = list(scan(health.watch(recording, detector), detector))
+    health.conclude(detector)
     events = pd.DataFrame(joined(piece.events for piece in measure(recording, found)))
     rows = np.concatenate(found, dtype=ROW)
     voltages = list(map(Voltage.of, rows["bias_mv"].tolist(), rows["open_pa"].tolist()))
