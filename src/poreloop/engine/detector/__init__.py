@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector_automaton import CLOG, ENDS
-from poreloop.engine.detector_machine import ROW
+from poreloop.engine.detector.automaton import CLOG, ENDS
+from poreloop.engine.detector.machine import ROW
+from poreloop.engine.detector.steering import Steering
 from poreloop.engine.detector_settings import DetectorSettings
-from poreloop.engine.detector_supervisor import Supervisor
 from poreloop.records import Blank, Event, GainChange, Gap, Mark, Pore, Samples, Source, VoltageChange
 
 __all__ = ["ENDS", "ROW", "Detector", "OpenCapture", "as_events", "warm_up"]
@@ -35,8 +35,8 @@ class Detector:
     """
 
     def __init__(self, source: Source, settings: DetectorSettings = _DEFAULTS) -> None:
-        self._supervisor = Supervisor(source, settings)
-        self._machine = self._supervisor.machine
+        self._steering = Steering(source, settings)
+        self._machine = self._steering.machine
         self._state = self._machine.state
         self._filler_pa, self._fill_until = 0.0, 0
         self.position = 0  # samples fed so far
@@ -44,7 +44,7 @@ class Detector:
 
     def feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> np.ndarray:
         """Take the next samples, with the marks that fall on them, and return the events that ended."""
-        supervisor = self._supervisor
+        steering = self._steering
         for mark in marks:
             if not isinstance(mark, VoltageChange | Gap | GainChange | Blank):
                 continue
@@ -53,12 +53,12 @@ class Detector:
             pa = pa[before:]
             match mark:
                 case VoltageChange():
-                    supervisor.change_voltage(mark, self.position)
+                    steering.change_voltage(mark, self.position)
                 case Gap():
-                    supervisor.interrupt(self.position)
+                    steering.interrupt(self.position)
                 case GainChange():
-                    supervisor.change_gain(mark.scaling, self.position)
-                case Blank() if (filler_pa := supervisor.filler_pa(self.position)) is not None:
+                    steering.change_gain(mark.scaling, self.position)
+                case Blank() if (filler_pa := steering.filler_pa(self.position)) is not None:
                     self._filler_pa, self._fill_until = filler_pa, mark.sample + mark.samples
         self._run(pa)
         return self._take_rows() if self._machine.found else _NO_ROWS
@@ -71,11 +71,11 @@ class Detector:
         pa = np.ascontiguousarray(pa, np.float32).view()
         pa.setflags(False)
         self.position += len(pa)
-        self._supervisor.run(pa, self.position)
+        self._steering.run(pa, self.position)
 
     def finish(self) -> np.ndarray:
         """The events that were still undecided when the signal ended."""
-        self._supervisor.interrupt(self.position)
+        self._steering.interrupt(self.position)
         return self._take_rows()
 
     def _take_rows(self) -> np.ndarray:
@@ -91,8 +91,8 @@ class Detector:
 
     @property
     def pore(self) -> Pore:
-        if self._supervisor.idle:
-            return self._supervisor.idle
+        if self._steering.idle:
+            return self._steering.idle
         if self._state["start"] < 0:
             return "open"
         return "clogged" if self._state["end"] == CLOG else "blocked"
@@ -100,11 +100,11 @@ class Detector:
     @property
     def open_pa(self) -> float:
         """The open pore's current, signed; NaN until it is known at the present voltage."""
-        return float(self._state["polarity"] * self._state["open"]) if self._supervisor.known else math.nan
+        return float(self._state["polarity"] * self._state["open"]) if self._steering.known else math.nan
 
     @property
     def noise_pa(self) -> float:
-        return float(self._state["noise"][0]) if self._supervisor.known else math.nan
+        return float(self._state["noise"][0]) if self._steering.known else math.nan
 
     @property
     def open_samples(self) -> int:

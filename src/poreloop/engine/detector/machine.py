@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from poreloop.engine import detector_automaton as fsa
-from poreloop.engine.detector_automaton import FRAME, NEVER, OPEN, REACH, WIDTHS
-from poreloop.engine.detector_levels import Level, Survey, survey
+from poreloop.engine.detector import automaton as fsa
+from poreloop.engine.detector.automaton import FRAME, NEVER, OPEN, REACH, WIDTHS
+from poreloop.engine.detector.levels import Level, Survey, survey
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.records import Samples, Scaling, Source
 
@@ -55,7 +55,7 @@ STATE = np.dtype(
         ("mode", "i8"),
         ("cursor", "i8"),  # the next frame's first sample
         ("horizon", "i8"),  # the farthest ever looked; behind it is a replay
-        ("review_at", "i8"),  # when the supervisor wants a look, if WAITING
+        ("review_at", "i8"),  # when Python wants a look, if WAITING
         ("cut_at", "i8"),  # an event that reaches this sample ends there, with `cut_end`
         ("cut_end", "i8"),
         ("rows", "i8"),

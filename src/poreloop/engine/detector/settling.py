@@ -3,10 +3,10 @@
 import math
 from typing import Literal
 
-from poreloop.engine import detector_automaton as fsa
-from poreloop.engine.detector_automaton import FRAME
-from poreloop.engine.detector_levels import Level, before_reversal, least_pore_pa
-from poreloop.engine.detector_machine import Cause, Machine
+from poreloop.engine.detector import automaton as fsa
+from poreloop.engine.detector.automaton import FRAME
+from poreloop.engine.detector.levels import Level, before_reversal, least_pore_pa
+from poreloop.engine.detector.machine import Cause, Machine
 
 _HIGHEST_TAIL = 1.35  # of the open current; events are looked for once a tail has fallen to this
 _DRIFT = 0.1  # a level so little under the remembered one is still the open pore

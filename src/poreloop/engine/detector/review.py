@@ -2,11 +2,11 @@
 
 import math
 
-from poreloop.engine import detector_automaton as fsa
-from poreloop.engine.detector_automaton import BLOCKED, FRAME
-from poreloop.engine.detector_levels import Level
-from poreloop.engine.detector_machine import Machine
-from poreloop.engine.detector_settling import Memory
+from poreloop.engine.detector import automaton as fsa
+from poreloop.engine.detector.automaton import BLOCKED, FRAME
+from poreloop.engine.detector.levels import Level
+from poreloop.engine.detector.machine import Machine
+from poreloop.engine.detector.settling import Memory
 
 _LONGEST_CAPTURE_S = 120.0  # past this even a blockade that keeps moving is a clog
 _TOGGLES_OF_A_MOLECULE = 6

@@ -10,13 +10,13 @@ from functools import partial
 
 import numpy as np
 
-from poreloop.engine import detector_automaton as fsa
-from poreloop.engine.detector_automaton import BLOCKED, FRAME, NEVER, OPEN, WAITING
-from poreloop.engine.detector_levels import Level, Survey, before_reversal
-from poreloop.engine.detector_machine import NO_SAMPLES, Cause, Machine
-from poreloop.engine.detector_review import Reviewer
+from poreloop.engine.detector import automaton as fsa
+from poreloop.engine.detector.automaton import BLOCKED, FRAME, NEVER, OPEN, WAITING
+from poreloop.engine.detector.levels import Level, Survey, before_reversal
+from poreloop.engine.detector.machine import NO_SAMPLES, Cause, Machine
+from poreloop.engine.detector.review import Reviewer
+from poreloop.engine.detector.settling import Memory, Settling
 from poreloop.engine.detector_settings import DetectorSettings
-from poreloop.engine.detector_settling import Memory, Settling
 from poreloop.records import Pore, Samples, Scaling, Source, VoltageChange
 
 _GLITCH_S = 0.0002  # a break in the trace that is over by then was no change of voltage
@@ -24,7 +24,7 @@ _GLITCH_S = 0.0002  # a break in the trace that is over by then was no change of
 Step = Callable[[int], None]
 
 
-class Supervisor:
+class Steering:
     def __init__(self, source: Source, settings: DetectorSettings) -> None:
         self.machine = Machine(source, settings)
         self._state = self.machine.state

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector_automaton import FRAME, FRAME_SCALE, WIDTHS
+from poreloop.engine.detector.automaton import FRAME, FRAME_SCALE, WIDTHS
 from poreloop.records import Samples
 
 _MOST_POINTS = 4096

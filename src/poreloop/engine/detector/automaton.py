@@ -18,7 +18,7 @@ from numba.extending import intrinsic
 from poreloop.compiled import kernel
 from poreloop.records import End, Samples
 
-State = Any  # one record of detector_machine.STATE
+State = Any  # one record of machine.STATE
 Gates = tuple[float, float, float, float]
 
 ENDS: tuple[End, ...] = get_args(End)
@@ -38,7 +38,6 @@ NEVER = 1 << 62
 # The last two are exponential means of frames, and these their equivalent widths.
 WIDTHS = (1, 4, 16, FRAME, 3 * FRAME, 15 * FRAME)
 FRAME_SCALE, MID_SCALE, SLOW_SCALE = 3, 4, 5
-_SAMPLE_GATE, _MEAN_GATE = 3.8, 2.8  # standard deviations within which a frame cannot hold the start of an event
 _LESSON_EVERY = 16 * FRAME  # samples of open pore from one frame whose noise is measured to the next
 _FIRST_LESSONS = 256  # these come sooner
 _FAINT_MEMORY_S = 5.0
@@ -116,7 +115,7 @@ def _threshold(s: State, scale: int) -> float:
 
 @_kernel
 def _set_thresholds(s: State) -> None:
-    """Put the thresholds where noise crosses them once in four minutes, plus once for each hundred faint events.
+    """Put the thresholds where noise crosses them once in some minutes, plus once or twice for each hundred faint events.
 
     Where many true events lie near the threshold, a crossing is likelier to be one of them than noise.
     """
@@ -125,12 +124,12 @@ def _set_thresholds(s: State) -> None:
     # A real pore's wander comes in jumps, far larger than its rms suggests.
     jumps = min(12 * math.sqrt(max(s.wander, 0.0)) * s.open, 4 * s.noise[0])
     s.least_depth = max(s.min_depth * s.open, jumps, 1.5 * s.step_pa)
-    false_hz = 1 / 240 + s.faint_hz / 100
+    false_hz = 1 / 220 + s.faint_hz / 55
     correlated = FRAME * s.variance[FRAME_SCALE] / s.variance[0]
     for scale in range(len(WIDTHS)):
         # Rice's formula. Wide means earn no discount, since their noise is the least well known.
         tries_hz = 0.6 * s.second / min(max(correlated, WIDTHS[scale]), 10.0)
-        s.sigmas[scale] = max(math.sqrt(2 * math.log(max(tries_hz / false_hz, 1.0))), 4.8)
+        s.sigmas[scale] = max(math.sqrt(2 * math.log(max(tries_hz / false_hz, 1.0))), 4.5)
 
 
 @_kernel
@@ -326,11 +325,22 @@ def _smooth(mid: float, slow: float, mean: float) -> tuple[float, float]:
 
 
 @_inlined
+def _sample_gate(s: State) -> float:
+    """A frame with no sample past this, and its mean within `_mean_gate`, holds the start of no brief event."""
+    return 0.72 * s.sigmas[0] * s.noise[0]
+
+
+@_inlined
+def _mean_gate(s: State) -> float:
+    return 0.53 * s.sigmas[FRAME_SCALE] * s.noise[FRAME_SCALE]
+
+
+@_inlined
 def _gates(s: State) -> Gates:
     """How far a sample, a frame and the two longer means may stray with no closer look."""
-    near_rail = s.settled + 2 * _SAMPLE_GATE * s.noise[0] > min(s.high_rail, -s.low_rail)
-    sample = 0.0 if near_rail else _SAMPLE_GATE * s.noise[0]
-    return sample, _MEAN_GATE * s.noise[FRAME_SCALE], 4 * s.noise[MID_SCALE], 4 * s.noise[SLOW_SCALE]
+    near_rail = s.settled + 2 * _sample_gate(s) > min(s.high_rail, -s.low_rail)
+    sample = 0.0 if near_rail else _sample_gate(s)
+    return sample, _mean_gate(s), 4 * s.noise[MID_SCALE], 4 * s.noise[SLOW_SCALE]
 
 
 @_inlined
@@ -362,7 +372,7 @@ def _stands_out(s: State, ring: Samples, least: float, most: float, mean: float,
         return True
     if (most if sign > 0 else -least) < s.least_depth:
         return False
-    if (most if sign > 0 else -least) < _SAMPLE_GATE * s.noise[0] and sign * mean < _MEAN_GATE * s.noise[FRAME_SCALE]:
+    if (most if sign > 0 else -least) < _sample_gate(s) and sign * mean < _mean_gate(s):
         return False
     return _strongest(s, ring, s.cursor, s.cursor + FRAME, sign)[0] >= 0
 
