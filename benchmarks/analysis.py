@@ -1,6 +1,6 @@
 """Speed and memory of offline analysis, on simulated traces. It needs 2 GB in the temporary folder.
 
-python benchmarks/analysis.py [fitting] [tables] [startup] [memory] [batch]
+python benchmarks/analysis.py [accuracy] [fitting] [tables] [startup] [memory] [batch]
 """
 
 import json
@@ -71,6 +71,20 @@ def outputs(folder):
 
 def run(*arguments):
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+
+def accuracy(_):
+    row = table("each level lasts", "right number of levels, from trace to table")
+    for shortest_ms, longest_ms in ((0.3, 10), (0.2, 0.5), (0.1, 0.2)):
+        made = trace(staircases(1000, (shortest_ms * 250, longest_ms * 250), seed=3), seed=3)
+        events = poreloop.detect(made.pa, RATE_HZ)
+        middles_s = (made.rows["start"] + made.rows["stop"]) / 2 / RATE_HZ
+        found = events.iloc[np.searchsorted(events["start_s"], middles_s) - 1]
+        right = found["levels"].to_numpy() == [len(levels) for levels in made.blockades]
+        row(
+            f"{shortest_ms} to {longest_ms} ms",
+            f"{np.mean(right & (found['start_s'] + found['dwell_s'] > middles_s)):.1%}",
+        )
 
 
 def fitting(folder):
@@ -147,7 +161,7 @@ def batch(folder):
 
 
 if __name__ == "__main__":
-    topics = {topic.__name__: topic for topic in (fitting, tables, startup, memory, batch)}
+    topics = {topic.__name__: topic for topic in (accuracy, fitting, tables, startup, memory, batch)}
     with tempfile.TemporaryDirectory() as scratch:
         for chosen in sys.argv[1:] or topics:
             topics[chosen](Path(scratch))

@@ -14,7 +14,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from poreloop.errors import PoreloopError
+from poreloop.errors import PoreloopError, describe
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -79,10 +79,9 @@ def _attempt(function: Callable[[Item], Result], item: Item) -> Result | Failure
         return _failure(error)
 
 
-def _failure(error: BaseException) -> Failure:
-    if isinstance(error, OSError) and error.filename:
-        return Failure(f"{error.filename}: {error.strerror}")
-    return Failure(str(error) if isinstance(error, PoreloopError) else f"{type(error).__name__}: {error}")
+def _failure(error: Exception) -> Failure:
+    expected = isinstance(error, PoreloopError | OSError)
+    return Failure(describe(error) if expected else f"{type(error).__name__}: {error}")
 
 
 def _on_cores(job: Callable[[Item], Any], items: list[Item]) -> _Finished:

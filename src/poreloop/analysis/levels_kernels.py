@@ -140,7 +140,9 @@ def _segment(
     needed = 2 * math.log(bins) + _SURPRISE
     placed = False
     while count > 1:
-        _score(sums, edges, count, open_pa, noise, least_step, rise, correlation, means, scores)
+        _score(sums, edges, count, noise, least_step, rise, correlation, means, scores)
+        # Until the edges are placed, a level may look a bin shorter than it is.
+        _veto_slopes(edges, count, means, open_pa, 2 * rise + 1 if placed else width + 1, scores)
         kept = _drop_weakest(edges, count, scores, needed)
         if kept < count:
             count, placed = kept, False
@@ -221,7 +223,6 @@ def _score(
     sums: np.ndarray,
     edges: np.ndarray,
     count: int,
-    open_pa: float,
     noise: float,
     least_step: float,
     rise: float,
@@ -241,11 +242,17 @@ def _score(
             scores[index] = score if abs(step) >= least_step else score / (1 + score)
         earlier = share
     scores[0] = scores[count] = np.inf
+
+
+@kernel()
+def _veto_slopes(
+    edges: np.ndarray, count: int, means: np.ndarray, open_pa: float, brief: float, scores: np.ndarray
+) -> None:
+    """A brief stretch on the way from one level to the next is the filter's slope, and loses its weaker edge."""
     for index in range(count):
         before = means[index - 1] if index else open_pa
         after = means[index + 1] if index + 1 < count else open_pa
-        # Brief, and on the way from one level to the next: this is the filter's slope, not a level.
-        if edges[index + 1] - edges[index] < 2 * rise + 1 and (means[index] - before) * (after - means[index]) > 0:
+        if edges[index + 1] - edges[index] < brief and (means[index] - before) * (after - means[index]) > 0:
             weaker = index if scores[index] < scores[index + 1] else index + 1
             scores[weaker] /= 1 + scores[weaker]
 
