@@ -19,7 +19,7 @@ def test_noise_alone_has_no_spikes():
 
 def test_a_straight_count_is_extended_to_zero():
     noise = 5000 * np.exp(-(THRESHOLDS**2 - 4) / 2)
-    assert extrapolate(noise + np.maximum(1000 - 50 * THRESHOLDS, 0)).count == pytest.approx(1000, rel=0.01)
+    assert extrapolate(noise + np.maximum(1000 - 50 * THRESHOLDS, 0)).total == pytest.approx(1000, rel=0.01)
 
 
 @pytest.mark.parametrize("fraction", [[], [0.3], [0.3] * 5000, [0.1, 0.5] * 30, np.linspace(0, 1, 777)])

@@ -17,6 +17,7 @@ from poreloop.records import Samples
 # Densities of an outlier, per unit of open current. They are the same at every level, so that a spike moves none.
 _BEYOND_LEVELS, _AMONG_LEVELS = 0.02, 1e-5
 _LEVEL_PRIOR, _NOISE_PRIOR = 10.0, 100.0  # frames' worth of trust in the shared values
+_TAIL_SHARE, _TAIL_WIDTH = 0.005, 2.5  # real levels wander, and a stray frame must not pass for a brief dwell
 _TABLE = 1024  # values that a molecule's frames are rounded to, so that each density is worked out once
 _SUBSTEPS = 32
 
@@ -174,7 +175,8 @@ def _fill(
     outlier = _BEYOND_LEVELS if beyond else _AMONG_LEVELS
     for a in range(len(means)):
         standard = (value - means[a]) / noises[a]
-        densities[-1, a] = steps[a, a] * math.exp(-0.5 * standard * standard) / (math.sqrt(2 * math.pi) * noises[a])
+        bell = math.exp(-0.5 * standard**2) + _TAIL_SHARE / _TAIL_WIDTH * math.exp(-0.5 * (standard / _TAIL_WIDTH) ** 2)
+        densities[-1, a] = steps[a, a] * bell / ((1 + _TAIL_SHARE) * math.sqrt(2 * math.pi) * noises[a])
         densities[a, a] = densities[-1, a] + steps[a, a] * outlier
         for b in range(a):
             between = math.erf(standard / math.sqrt(2)) - math.erf((value - means[b]) / noises[b] / math.sqrt(2))

@@ -25,16 +25,18 @@ class Chain(NamedTuple):
         Each chunk runs on by `overlap`, and is trusted only as far as the paths to all of its possible ends agree.
         The next starts from there, so the answer is that of one piece. Where they never agree, the overlap grows.
         """
-        tables = [np.log(np.maximum(table, _TINY)) for table in (1 - self.hazards, self.hazards, self.onward)]
+        stay, leave, onward = (
+            np.log(np.maximum(table, _TINY)) for table in (1 - self.hazards, self.hazards, self.onward)
+        )
         emissions = np.ascontiguousarray(np.log(np.maximum(self.emissions.T, _TINY)))
-        symbols = np.require(symbols, np.uint8, "CW")
+        symbols = np.require(symbols, np.uint8, ["C", "W"])
         if len(symbols) and symbols.max() >= len(emissions):
             raise ValueError(f"Symbols run from 0 to {len(emissions) - 1}.")
         path = np.empty(len(symbols), np.uint8)
         start, state, age, reach = 0, -1, 0, chunk + overlap
         while start < len(symbols):
             piece, last = slice(start, start + reach), start + reach >= len(symbols)
-            settled, *end = _viterbi(symbols[piece], emissions, *tables, state, age, last, path[piece])
+            settled, *end = _viterbi(symbols[piece], emissions, stay, leave, onward, state, age, last, path[piece])
             if settled:
                 start, (state, age), reach = start + settled, end, chunk + overlap
             else:

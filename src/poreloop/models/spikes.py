@@ -25,7 +25,7 @@ class SpikeCounts(NamedTuple):
 class SpikeLine(NamedTuple):
     """The straight part of the count against the threshold. At a threshold of zero it gives the true count."""
 
-    count: float
+    total: float
     slope: float
     first: float  # the thresholds between which it was fitted
     last: float
@@ -46,7 +46,7 @@ def spike_density(fraction: Samples, rate_hz: float) -> float:
         level = near[len(near) // 2]
     lower = np.abs(medians - level) <= tolerance
     spikes = count_spikes(blocks[lower].ravel(), rate_hz)
-    return extrapolate(spikes.counts).count / spikes.lower_s
+    return extrapolate(spikes.counts).total / spikes.lower_s
 
 
 def count_spikes(lower: Samples, rate_hz: float) -> SpikeCounts:

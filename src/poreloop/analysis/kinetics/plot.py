@@ -60,8 +60,8 @@ def _spikes(axes: Axes, spikes: Spikes, per_s: float) -> None:
     line = spikes.line
     axes.plot(spikes.thresholds, spikes.counts, ".-", label="drops counted")
     ends = np.array([0.0, line.last])
-    axes.plot(ends, line.count + line.slope * ends, color="C5", label=f"extrapolated: {line.count:,.0f}")
+    axes.plot(ends, line.total + line.slope * ends, color="C5", label=f"extrapolated: {line.total:,.0f}")
     axes.axvspan(line.first, line.last, color="C5", alpha=0.12, linewidth=0)
     axes.set(title=f"{per_s:.3g} spikes a second of lowest level", xlabel="threshold (noise units)", ylabel="drops")
-    axes.set(xlim=(0, None), ylim=(0, 2 * line.count + 10))
+    axes.set(xlim=(0, None), ylim=(0, 2 * line.total + 10))
     axes.legend(loc="upper right", frameon=True, edgecolor="none", framealpha=0.9)

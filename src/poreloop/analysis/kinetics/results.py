@@ -58,11 +58,11 @@ def summarise(tally: Tally, blockades: int, bias_mv: float | None, method: str, 
     seen = np.flatnonzero(tally.molecules)
     line = extrapolate(tally.spikes)
     shown = slice(np.count_nonzero(tally.spikes) + 1)
-    levels = [_level(tally, index) for index in seen]
+    levels = [_level(tally, index) for index in seen.tolist()]
     return Kinetics(
         levels=levels,
         rates_per_s=(tally.switches[seen][:, seen] / times[seen, None]).tolist(),
-        spikes_per_s=line.count / tally.lower_s if tally.lower_s else 0.0,
+        spikes_per_s=line.total / tally.lower_s if tally.lower_s else 0.0,
         spikes=Spikes(tally.lower_s, THRESHOLDS[shown].tolist(), tally.spikes[shown].astype(int).tolist(), line),
         blockades=blockades,
         blockade_s=float(times.sum()),
@@ -79,7 +79,7 @@ def _cautions(levels: list[Level], line: SpikeLine) -> Iterator[str]:
                 f"Dwells at {level.residual:.3f} are far from exponential: half end within "
                 f"{level.median_dwell_s * 1e3:.3g} ms, well before the half-life that their mean gives."
             )
-    if line.count >= 10 and line.first == line.last:
+    if line.total >= 10 and line.first == line.last:
         yield "The spike count has no straight stretch to extrapolate from, and may be the tail of the noise."
 
 

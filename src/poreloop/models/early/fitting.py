@@ -64,7 +64,7 @@ def _frame(blockades: Sequence[Blockade], classes: np.ndarray) -> tuple[Framing,
     framing = Framing(rate_hz, width, settle, 1.0, max(open_noise, 0.0), np.zeros(1))
 
     framed = [framing.frames(blockade.fraction, blockade.rate_hz) for blockade in blockades]
-    usable = np.flatnonzero([len(frames) for frames in framed])
+    usable = np.flatnonzero([len(frames) for frames in framed]).tolist()
     member = (classes[usable] == np.unique(classes)[:, None]).astype(float)
     if member.sum(1).min() < 2:
         raise PoreloopError("Training needs at least two blockades with some signal in every class.")
@@ -72,7 +72,7 @@ def _frame(blockades: Sequence[Blockade], classes: np.ndarray) -> tuple[Framing,
     inner = [each[settle : len(each) - settle][: max(_LEVEL_FRAMES // len(frames), 200)] for each in frames]
     noise = noise_of(inner, -(-edge // width))
     levels = find_levels([each for each in inner if len(each)], noise)
-    lengths, whole = np.array([len(each) for each in frames]), np.array([blockades[i].whole for i in usable], bool)
+    lengths, whole = np.array([len(each) for each in frames]), np.array([blockades[i].whole for i in usable])
     molecules = _Molecules(frames, lengths, whole, member, [blockades[index].noise for index in usable])
     return framing._replace(frame_noise=noise, levels=levels), molecules
 

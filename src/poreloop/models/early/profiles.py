@@ -38,7 +38,8 @@ def fit_profiles(ends: Tallies, member: np.ndarray) -> Profiles:
 
 def split_class(ends: Tallies, own: np.ndarray) -> list[np.ndarray]:
     """The groups of one class, as masks like `own`. A label such as "unwanted" covers several kinds of molecule."""
-    waiting, groups = [own], []
+    waiting = [own]
+    groups: list[np.ndarray] = []
     while waiting:
         group = waiting.pop(0)
         room = len(groups) + len(waiting) + 2 <= _MOST_GROUPS and group.sum() >= 2 * _SMALLEST_GROUP
