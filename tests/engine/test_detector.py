@@ -55,7 +55,7 @@ VARIED = {
         Sketch(2, open_pa=-500).scatter(0.02, (0.001, 0.02), (0.04, 0.08), levels=40).record(12, 1e5)
     ),
     "800 Hz, 4 pA": lambda: (
-        Sketch(200, rate_hz=800, open_pa=4).scatter(1, (0.01, 1), (0.4, 0.9), least_gap_s=0.02).record(0.2, 200)
+        Sketch(200, rate_hz=800, open_pa=4).scatter(1, (0.01, 5), (0.3, 0.9), least_gap_s=0.02).record(0.2, 200)
     ),
     "5 MHz, 20 nA": lambda: (
         Sketch(0.2, rate_hz=5e6, open_pa=2e4)
@@ -138,8 +138,9 @@ def test_a_start_in_mid_blockade_is_a_truncated_event(first):
     assert ends(rows)[0] == "truncated"
 
 
-def test_a_long_flat_start_in_mid_blockade_costs_no_later_event():
-    trace = Sketch(2).clog(0, 0.8, 0.3).scatter(0.03).record()
+@pytest.mark.parametrize(("gap_s", "dwell_s"), [(0.03, (1e-4, 0.05)), (0.01, (0.05, 0.2)), (2e-4, (0.002, 0.01))])
+def test_a_long_flat_start_in_mid_blockade_costs_no_later_event(gap_s, dwell_s):
+    trace = Sketch(2).clog(0, 0.8, 0.3).scatter(gap_s, dwell_s, (0.7, 0.7)).record()
     assert score(spans(detect(trace.pa)), trace.events[1:])[:2] == (1, 1)
 
 

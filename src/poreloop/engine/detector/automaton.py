@@ -115,7 +115,7 @@ def _threshold(s: State, scale: int) -> float:
 
 @_kernel
 def _set_thresholds(s: State) -> None:
-    """Put the thresholds where noise crosses them once in some minutes, plus once or twice for each hundred faint events.
+    """Put the thresholds where noise crosses them once in some minutes, plus once for each 55 faint events.
 
     Where many true events lie near the threshold, a crossing is likelier to be one of them than noise.
     """

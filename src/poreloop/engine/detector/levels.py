@@ -25,6 +25,12 @@ class Level(NamedTuple):
     def noise_pa(self) -> float:
         return float(self.variances[0]) ** 0.5
 
+    def after(self, former: "Level | None") -> "Level":
+        """This level with the better known noise of the one before it, if the noise has not changed."""
+        if former and former.lessons > self.lessons and abs(self.noise_pa / former.noise_pa - 1) < 0.1:
+            return former._replace(pa=self.pa)
+        return self
+
     def scaled(self, factor: float) -> "Level":
         square = factor * factor
         return self._replace(

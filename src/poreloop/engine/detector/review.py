@@ -15,9 +15,9 @@ _LOWEST_UNSEEN_STEP = 0.4  # the same where the voltage may have been lowered, o
 
 
 class Reviewer:
-    def __init__(self, machine: Machine, memory: Memory, clog_after_s: float) -> None:
+    def __init__(self, machine: Machine, memory: Memory, clog_after_s: float | None) -> None:
         self._machine, self._memory, self._state = machine, memory, machine.state
-        self._clog_after = machine.samples(clog_after_s, 1)
+        self._clog_after = machine.samples(1.5, 10_000) if clog_after_s is None else machine.samples(clog_after_s, 1)
         self._period = machine.samples(0.25, 1024)
         self._longest = machine.samples(_LONGEST_CAPTURE_S, 2 * self._clog_after)
         self._after_pulse_pa = 0.0
@@ -62,13 +62,13 @@ class Reviewer:
             return False
         if self._suspect[0] != self._state["start"]:
             self._suspect = (int(self._state["start"]), begin)
-        if now - self._suspect[1] < min(patience * self._machine.rate_hz, self._clog_after):
+        if now - self._suspect[1] < patience * self._clog_after:
             return False
         self._replay(level)
         return True
 
     def _as_baseline(self, begin: int, now: int) -> tuple[Level | None, float]:
-        """The level that could be a new baseline, and for how many seconds it must last to be taken for one."""
+        """The level that could be a new baseline, and for what share of a clog's time it must last to be one."""
         s, cause = self._state, self._machine.cause
         lowest = _LOWEST_UNSEEN_STEP if cause == "transient" or now - s["start"] > self._longest else _LOWEST_STEP
         quieter = s["blocked_roughness"] < 0.5 * s["roughness"]
@@ -80,16 +80,16 @@ class Reviewer:
         ratio = level.pa / s["open"]
         # A gain knob scales the noise with the current; a molecule does not.
         if quieter and 0.8 < math.sqrt(level.roughness / s["roughness"]) / ratio < 1.25:
-            return level, 0.0 if cause == "pulse" else 0.5
+            return level, 0.0 if cause == "pulse" else 0.3
         if ratio <= (lowest if share > 0.5 else _LOWEST_STEP):
             return None, 0.0
         if cause == "pulse":  # a level that two pulses in a row leave as it was is no molecule's
             same, self._after_pulse_pa = abs(level.pa - self._after_pulse_pa) < 0.04 * level.pa, level.pa
-            return level, 0.0 if same else 0.05
+            return level, 0.0 if same else 0.03
         has_events = s["toggles"] >= _TOGGLES_OF_A_MOLECULE and share > 0.6
         if has_events or cause != "edge":
-            return level, 0.05
-        return level, 0.5 if abs(1 - ratio) < 0.1 else math.inf
+            return level, 0.03
+        return level, 0.3 if abs(1 - ratio) < 0.1 else 1.0
 
     def _replay(self, level: Level) -> None:
         """Go through the blockade again with a new open level, from its start if that is still kept."""
@@ -100,7 +100,7 @@ class Reviewer:
         fsa.sum_up_to(machine.states, machine.ring, again)
         before = machine.states.copy()
         s["start"], self._suspect = -1, (-1, 0)
-        machine.resume(level, again, "edge")
+        machine.resume(level.after(machine.level), again, "edge")
         s["high_ignored_until"] = seen_to
         if s["mode"] == BLOCKED:  # a true blockade came first, and ends at the new level
             s["start"], s["end"] = start, end

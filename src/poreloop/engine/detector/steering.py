@@ -152,10 +152,7 @@ class Steering:
         if len(pa) < FRAME // 2:
             self._settle_from(now, "step")
             return
-        polarity, usable = before_reversal(pa, former.polarity if former else None)
-        clipped = np.flatnonzero((pa[:usable] <= machine.rails_pa[0]) | (pa[:usable] >= machine.rails_pa[1]))
-        if len(clipped) > usable / 100:
-            usable = int(clipped[0])
+        polarity, usable = self._usable(pa, former.polarity if former else None)
         found = machine.survey(begin, begin + usable, polarity) if usable >= min(len(pa), 8 * FRAME) else None
         if former and not (found and self._has_risen(former, found.level, pa[:usable])):
             self._resume(former, begin, "edge")
@@ -165,8 +162,15 @@ class Steering:
             self._learn_from(begin, former, min(2 * len(pa), machine.history_samples))
             return
         else:
-            self._resume(found.level, begin, "edge" if former else "break")
+            self._resume(found.level.after(former), begin, "edge" if former else "break")
         self._state["high_ignored_until"] = max(begin + usable, self._state["high_ignored_until"])
+
+    def _usable(self, pa: Samples, polarity: float | None) -> tuple[float, int]:
+        """The current's sign, and how many samples come before it reverses or stays at a rail."""
+        polarity, usable = before_reversal(pa, polarity)
+        low_rail, high_rail = self.machine.rails_pa
+        clipped = np.flatnonzero((pa[:usable] <= low_rail) | (pa[:usable] >= high_rail))
+        return polarity, int(clipped[0]) if len(clipped) > usable / 100 else usable
 
     def _is_established(self) -> bool:
         return bool(self._state["open_samples"] > self.machine.rate_hz / 2)
@@ -206,7 +210,24 @@ class Steering:
             if s["mode"] == BLOCKED and s["sure_until"] > foot:  # a slow edge was taken for part of the event
                 machine.retract(foot)
             self._cut(foot, fsa.EJECTED)
-            self._settle_from(crossing, "transient")
+            if machine.direction > 0 and (s["polarity"] * machine.history(crossing, now) > s["open"]).all():
+                judge = partial(self._judge_leap, crossing, machine.level)
+                self.idle = "learning"
+                self._wait(crossing + machine.first_look, judge, judge)
+            else:
+                self._settle_from(crossing, "transient")
+
+    def _judge_leap(self, begin: int, former: Level, now: int) -> None:
+        """A current far above the open level is a transient, or else the true open pore, seen for the first time."""
+        usable = self._usable(self.machine.history(begin, now), former.polarity)[1] if now - begin >= 8 * FRAME else 0
+        if usable >= 8 * FRAME:
+            level = self.machine.survey(begin, begin + usable, former.polarity).level
+            # A rail has no noise, and a tail seems to have much.
+            if level.pa > 2 * former.pa and 0.4 < level.noise_pa / former.noise_pa < 3:
+                self._resume(level, begin, "edge")
+                self._state["high_ignored_until"] = begin + usable
+                return
+        self._settle_from(begin, "transient")
 
     def _is_as_before(self, pa: Samples) -> bool:
         s = self._state
