@@ -16,6 +16,11 @@ import numpy as np
 SETTLING = 9  # samples, at 10 kHz and 250 kHz
 
 
+def write_tables(path, spans, levels):
+    np.savetxt(path, spans, "%d", ",")
+    np.savetxt(path.with_suffix(".levels.csv"), levels, "%g", ",")
+
+
 def poreloop():
     import poreloop
     from poreloop.analysis.events import find_events
@@ -38,7 +43,6 @@ def poreloop():
 
 
 def poriscope():
-    import pandas
     from poriscope.plugins.datareaders.SingleBinaryDecoder import SingleBinaryDecoder
     from poriscope.plugins.eventfinders.BoundedBlockageFinder import BoundedBlockageFinder
     from poriscope.plugins.eventfinders.ClassicBlockageFinder import ClassicBlockageFinder
@@ -76,15 +80,13 @@ def poriscope():
                 except ValueError:
                     continue
                 levels += [(event, a, b, padded[a:b].mean()) for a, b in pairwise(edges[1:-1])]
-            pandas.DataFrame(spans).to_csv(table)
-            pandas.DataFrame(levels).to_csv(table.with_suffix(".levels.csv"))
+            write_tables(table, spans, levels)
         return spans
 
     return work
 
 
 def ionique():
-    import pandas
     from ionique.parsers import AutoSquareParser, SpeedyStatSplit
 
     def work(trace, share, table):
@@ -98,8 +100,7 @@ def ionique():
                 inside = pa[start + SETTLING : stop - SETTLING].astype(float)
                 if len(inside):
                     levels += [(event, a, b, inside[a:b].mean()) for a, b, *_ in splitter.parse(inside)]
-            pandas.DataFrame(spans).to_csv(table)
-            pandas.DataFrame(levels).to_csv(table.with_suffix(".levels.csv"))
+            write_tables(table, spans, levels)
         return spans
 
     return work

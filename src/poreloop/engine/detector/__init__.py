@@ -69,7 +69,7 @@ class Detector:
             pa[: self._fill_until - self.position] = self._filler_pa
         # Always read-only, or the kernel would be compiled once for each kind of array.
         pa = np.ascontiguousarray(pa, np.float32).view()
-        pa.setflags(False)
+        pa.setflags(write=False)
         self.position += len(pa)
         self._steering.run(pa, self.position)
 

@@ -46,9 +46,10 @@ _CLEAR = 8.0  # a level so many standard deviations deep never touches the open 
 # Nothing here allocates, and counting references to the arrays would cost more than a frame's work.
 _kernel = kernel(_nrt=False, no_cfunc_wrapper=True)
 _inlined = kernel(_nrt=False, no_cfunc_wrapper=True, forceinline=True)
+_intrinsic: Any = intrinsic  # its typed signature counts the typing context as an argument
 
 
-@intrinsic
+@_intrinsic
 def _frame_sums(typing_context: Any, ring: Any, index: Any, centre: Any) -> Any:
     """Least, greatest, sum and sum of squares of a frame less `centre`.
 

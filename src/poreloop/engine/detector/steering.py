@@ -185,7 +185,7 @@ class Steering:
             return level.noise_pa < 0.2 * level.pa or level.noise_pa < 3 * former.noise_pa
         late = former.polarity * pa[len(pa) // 2 :]
         reach = min(2 * former.noise_pa, abs(level.pa - former.pa) / 2) + 1e-4 * former.pa
-        return np.count_nonzero(abs(late - level.pa) < reach) > np.count_nonzero(abs(late - former.pa) < reach)
+        return bool((abs(late - level.pa) < reach).sum() > (abs(late - former.pa) < reach).sum())
 
     # Transients.
 
