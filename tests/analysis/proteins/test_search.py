@@ -5,6 +5,7 @@ from scipy.stats import kstest
 
 from poreloop.analysis.proteins.decoys import Workers
 from poreloop.analysis.proteins.search import identify
+from poreloop.errors import PoreloopError
 from poreloop.models.proteins.fasta import read_fasta, within_lengths
 from poreloop.models.proteins.residues import encode
 
@@ -25,6 +26,11 @@ def test_a_protein_is_found_among_others_of_any_length(method):
     assert 0 < found.hits[0].p_value * 100 < found.hits[0].p_corrected < 0.01
     assert shares == sorted(shares)
     assert shares[-1] == 1
+
+
+def test_a_misspelt_method_is_refused():
+    with pytest.raises(PoreloopError, match="Did you mean 'consensus'"):
+        identify(molecules(["H4"]), KNOWN, method="concensus")
 
 
 def test_two_molecules_at_very_uneven_speed_are_enough():

@@ -4,7 +4,7 @@ from analysis.proteins.signals import KNOWN, blockade, levels, molecules
 from hmmlearn.base import BaseHMM
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import chisquare
+from scipy.stats import chisquare, norm
 from sklearn.metrics import r2_score
 
 from poreloop.models.proteins import kernels
@@ -85,6 +85,14 @@ def test_training_evens_out_speed():
     assert aligned > max(0.9, plain + 0.1)
 
 
+def test_the_fitted_tail_errs_on_the_safe_side_of_the_normal_one():
+    draws = np.random.default_rng(0).normal(size=(100, 1000))
+    ratios = np.array([Trial(np.append(5, decoys)[None, None]).p_value() for decoys in draws]) / norm.sf(5)
+    assert np.mean(ratios > 1) > 0.9
+    assert ratios.min() > 0.2
+    assert np.median(ratios) < 30
+
+
 def test_p_values_are_counted_then_fitted_and_never_zero():
     decoys = np.random.default_rng(0).normal(size=999)
 
@@ -93,7 +101,6 @@ def test_p_values_are_counted_then_fitted_and_never_zero():
 
     assert p_value(np.sort(decoys)[-4]) == 5 / 1000
     assert p_value(-10) == 1
-    assert 2.9e-7 < p_value(5) < 1e-4  # the normal tail is 2.9e-7
     assert 0 < p_value(1e9) < 1e-100
     assert corrected(0.01, 3) == pytest.approx(1 - 0.99**3)
     assert corrected(1e-30, 1000) == pytest.approx(1e-27, abs=0)

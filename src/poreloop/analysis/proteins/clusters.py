@@ -49,7 +49,7 @@ def split(molecules: Sequence[Blockade], by: Splitting = "shape") -> np.ndarray:
         if by != "frequency":
             for cluster in np.unique(labels):
                 members = np.flatnonzero(labels == cluster)
-                labels[members] = labels.max() + 2 + _by_shape([molecules[index] for index in members])
+                labels[members] = labels.max() + 2 + _by_shape([molecules[index] for index in members.tolist()])
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     return np.argsort(np.argsort(-sizes, kind="stable"))[labels]
 

@@ -15,12 +15,12 @@ _EXPLAINED = 2.5  # the score at which one molecule is put down to a protein
 
 
 class Finalist:
-    def __init__(self, name: str, codes: Codes, evidence: np.ndarray, tries: int) -> None:
+    def __init__(self, name: str, codes: Codes, evidence: np.ndarray) -> None:
         self.name = name
         self.codes = codes
         self.evidence = evidence  # its own, then its decoys'
-        self.tries = tries  # the chances that the search had of finding so good a protein
-        self.trial = self._on_all = Trial(evidence)
+        self.on_all = Trial(evidence)
+        self.trial = self.on_all  # for a later protein of a mixture, on the molecules that the earlier ones left
         self.spread = natural_spread(len(codes))
         self.named = False
         self.leader: Finalist | None = None  # of its group, if that is another protein
@@ -30,7 +30,7 @@ class Finalist:
         return self.trial.score / self.spread
 
     def tried_on(self, molecules: np.ndarray) -> Trial:
-        return self._on_all if len(molecules) == self.evidence.shape[1] else Trial(self.evidence[:, molecules])
+        return self.on_all if len(molecules) == self.evidence.shape[1] else Trial(self.evidence[:, molecules])
 
 
 def look_alike(one: Codes, other: Codes, model: QuadromerModel) -> bool:
@@ -42,17 +42,17 @@ def look_alike(one: Codes, other: Codes, model: QuadromerModel) -> bool:
     return bool(max(first @ second, first @ second[::-1]) >= _LOOK_ALIKE * short)
 
 
-def name_proteins(finalists: list[Finalist], model: QuadromerModel) -> list[Finalist]:
+def name_proteins(finalists: list[Finalist], proteins: int, model: QuadromerModel) -> list[Finalist]:
     """Mark the proteins that are present, and return them in the order found.
 
-    The best, if it is significant, takes the molecules that it explains, and the rest are asked again.
+    The best, if it is significant, takes the molecules that it explains, and the rest are asked again. As in Holm's
+    procedure, each round is corrected for the database's `proteins` alone, since the first failure ends the search.
     """
     named: list[Finalist] = []
     left = np.arange(finalists[0].evidence.shape[1])
     while len(left) and finalists:
-        tries = finalists[0].tries * 2 ** len(named)  # so all later rounds add no more false matches than the first
         trials = {each: each.tried_on(left) for each in finalists}
-        passed = [f for f in finalists if corrected(trials[f].p_value(spread=f.spread), tries) <= FALSE_MATCH_RATE]
+        passed = [f for f in finalists if corrected(trials[f].p_value(spread=f.spread), proteins) <= FALSE_MATCH_RATE]
         if not passed:
             break
         best = max(passed, key=lambda each: trials[each].score / each.spread)
@@ -66,7 +66,7 @@ def name_proteins(finalists: list[Finalist], model: QuadromerModel) -> list[Fina
         best.named = True
         for each in finalists:
             if best in (each, each.leader):
-                each.trial, each.tries = trials[each], tries
+                each.trial = trials[each]
         named.append(best)
         finalists = [each for each in finalists if not each.named and each.leader is None]
         left = np.setdiff1d(left, explained)

@@ -5,7 +5,7 @@ A large database is screened down to a few finalists, and each finalist is tried
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from msgspec import Struct
@@ -13,7 +13,7 @@ from msgspec import Struct
 from poreloop.analysis.proteins.decoys import FIRST_DECOYS, Progress, Scorer, Workers, count_better, screen, with_decoys
 from poreloop.analysis.proteins.naming import FALSE_MATCH_RATE, Finalist, group_finalists, look_alike, name_proteins
 from poreloop.analysis.proteins.shares import estimate_shares
-from poreloop.errors import PoreloopError
+from poreloop.errors import PoreloopError, suggest
 from poreloop.models.classifier import Blockade
 from poreloop.models.proteins.consensus import Consensus, TemperedConsensus
 from poreloop.models.proteins.fasta import Sequences
@@ -66,6 +66,8 @@ def identify(
     """The `top` proteins, and any other that is named, best first. The same input always gives the same answer."""
     if not molecules or not database:
         raise PoreloopError("A search needs at least one molecule and one sequence.")
+    if method not in get_args(Method):
+        raise PoreloopError(f"There is no method {method!r}. {suggest(method, get_args(Method))}")
     check_sizes(decoys, top)
     model, workers = model or mean_volume(), workers or Workers()
     weighed = [molecules[i] for i in np.linspace(0, len(molecules) - 1, min(len(molecules), MAX_WEIGHED)).astype(int)]
@@ -77,8 +79,8 @@ def identify(
 
     chosen = _varied(screen(scorer, chains, workers, screening), chains, model, top) if screened else range(len(names))
     evidence = workers.map(partial(with_decoys, scorer), [chains[index] for index in chosen], testing)
-    finalists = [Finalist(names[i], chains[i], each, len(names)) for i, each in zip(chosen, evidence, strict=True)]
-    named = name_proteins(finalists, model)
+    finalists = [Finalist(names[i], chains[i], each) for i, each in zip(chosen, evidence, strict=True)]
+    named = name_proteins(finalists, len(names), model)
     ranked = sorted(finalists, key=lambda each: -each.score)
     group_finalists(ranked, model)
     listed = [each for rank, each in enumerate(ranked) if rank < top or each.named]
@@ -88,10 +90,10 @@ def identify(
         scorer = Consensus(molecules, model)
         trials = {each: Trial(with_decoys(scorer, each.codes)) for each in listed}
     # A later protein of a mixture was tried on some of the molecules only, which further decoys would not be.
-    unsettled = [each for each in listed if trials[each].better < _SETTLED and each.tries == len(names)]
+    unsettled = [each for each in listed if trials[each].better < _SETTLED and each.trial is each.on_all]
     counts = count_better(scorer, [(each.codes, trials[each]) for each in unsettled], more_decoys, workers, counting)
     more = {each: (count, more_decoys) for each, count in zip(unsettled, counts, strict=True)}
-    hits = {each: _hit(each, trials[each], *more.get(each, (0, 0))) for each in listed}
+    hits = {each: _hit(each, len(names), trials[each], *more.get(each, (0, 0))) for each in listed}
 
     if isinstance(scorer, Consensus):
         for finalist, hit in hits.items():
@@ -133,10 +135,10 @@ def _varied(rough_scores: np.ndarray, chains: Sequence[Codes], model: QuadromerM
     return chosen
 
 
-def _hit(finalist: Finalist, trial: Trial, more_better: int, more_decoys: int) -> Hit:
+def _hit(finalist: Finalist, proteins: int, trial: Trial, more_better: int, more_decoys: int) -> Hit:
     leader = finalist.leader or finalist
     p_value = trial.p_value(more_better, more_decoys)
-    p_corrected = corrected(max(p_value, finalist.trial.p_value(spread=finalist.spread)), finalist.tries)
+    p_corrected = corrected(max(p_value, finalist.trial.p_value(spread=finalist.spread)), proteins)
     return Hit(
         name=finalist.name,
         score=finalist.score,

@@ -81,7 +81,7 @@ def correlations(table: np.ndarray, chains: np.ndarray, measured: np.ndarray) ->
             squares += value * value
             one_way += value * measured[place]
             other_way += value * backwards[place]
-        out[row] = max(one_way, other_way) / math.sqrt(max(squares * size - total * total, 1e-6))
+        out[row] = max(one_way, other_way) / math.sqrt(max(float(squares * size - total * total), 1e-6))
     return out
 
 
@@ -167,8 +167,8 @@ def _advance(
         bell *= bell
         arriving = stay * old[cell] + step * old[one] + skip * old[two] + leap * old[three]
         new[cell] = arriving * (bell * bell + _OUTLIER) + _TINY
-    for cell in range(low, low + np.uint64(_REACH) * lanes):
-        new[cell] = 0
+    for behind in range(low, low + np.uint64(_REACH) * lanes):
+        new[behind] = 0
 
 
 @kernel(fastmath=True)
