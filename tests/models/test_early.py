@@ -138,6 +138,14 @@ def test_flat_blockades_are_told_apart_by_depth_dwell_or_noise(other, least, rec
     assert mean_s < 0.025
 
 
+def test_bumps_shorter_than_a_frame_are_learnt_too():
+    rng = np.random.default_rng(0)
+    bumps = [Blockade(rng.normal(0.7, 0.05, 3).astype(np.float32), 50e3, 0.023, True) for _ in range(80)]
+    molecules, labels = labelled({"deep": FLAT._replace(levels=(0.1,)), "shallow": FLAT}, 40, 0.1, 1)
+    model = EarlyClassifier().fit(molecules + bumps[:40], [*labels, *["shallow"] * 40])
+    assert model.score(bumps[40:], ["shallow"] * 40) >= 0.95
+
+
 def test_a_class_cut_short_in_training_is_not_taken_for_a_brief_one(training, unseen):
     cut = [
         each._replace(fraction=each.fraction[:5000]) if label == "slow" else each

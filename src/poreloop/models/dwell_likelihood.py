@@ -17,7 +17,7 @@ from poreloop.records import Samples
 # Densities of an outlier, per unit of open current. They are the same at every level, so that a spike moves none.
 _BEYOND_LEVELS, _AMONG_LEVELS = 0.02, 1e-5
 _LEVEL_PRIOR, _NOISE_PRIOR = 10.0, 100.0  # frames' worth of trust in the shared values
-_TAIL_SHARE, _TAIL_WIDTH = 0.005, 2.5  # real levels wander, and a stray frame must not pass for a brief dwell
+_TAIL_SHARE, _TAIL_WIDTH = 0.002, 2.5  # real levels wander, and a stray frame must not pass for a brief dwell
 _TABLE = 1024  # values that a molecule's frames are rounded to, so that each density is worked out once
 _SUBSTEPS = 32
 
@@ -53,8 +53,8 @@ class Decoding:
         self.molecules = molecules
         self._levels = levels
         self._closest = float(np.diff(levels).min(initial=np.inf))
-        # However clean the signal, the filter carries a twentieth of a step into the next frame.
-        self._least_noise = min(np.ptp(levels) / 20, self._closest / 3)
+        # However clean the signal, the filter carries a few hundredths of a step into the next frame.
+        self._least_noise = min(np.ptp(levels) / 32, self._closest / 3)
         self._noise = max(molecules.noise(), self._least_noise)
         if path is None:
             paths = [

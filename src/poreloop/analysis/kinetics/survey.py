@@ -91,6 +91,7 @@ def _survey(recording: Recording, events: np.ndarray, bias_mv: float | None, roo
         return None
     # The first stretch of many molecules says more of their shared levels than all of a few.
     spans = spans[:: -(-len(spans) // min(_SAMPLED_MOLECULES, room // 200))]
+    # The longest ones share equally what room the shorter ones leave.
     frames = np.sort(spans[:, 1] - spans[:, 0]) // blockades.width
     shares = (room - (np.cumsum(frames) - frames)) // np.arange(len(frames), 0, -1)
     spans[:, 1] = np.minimum(spans[:, 1], spans[:, 0] + shares.max() * blockades.width)

@@ -63,7 +63,7 @@ def _frame(blockades: Sequence[Blockade], classes: np.ndarray) -> tuple[Framing,
     open_noise = float(np.nan_to_num(np.median([blockade.noise for blockade in blockades]), posinf=0.0))
     framing = Framing(rate_hz, width, settle, 1.0, max(open_noise, 0.0), np.zeros(1))
 
-    framed = [framing.frames(blockade.fraction, blockade.rate_hz) for blockade in blockades]
+    framed = [framing.frames(blockade.fraction, blockade.rate_hz, entire=True) for blockade in blockades]
     usable = np.flatnonzero([len(frames) for frames in framed]).tolist()
     member = (classes[usable] == np.unique(classes)[:, None]).astype(float)
     if member.sum(1).min() < 2:

@@ -46,7 +46,9 @@ class EarlyLook:
                 self._ask_for(int(stages.checkpoints[at + 1]))
                 return None
         else:
-            ready = strangeness > _STRANGE_AFTER_CALL or (risk <= self._revision_risk and strangeness < _FAMILIAR)
+            refuted = self._label not in (UNKNOWN, self._classes[log_chances.index(max(log_chances))])
+            sure = risk <= self._revision_risk and (refuted or strangeness < _FAMILIAR)
+            ready = sure or strangeness > _STRANGE_AFTER_CALL
         self._ask_for(self._next_revision())
         return self._call(verdict) if ready else None
 
@@ -65,7 +67,7 @@ class EarlyLook:
 
     def _take(self, fraction: Samples) -> Samples:
         self._samples += len(fraction)
-        return self._model.framing.frames(fraction, self._rate_hz)
+        return self._model.framing.frames(fraction, self._rate_hz, entire=not self._reading.frames)
 
     def _ask_for(self, frames: int) -> None:
         """Counted from the frames in hand, so that rounding at another rate never leaves a checkpoint unmet."""

@@ -27,9 +27,11 @@ class Framing(NamedTuple):
     def frame_s(self) -> float:
         return self.width / self.rate_hz
 
-    def frames(self, fraction: Samples, rate_hz: float) -> Samples:
+    def frames(self, fraction: Samples, rate_hz: float, *, entire: bool = False) -> Samples:
+        """An `entire` blockade that is shorter than a frame makes one all the same."""
         samples = resample(fraction, rate_hz, self.rate_hz)
-        frames = frames_of(np.ascontiguousarray(samples, np.float32), self.width)
+        width = min(self.width, max(len(samples), 1)) if entire else self.width
+        frames = frames_of(np.ascontiguousarray(samples, np.float32), width)
         return np.fmin(np.fmax(frames, -_WILDEST, out=frames), _WILDEST, out=frames)
 
     def samples(self, frames: int, rate_hz: float) -> int:
