@@ -3,7 +3,7 @@
 import ipaddress
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import NamedTuple
 
 import msgspec
@@ -16,6 +16,7 @@ from poreloop.wire.keys import load_key
 from poreloop.wire.messages import MAX_COMMAND_BYTES, AnyCommand, Reply
 
 _QUEUED_MESSAGES = 500  # for each subscriber: a few seconds of the stream
+_LAST_WORDS_S = 2
 
 
 class Pending(NamedTuple):
@@ -67,6 +68,7 @@ class Server:
         if self._thread:
             self._thread.join()
         self._authenticator.stop()
+        self._control.close(linger=_LAST_WORDS_S * 1000)
         self._context.destroy(linger=200)
 
     def _serve(self, handle: Callable[[AnyCommand], Future[list[bytes]]]) -> None:
@@ -74,7 +76,9 @@ class Server:
         closing = False
         while not closing:
             closing = self._closing.is_set()
-            if not closing and self._control.poll(2 if pending else 100):
+            if closing:  # the run's end wakes the thread that closes this before the last replies are made
+                wait([one.frames for one in pending], _LAST_WORDS_S)
+            elif self._control.poll(2 if pending else 100):
                 *route, request = self._control.recv_multipart()
                 try:
                     pending.append(Pending(route[:2], handle(_parse(request))))

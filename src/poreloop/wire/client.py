@@ -1,7 +1,9 @@
 """Talking to a daemon, and listening to it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Self
+from uuid import uuid4
 
 import msgspec
 import numpy as np
@@ -18,17 +20,30 @@ class NoAnswer(PoreloopError):
     """The daemon is gone, busy, or holds another key."""
 
 
-def _connect(kind: int, address: str, key: Key | None) -> zmq.Socket:
+def _socket(kind: int, key: Key | None) -> zmq.Socket:
     socket: zmq.Socket = zmq.Context.instance().socket(kind)
     socket.linger = 0  # a command that timed out must never arrive later
     if key:
         key.present(socket)
+    return socket
+
+
+def _connect(socket: zmq.Socket, address: str) -> None:
     try:
         socket.connect(address)
     except zmq.ZMQError:
-        socket.close()
         raise PoreloopError(f"{address!r} is not an address such as tcp://127.0.0.1:5555.") from None
-    return socket
+
+
+@contextmanager
+def _hang_ups(socket: zmq.Socket) -> Iterator[zmq.Socket]:
+    """A socket that becomes readable when the other end of this one goes, or is not there."""
+    events = zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
+    with socket.get_monitor_socket(events, f"inproc://{uuid4()}") as monitor:
+        try:
+            yield monitor
+        finally:
+            socket.disable_monitor()
 
 
 class Client:
@@ -60,10 +75,12 @@ class Client:
         request = msgspec.json.encode(command)
         if len(request) > MAX_COMMAND_BYTES:
             raise PoreloopError(f"The command takes {len(request):,} bytes, and the limit is {MAX_COMMAND_BYTES:,}.")
-        with _connect(zmq.REQ, self.address, self.key) as socket:
-            socket.sndtimeo = socket.rcvtimeo = round(timeout_s * 1000)
+        with _socket(zmq.REQ, self.key) as socket, _hang_ups(socket) as hang_ups:
+            socket.sndtimeo = socket.rcvtimeo = 100  # for a last reply, sent just before the daemon ended
+            _connect(socket, self.address)
             try:
                 socket.send(request)
+                zmq.select([socket, hang_ups], [], [], timeout_s)
                 body, *frames = socket.recv_multipart()
             except zmq.Again:
                 raise NoAnswer(f"No answer from {self.address}: is the daemon running, and is this its key?") from None
@@ -80,7 +97,8 @@ class Subscriber:
     """A daemon's stream, for one thread."""
 
     def __init__(self, address: str, key: Key | None = None, topics: Iterable[str] = TOPICS) -> None:
-        self.socket = _connect(zmq.SUB, address, key)
+        self.socket = _socket(zmq.SUB, key)
+        _connect(self.socket, address)
         for topic in topics:
             self.socket.subscribe(topic)
 

@@ -59,8 +59,8 @@ def living_daemons() -> list[Listing]:
     listings = []
     for entry in sorted(_folder().glob("*.json")):
         try:
-            with FileLock(entry.with_suffix(".lock"), timeout=0):
-                pass
+            with FileLock(entry.with_suffix(".lock"), timeout=0), suppress(OSError):
+                entry.unlink()  # left by a kill; another client, seeing this lock, would take it for alive
         except Timeout:
             with suppress(FileNotFoundError):  # it has just ended
                 listings.append(msgspec.json.decode(entry.read_bytes(), type=Listing))
