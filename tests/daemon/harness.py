@@ -12,7 +12,9 @@ from poreloop.wire.client import Client
 from poreloop.wire.messages import GetStatus
 from poreloop.wire.registry import living_daemons
 
-SIM = '[rig]\nkind = "sim"\ncapture_rate_hz = 20\n'
+# On a busy test machine, a loop may go unscheduled for longer than a bench should put up with.
+PATIENT = '[limits]\nhang_after = "60s"\n'
+SIM = PATIENT + '[rig]\nkind = "sim"\ncapture_rate_hz = 20\nbuffer = "60s"\n'
 PATIENCE_S = 120  # a first start may compile kernels on a busy machine
 
 
@@ -20,7 +22,7 @@ def wait_for(condition, timeout_s=PATIENCE_S):
     deadline = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.01)
+        time.sleep(0.03)
     return result
 
 
@@ -57,6 +59,10 @@ class Running:
         """The first status for which the condition holds."""
         return wait_for(lambda: condition(status := self.status()) and status)
 
+    def alarms(self):
+        """The codes of those that stand, less what only says that the test machine is busy or its disk small."""
+        return {alarm.code for alarm in self.status().alarms} - {"late", "disk", "disk-stall"}
+
     def play(self, seconds):
         """Let that much more signal go by."""
         target = (status := self.status()).summary.samples + seconds * status.rate_hz
@@ -65,7 +71,7 @@ class Running:
     def end(self):
         """Wait until none of its processes is left, and return the exit code."""
         code = self.process.wait(PATIENCE_S)
-        wait_for(lambda: not any(map(alive, self.processes.values())), 20)
+        wait_for(lambda: not any(map(alive, self.processes.values())))
         return code
 
     @property

@@ -183,6 +183,20 @@ def test_new_rules_and_a_new_model_take_effect_without_touching_the_bias():
     assert {change.mv for change in bench.all(VoltageChange, pulse=False)} == {120}
 
 
+def test_a_model_with_other_labels_comes_with_its_own_rules_and_spares_the_molecule_in_the_pore():
+    other = DepthClassifier()
+    other.classes_ = np.array(["a", "b"])
+    bench = Bench(ALL_DEEP, rules=Rules(keep=("deep",), hold_by_label={"deep": Seconds(9)}))
+    while not bench.all(Decision):
+        bench.play(0.01)
+    with pytest.raises(PoreloopError, match="--keep"):
+        bench.loop.obey(LoadedModel(other, "other", ""))
+    bench.loop.obey(LoadedModel(other, "other", "", ["a"]))
+    bench.loop.obey(messages.Keep(["b"]))
+    assert not pulses(bench.play(0.02))
+    assert (bench.state.model, bench.state.rules) == ("other", Rules(keep=("b",)))
+
+
 def test_the_capture_rate_counts_only_open_time_at_the_capture_voltage():
     backwards = (BiasStep(Seconds(80), -100),)  # where the pore is open, and nothing is caught
     bench = Bench(rules=Rules(hold=Seconds(0.1)), sim={"capture_rate_hz": 8}, schedule=backwards)

@@ -3,26 +3,25 @@
 import itertools
 import os
 import sys
-import time
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from daemon.harness import daemon
+from daemon.harness import PATIENT, daemon
 from daemon.in_process import Bench
 from engine.toys import DepthClassifier
 from standin.card import I_CLAMP
 from standin.fixtures import new_card  # noqa: F401
 
 import poreloop
+from poreloop.daemon.gate import Limits
+from poreloop.daemon.settings import BiasStep
 from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import HairpinSettings, SimSettings
 from poreloop.engine.policy import Rules
-from poreloop.records import Action, Alarm, Event
+from poreloop.records import Action, Alarm, Decision, Event
 from poreloop.units import Seconds
 from poreloop.wire import messages
-
-# On a busy test machine, a loop may go unscheduled for longer than a bench should put up with.
-PATIENT = '[limits]\nhang_after = "20s"\n'
 
 
 @pytest.fixture
@@ -56,7 +55,7 @@ def test_the_output_goes_to_zero_after_a_kill(tmp_path, card, victims):
 
 
 def test_a_frozen_loop_is_ended_and_the_output_goes_to_zero(tmp_path, card):
-    with daemon(tmp_path, card.settings_text() + '[limits]\nhang_after = "2s"\n') as run:
+    with daemon(tmp_path, card.settings_text() + '[limits]\nhang_after = "3s"\n') as run:
         card.wait_for_output(120)
         if sys.platform != "win32":
             assert len({os.getpgid(process.pid) for process in run.processes.values()}) == 3
@@ -84,7 +83,8 @@ def test_a_second_daemon_on_the_card_is_refused_and_leaves_the_first_alone(tmp_p
         with daemon(tmp_path / "second", card.settings_text(), connect=False) as second:
             assert second.end() != 0
         assert "Dev1" in second.log and not second.out.exists()
-        assert first.play(0.1).alarms == []
+        first.play(0.1)
+        assert not first.alarms()
         assert card.history() == before
 
 
@@ -111,12 +111,52 @@ def test_a_wrong_command_scale_shows_on_the_voltage_channel_and_latches_zero(car
         bench.rig.close()
 
 
-def test_a_late_decision_never_ejects_the_next_molecule():
+@pytest.fixture
+def clock(monkeypatch):
+    """A paced simulation's time, which passes only when someone sleeps."""
+    clock = SimpleNamespace(now_s=0.0, perf_counter=lambda: clock.now_s)
+    clock.sleep = lambda seconds: setattr(clock, "now_s", clock.now_s + seconds + 1e-9)
+    monkeypatch.setattr("poreloop.drivers.pacing.time", clock)
+    return clock
+
+
+def test_a_block_shorter_than_the_work_on_it_still_ejects(clock):
+    rig = open_rig(SimSettings(capture_rate_hz=20), seed=2)
+    read = rig.read
+    rig.read = lambda count: (read(count), clock.sleep(0.0003))[0]
+    bench = Bench(DepthClassifier(), rig=rig, rules=Rules(keep=()), block=Seconds(0.0001))
+    bench.play(0.5)
+    assert bench.all(Action, action="eject")
+
+
+def test_a_stalled_card_is_waited_for_once_between_heartbeats(clock):
+    rig = open_rig(SimSettings(capture_rate_hz=100), seed=2)
+    bench = Bench(DepthClassifier(), rig=rig, rules=Rules(keep=()), armed=False)
+    while not bench.all(Decision):
+        bench.play(0.01)
+    bench.loop.obey(messages.Arm())
+    read, waits = rig.read, []
+    rig.read = lambda count: (waits.append(count), clock.sleep(0.19), read(0))[-1]
+    bench.loop.step()
+    assert len(waits) == 1
+
+
+def test_a_scheduled_bias_that_the_card_cannot_give_is_refused_at_the_start(card):
+    rig = open_rig(card.settings())
+    try:
+        with pytest.raises(poreloop.PoreloopError, match="schedule: 300 mV"):
+            Bench(rig=rig, limits=Limits("sin"), schedule=(BiasStep(Seconds(3600), 300),))
+    finally:
+        rig.close()
+    assert {mv for _, mv in card.history()} == {0}
+
+
+def test_a_late_decision_never_ejects_the_next_molecule(clock):
     """Molecules stay 10 ms and follow each other closely, and the classifier now and then takes 30 ms."""
     sim = SimSettings(capture_rate_hz=200, mixture={"9GC": 1}, hairpins={"9GC": HairpinSettings(stay=Seconds(0.01))})
     rig = open_rig(sim, seed=2)
     delays_s = itertools.cycle([0.03, 0, 0, 0, 0, 0])
-    slow = DepthClassifier((0.002,), on_weigh=lambda: time.sleep(next(delays_s)))
+    slow = DepthClassifier((0.002,), on_weigh=lambda: clock.sleep(next(delays_s)))
     bench = Bench(slow, rig=rig, rules=Rules(keep=()))
     bench.play(3)
     assert len(bench.all(Action, action="none", reason="the molecule had left")) > 5

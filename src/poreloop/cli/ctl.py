@@ -31,6 +31,7 @@ def ctl(
     command: str,
     /,
     *words: Annotated[str, Parameter(show=False)],
+    keep: Annotated[tuple[str, ...], Parameter(negative="")] = (),
     name: str | None = None,
     address: str | None = None,
     key: Path | None = None,
@@ -43,6 +44,8 @@ def ctl(
     command
         status | eject | bias MV | zero | arm | disarm | keep LABEL... | model FILE | gain MV_PER_PA | record [DIR] |
         note TEXT | stop
+    keep
+        With `model`: a label of the new model to keep from then on. May be repeated.
     name
         Which daemon, when several are running.
     address
@@ -51,6 +54,10 @@ def ctl(
         A copy of that machine's key file.
     """
     request = _request(command.lower(), words)
+    if keep:
+        if not isinstance(request, messages.Model):
+            raise PoreloopError("--keep goes with `ctl model`. To change only the labels, use `ctl keep LABEL...`.")
+        request.keep = list(keep)
     client = Client(address, name=name, key=load_key(key))
     reply = (
         client.ask(request, _SLOW_S)

@@ -9,6 +9,9 @@ from poreloop.wire.messages import AnyCommand
 
 BATCH_S = 0.02  # of the clock, between batches
 BUFFER_S = 60.0  # that each of the two processes holds while the next stage stalls
+# How long a busy thread (loading a model, building a table) may keep the interpreter lock. A block or a batch needs
+# the lock back many times, so at Python's own 5 ms each takes longer to handle than it lasts.
+SWITCH_S = 0.0001
 
 
 class Plan(Struct, frozen=True):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from poreloop.daemon.ejector import Ejector
 from poreloop.daemon.gate import Gate
 from poreloop.daemon.link import LoopState
+from poreloop.daemon.schema import refuse
 from poreloop.daemon.settings import Settings
 from poreloop.daemon.watch import WATCH_EVERY_S, PoreWatch
 from poreloop.drivers.rig import Rig
@@ -23,6 +24,7 @@ from poreloop.wire import messages
 
 _LONGEST_READ_S = 0.1
 _LATE_S = 0.5
+_MOMENT_S = 0.001  # of unread signal that may stand when the loop acts, or one block if that is longer
 _LATCHING = ("rupture", "mode", "voltage")  # alarms that take the output to 0 V
 
 
@@ -30,6 +32,7 @@ class LoadedModel(NamedTuple):
     classifier: Classifier
     path: str
     sha256: str
+    keep: list[str] | None = None  # its own labels, in place of those that the rules name
 
 
 class Loop:
@@ -53,12 +56,14 @@ class Loop:
         self._seen_mv = rig.source.bias_mv  # the bias at the last sample read
         self._open_samples: Counter[float | None] = Counter()  # by bias
         self._block = max(1, round(settings.block * self._rate_hz))
+        self._moment = max(self._block, round(_MOMENT_S * self._rate_hz))
         self._longest_read = max(1, round(_LONGEST_READ_S / settings.block)) * self._block
         self._total = math.inf if duration_s is None else round(duration_s * self._rate_hz)
         self._schedule = deque(sorted(settings.schedule if rig.adjustable else (), key=lambda step: step.at))
         self._next_watch = 0
         self.engine = Engine(rig.source, settings.detector, model.classifier if model else None, settings.rules)
         self.gate = Gate(rig, settings.limits)
+        refuse(replace(settings, limits=self.gate.limits).conflicts(), "past what the card's output can give")
         self._ejector = Ejector(rig, self.gate, self.engine, settings.ejection, self._say)
         self._watch = PoreWatch(self.engine.detector, self._rate_hz, began_empty=rig.adjustable)
 
@@ -76,13 +81,13 @@ class Loop:
     def step(self) -> None:
         """Take in a block, or the whole backlog, and act on it."""
         rig, ejector = self._rig, self._ejector
-        self._take(self._next_count())
-        if ejector.wanted and not self._held_back and not self.done and (backlog := self._backlog()):
+        flowing = self._take(self._next_count())  # two waits for a stalled card would pass for a hang
+        if flowing and ejector.wanted and not self._held_back and not self.done and (backlog := self._backlog()):
             # While the classifier worked, its molecule may have left and another come in.
             self._take(backlog)
         if self.engine.position >= self._next_watch:
             self._keep_watch()
-        if (ejector.wanted or ejector.attempt) and rig.acquired - self.engine.position <= self._block:
+        if (ejector.wanted or ejector.attempt) and rig.acquired - self.engine.position <= self._moment:
             if ejector.attempt:
                 ejector.follow_up(self._held_back)
             if ejector.wanted:
@@ -150,10 +155,7 @@ class Loop:
                 self.engine.configure(self.engine.classifier, replace(self.engine.rules or Rules(), keep=tuple(labels)))
                 return f"Keeping {', '.join(labels) or 'nothing'}."
             case LoadedModel():
-                self.engine.configure(command.classifier, self.engine.rules)
-                self._model = command
-                self._dismiss("classifier", "model-bias")
-                return f"The model is {command.path} (SHA-256 {command.sha256})."
+                return self._change_model(command)
             case messages.Gain(mv_per_pa=mv_per_pa):
                 if not 1e-6 <= mv_per_pa <= 1e6:
                     raise PoreloopError(f"A gain of {mv_per_pa:g} mV/pA is refused: it must be from 1e-6 to 1e6.")
@@ -161,6 +163,21 @@ class Loop:
                 self._dismiss("gain")
                 return f"The gain is {mv_per_pa:g} mV/pA."
         return "Noted."
+
+    def _change_model(self, model: LoadedModel) -> str:
+        rules, done = self.engine.rules, f"The model is {model.path} (SHA-256 {model.sha256})."
+        if model.keep is not None:
+            rules = rules or Rules()
+            holds = {label: hold for label, hold in rules.hold_by_label.items() if label in model.classifier.classes_}
+            rules = replace(rules, keep=tuple(model.keep), hold_by_label=holds)
+            done += f" Keeping {', '.join(model.keep) or 'nothing'}."
+        try:
+            self.engine.configure(model.classifier, rules)
+        except PoreloopError as error:
+            raise PoreloopError(f"{error} Name those to keep with `ctl model FILE --keep LABEL`.") from None
+        self._model = model
+        self._dismiss("classifier", "model-bias")
+        return done
 
     def _arm(self) -> str:
         if self._dry_run:
@@ -215,7 +232,8 @@ class Loop:
             clear = min(clear, self._schedule[0].at * self._rate_hz - self._lost - self.engine.position)
         return int(min(max(1, math.ceil(clear / self._block)) * self._block, self._left))
 
-    def _take(self, count: int) -> None:
+    def _take(self, count: int) -> bool:
+        """Read and work through that many samples, and say whether all of them came."""
         block = self._rig.read(count)
         self._raw.append(block.raw)
         pa = block.pa
@@ -230,6 +248,7 @@ class Loop:
             step = self._schedule.popleft()
             if not self.gate.zeroed:
                 self._set_bias(step.bias_mv)
+        return len(block.raw) == count
 
     def _feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> None:
         for entry in self.engine.feed(pa, marks):
@@ -268,7 +287,7 @@ class Loop:
         late_s = (self._rig.acquired - position) / self._rate_hz
         if late_s > _LATE_S:
             self._say(Alarm(position, "late", "The loop has fallen behind the signal. Try a longer block."))
-        elif late_s <= self._settings.block:
+        elif late_s <= self._moment / self._rate_hz:
             self._ejector.clear_clog(self._held_back)
         if self._alarms:
             over = {"late": late_s < _LATE_S / 10, "stuck": not self._ejector.stuck, "no-pore": not self._watch.waiting}

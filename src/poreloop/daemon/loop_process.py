@@ -5,6 +5,7 @@ import hashlib
 import os
 import queue
 import signal
+import sys
 import threading
 import time
 import traceback
@@ -18,7 +19,7 @@ import numpy as np
 import psutil
 
 from poreloop.daemon.children import pack, pipes_to_parent, receive, send
-from poreloop.daemon.link import BATCH_S, BUFFER_S, Answer, Batch, Ended, Order, Plan, Ready
+from poreloop.daemon.link import BATCH_S, BUFFER_S, SWITCH_S, Answer, Batch, Ended, Order, Plan, Ready
 from poreloop.daemon.loop import LoadedModel, Loop
 from poreloop.daemon.supervisor import Supervisor
 from poreloop.drivers.rig import Rig, RigFault
@@ -88,6 +89,7 @@ class _Runner:
         path = plan.settings.model
         model = _load_model(path, rig, self._biases_mv(plan.settings.first_bias_mv)) if path else None
         self._loop = Loop(rig, plan.settings, model, dry_run=plan.dry_run, duration_s=plan.duration_s)
+        sys.setswitchinterval(SWITCH_S)
         gc.collect()
         gc.freeze()  # a full collection over the libraries' objects would take tens of milliseconds
         if rig.paced:
@@ -154,15 +156,16 @@ class _Runner:
                     self._told_to_start.set()
                 case messages.Stop():
                     self._stop("Stopped on request.")
-                case messages.Model(path=path):
-                    threading.Thread(target=self._load, args=(order.number, path), daemon=True).start()
+                case messages.Model() as command:
+                    threading.Thread(target=self._load, args=(order.number, command), daemon=True).start()
                 case command:
                     self._inbox.append((order.number, command))
         self._stop("Stopped: the daemon's main process has ended.")
 
-    def _load(self, number: int, path: str) -> None:
+    def _load(self, number: int, command: messages.Model) -> None:
         try:
-            self._inbox.append((number, _load_model(path, self._rig, self._biases_mv(self._loop.gate.bias_mv))))
+            model = _load_model(command.path, self._rig, self._biases_mv(self._loop.gate.bias_mv))
+            self._inbox.append((number, model._replace(keep=command.keep)))
         except Exception as error:
             self._inbox.append((number, error))
 

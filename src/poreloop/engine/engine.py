@@ -39,7 +39,7 @@ class Engine:
         if rules:
             rules.check_labels(None if classifier is None else map(str, classifier.classes_))
         first_due = classifier.look(self._rate_hz, 0.02).due if classifier else None
-        if self._trial and classifier is self.classifier:
+        if self._trial and classifier is self._trial.classifier:
             self._trial.change_rules(rules, self.position)
         self.classifier: Classifier | None = classifier
         self.rules = rules

@@ -25,7 +25,7 @@ class Trial:
         self.capture = capture
         self.weighed_until = capture.sample
         self._rate_hz = rate_hz
-        self._classifier = classifier
+        self.classifier = classifier
         self._rules = rules
         self._control = rules is not None and rules.is_control(capture.sample)
         self._weighing: Weighing | None = None
@@ -90,12 +90,12 @@ class Trial:
             self._judge(sample, self._call)
 
     def _begin_look(self) -> None:
-        if self._classifier:
+        if self.classifier:
             self._look_start = self.weighed_until
             self._looks += 1
             try:
                 noise = self.capture.noise_pa / abs(self.capture.open_pa)
-                self._weighing = Weighing(self._classifier.look(self._rate_hz, noise))
+                self._weighing = Weighing(self.classifier.look(self._rate_hz, noise))
             except Exception as error:
                 self._fail(error)
 

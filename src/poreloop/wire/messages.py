@@ -149,6 +149,7 @@ class Keep(Command):
 
 class Model(Command):
     path: str
+    keep: list[str] | None = None  # taken in the same moment, for a model with other labels
 
 
 class Gain(Command):
