@@ -1,20 +1,23 @@
 import json
 import signal
+import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 import zmq
+from daemon.harness import PATIENCE_S, SIM, daemon, wait_for
 
 import poreloop
-from daemon.harness import SIM, daemon, wait_for
-from poreloop.records import Capture, Gap, Note
+from poreloop.records import Action, Alarm, Capture, Gap, Note
 from poreloop.wire import messages
 from poreloop.wire.client import Client, NoAnswer
 from poreloop.wire.keys import Key, load_key
+from poreloop.wire.registry import living_daemons
 
 HOLDING = SIM + '[rules]\nhold = "50ms"\n'
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
@@ -23,6 +26,16 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")
 def patched(code):
     """The `poreloop` program, with a fault injected into its main process."""
     return ("-c", f"{code}\nfrom poreloop.cli import main\nmain()")
+
+
+def test_only_the_loop_waits_for_heavy_libraries(tmp_path):
+    (tmp_path / "trace.f32").write_bytes(np.ones(1000, "<f4"))
+    code = """
+import sys, poreloop.daemon.daemon, poreloop.daemon.supervisor, poreloop.cli.run, poreloop.cli.terminal
+poreloop.daemon.daemon.Daemon.__enter__ = lambda self: sys.exit(str({"numba", "pandas", "scipy"} & set(sys.modules)))
+"""
+    command = [sys.executable, *patched(code), "replay", "trace.f32", "--rate", "1e5", "--dtype", "float32"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr.strip() == "set()"
 
 
 def test_a_run_gives_the_events_that_detect_finds_in_its_recording(tmp_path):
@@ -52,6 +65,7 @@ def test_steering_from_the_command_line(tmp_path, cli):
             ("bias nan", "finite"),
             ("keep 9GC", "no model"),
             ("zer", "'zero'"),
+            ("zero --keep 9GC", "ctl model"),
         ]:
             result = cli("ctl", *refused.split())
             assert result.code and cause in result.err
@@ -80,12 +94,13 @@ def test_several_daemons_are_told_apart_by_name(tmp_path, cli):
 
 def test_a_new_recording_takes_over_with_no_sample_left_out(tmp_path):
     with daemon(tmp_path, HOLDING) as run, run.client.subscribe(run.status(), ["raw"]) as stream:
-        run.play(0.5)
+        heard = [stream.receive(PATIENCE_S)]
         assert not run.client.ask(messages.Record(str(tmp_path))).ok
         assert run.client.ask(messages.Record(str(tmp_path / "next"))).ok
-        run.play(1.5)
-        heard = list(iter(lambda: stream.receive(0), None))
-        run.client.ask(messages.Stop())
+        before = run.status().summary.captures
+        run.until(lambda status: status.summary.captures > before + 5)
+        heard += iter(lambda: stream.receive(0), None)
+        run.client.ask(messages.Stop(), PATIENCE_S)
         assert run.end() == 0
     first, second = poreloop.open(run.out), poreloop.open(tmp_path / "next")
     both = np.concatenate([first.read(), second.read()])
@@ -98,6 +113,37 @@ def test_a_new_recording_takes_over_with_no_sample_left_out(tmp_path):
     for event in table.itertuples():
         inside = second.read(round(event.start_s * 250_000), round((event.start_s + event.dwell_s) * 250_000))
         assert inside.mean() / event.open_pa == pytest.approx(event.residual, abs=0.005)
+
+
+def test_an_old_recording_or_a_full_new_disk_never_stops_the_run(tmp_path):
+    faults = """
+import errno, shutil, types, poreloop.daemon.recorder
+def write_events(folder):
+    if folder.name == "run":
+        raise OSError(errno.ENOSPC, "No space left on device")
+poreloop.daemon.recorder._write_events = write_events
+shutil.disk_usage = lambda folder: types.SimpleNamespace(free=0 if folder.name == "full" else 1e12)
+"""
+    (tmp_path / "full").mkdir()
+    with daemon(tmp_path, program=patched(faults)) as run:
+        assert "is full" in run.client.ask(messages.Record(str(tmp_path / "full" / "next"))).message
+        assert run.client.ask(messages.Record(str(tmp_path / "next"))).ok
+        wait_for(lambda: "unfinished" in run.alarms())
+        assert run.play(0.3).running
+    assert "No space left" in run.log and "--journal" in run.log
+    assert not (tmp_path / "full" / "next").exists()
+
+
+def test_a_command_does_not_wait_for_a_daemon_that_has_gone(tmp_path, home):
+    with daemon(tmp_path) as run, ThreadPoolExecutor() as pool:
+        run.processes["main"].suspend()
+        unanswered = pool.submit(run.client.ask, messages.Stop(), 2 * PATIENCE_S)
+        time.sleep(0.1)
+        run.process.kill()
+        assert isinstance(unanswered.exception(PATIENCE_S), NoAnswer)
+        run.end()
+        assert isinstance(pool.submit(run.client.ask, messages.Stop(), 2 * PATIENCE_S).exception(PATIENCE_S), NoAnswer)
+    assert living_daemons() == list((home / "daemons").glob("*.json")) == []
 
 
 def test_strangers_and_nonsense_are_turned_away_and_the_run_goes_on(tmp_path, home):
@@ -126,24 +172,28 @@ def test_strangers_and_nonsense_are_turned_away_and_the_run_goes_on(tmp_path, ho
         nonsense += [b'{"command": "record", "path": "a\\u0000b"}', b'{"command": "model", "path": "a\\u0000b"}']
         assert [request(body, **keyed)["ok"] for body in nonsense] == [False] * len(nonsense)
         status = run.play(0.1)
-        assert (status.zeroed, status.bias_mv, status.alarms) == (False, 120, [])
+        assert (status.zeroed, status.bias_mv, run.alarms()) == (False, 120, set())
 
 
 def test_a_late_joiner_gets_the_recent_past(tmp_path):
     with daemon(tmp_path, HOLDING) as run:
         run.until(lambda status: status.summary.captures > 2)
         reply, envelope = run.client.snapshot()
-    signal_pa = poreloop.open(run.out).read(0, len(envelope) * 250).reshape(-1, 250)
+    signal_pa = poreloop.open(run.out).read(reply.snapshot.envelope.start)[: len(envelope) * 250].reshape(-1, 250)
     np.testing.assert_array_equal(envelope, np.column_stack([signal_pa.min(1), signal_pa.max(1)]))
     assert sum(isinstance(entry, Capture) for entry in reply.snapshot.entries) > 2
 
 
 @posix
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_it_cleanly(tmp_path, number):
+@pytest.mark.parametrize(
+    ("number", "victims"),
+    [(signal.SIGINT, "main"), (signal.SIGTERM, "main"), (signal.SIGTERM, "supervisor loop main")],
+)
+def test_a_signal_stops_it_cleanly(tmp_path, number, victims):
     with daemon(tmp_path) as run:
         run.play(0.2)
-        run.process.send_signal(number)
+        for victim in victims.split():
+            run.processes[victim].send_signal(number)
         assert run.end() == 0
     assert poreloop.open(run.out).samples == run.summary["samples"]
     assert (run.out / "events.csv").exists()
@@ -153,29 +203,36 @@ def test_a_signal_stops_it_cleanly(tmp_path, number):
 @pytest.mark.parametrize("victim", ["main", "loop", "supervisor"])
 def test_after_a_kill_nothing_runs_and_the_recording_opens(tmp_path, victim):
     with daemon(tmp_path) as run, run.client.subscribe(run.status(), ["raw"]) as stream:
-        run.play(0.3)
-        heard = list(iter(lambda: stream.receive(0), None))
-        samples = run.status().summary.samples
+        heard = [stream.receive(PATIENCE_S)]
+        samples = run.play(0.3).summary.samples
+        heard += iter(lambda: stream.receive(0), None)
+        if victim == "main":  # how far the disk is behind is a matter for benchmarks/
+            wait_for(lambda: poreloop.open(run.out).samples >= samples)
         run.processes[victim].kill()
         assert run.end() != 0
     recording = poreloop.open(run.out)
-    assert recording.samples >= samples - 0.15 * 250_000  # a status is up to 0.05 s behind the converter
+    assert recording.samples >= samples
     streamed = np.concatenate([message.samples for message in heard])[: recording.samples - heard[0].body.start]
     np.testing.assert_array_equal(recording.read(heard[0].body.start)[: len(streamed)], streamed)
     assert "Traceback" not in run.log
     assert victim == "main" or f"The {victim}'s process" in run.log
 
 
-def test_a_kill_during_start_up_leaves_nothing_running(tmp_path):
+@pytest.mark.parametrize(
+    "number", [pytest.param(signal.SIGINT, marks=posix), getattr(signal, "SIGKILL", signal.SIGTERM)]
+)
+def test_an_end_during_start_up_leaves_nothing_behind(tmp_path, number):
     with daemon(tmp_path, connect=False) as run:
         main = psutil.Process(run.process.pid)
         run.processes = dict(enumerate(wait_for(lambda: len(found := main.children(recursive=True)) == 2 and found)))
-        main.kill()
-        assert run.end() != 0
+        main.send_signal(number)
+        run.end()
+    assert "Traceback" not in run.log
+    assert not run.out.exists() or poreloop.open(run.out).rate_hz == 250_000
 
 
 def test_an_overflow_is_a_journalled_gap_and_the_run_goes_on(tmp_path):
-    with daemon(tmp_path, SIM + 'buffer = "300ms"\n[limits]\nhang_after = "60s"\n') as run:
+    with daemon(tmp_path, SIM.replace('buffer = "60s"', 'buffer = "300ms"')) as run:
         run.play(0.2)
         run.processes["loop"].suspend()
         time.sleep(0.6)
@@ -197,17 +254,18 @@ def slow(self, *arguments):
     write(self, *arguments)
 RecordingWriter.write = slow
 """
-    with daemon(tmp_path, HOLDING, "--for", "11s", program=patched(stall)) as run:
-        stalled = run.until(lambda status: any(alarm.code == "disk-stall" for alarm in status.alarms))
+    with daemon(tmp_path, HOLDING, "--for", "10s", program=patched(stall), connect=False) as run:
         assert run.end() == 0
-    assert (poreloop.open(run.out).samples, run.summary["samples_lost"]) == (11 * 250_000, 0)
-    assert run.summary["pulses"] > stalled.summary.pulses + 20
+    assert (poreloop.open(run.out).samples, run.summary["samples_lost"]) == (10 * 250_000, 0)
+    journal = list(poreloop.open(run.out).journal())
+    stalled = next(entry for entry in journal if isinstance(entry, Alarm) and entry.code == "disk-stall")
+    assert sum(isinstance(entry, Action) and entry.sample > stalled.sample for entry in journal) > 20
 
 
 def test_a_disk_that_fills_is_foretold_and_the_run_stops_in_time(tmp_path):
     filling = """
 import pathlib, shutil, types
-used = lambda folder: sum(file.stat().st_size for file in pathlib.Path(folder).iterdir())
+used = lambda folder: sum(file.stat().st_size for file in pathlib.Path(folder).glob("*.bin"))
 shutil.disk_usage = lambda folder: types.SimpleNamespace(free=2_500_000 - used(folder))
 """
     with daemon(tmp_path, program=patched(filling), connect=False) as run:

@@ -3,6 +3,7 @@
 import math
 import os
 import queue
+import sys
 import threading
 import time
 from concurrent.futures import Future, wait
@@ -15,7 +16,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from poreloop.daemon.link import Batch, Plan
+from poreloop.daemon.link import SWITCH_S, Batch, Plan
 from poreloop.daemon.loop_handle import LoopHandle
 from poreloop.daemon.publisher import Publisher
 from poreloop.daemon.recorder import Recorder, dated_folder
@@ -60,6 +61,8 @@ class Daemon:
         settings = self._plan.settings
         self._kind = settings.rig.__struct_config__.tag
         with ExitStack() as stack:
+            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(SWITCH_S)
             self._loop = LoopHandle(self._plan)
             stack.callback(self._loop.close)
             self.name = stack.enter_context(claim_name(settings.name or str(self._kind), exactly=bool(settings.name)))
@@ -172,7 +175,8 @@ class Daemon:
         finally:
             try:
                 self._recorder.close()
-                self.error = " ".join(filter(None, [self.error, self._recorder.failure])) or None
+                errors = self.error, self._recorder.failure, self._recorder.unfinished
+                self.error = " ".join(filter(None, errors)) or None
                 self._publish_status()
             finally:
                 self._over.set_result(self.error or "Stopped, with the output at 0 V and the recording complete.")
@@ -213,7 +217,7 @@ class Daemon:
         """Raise and clear the alarms of this process."""
         rate_hz, left_s = self._source.rate_hz, self._recorder.disk_left_s
         needed_s = _DISK_WARNING_S if self._plan.duration_s is None else self._plan.duration_s - self._samples / rate_hz
-        troubles = {"proteins": self._search.failure if self._search else None, "disk": None, "disk-stall": None}
+        troubles = {"proteins": self._search.failure if self._search else None, "unfinished": self._recorder.unfinished}
         if left_s is not None and left_s < needed_s:
             troubles["disk"] = f"The disk will be full in {left_s / 60:.1f} min. Free some, or use `ctl record DIR`."
         if not self._plan.fast and self._samples - self._recorder.written > _DISK_STALL_S * rate_hz:

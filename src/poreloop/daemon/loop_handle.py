@@ -4,7 +4,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import count
 
@@ -35,7 +35,12 @@ class LoopHandle:
         self._send(plan)
 
     def wait_until_ready(self) -> Ready:
-        report = next(self._reports, None)
+        reader = ThreadPoolExecutor(1)
+        first = reader.submit(lambda: next(self._reports, None))
+        reader.shutdown(wait=False)
+        while not wait([first], 0.1).done:  # on Windows, Ctrl-C interrupts neither a pipe's read nor an endless wait
+            pass
+        report = first.result()
         if not isinstance(report, Ready):
             raise PoreloopError(report.error if report else "The loop's process died before it started.")
         with suppress(psutil.NoSuchProcess):  # the loop will find that too, and say so
@@ -90,12 +95,12 @@ class LoopHandle:
         assert self._process.stdin and self._process.stdout
         with self._sending, suppress(OSError):
             self._process.stdin.close()
-        self._process.stdout.close()
         try:
             self._process.wait(SLOW_CALL_S)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
+        self._process.stdout.close()
 
     def _settle(self, answer: Answer) -> None:
         future = self._waiting.pop(answer.number)

@@ -14,8 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from poreloop.analysis.runs import run_columns
-from poreloop.analysis.tables import write_table
 from poreloop.errors import PoreloopError, describe
 from poreloop.home import home
 from poreloop.recordings.formats import open_recording
@@ -42,11 +40,13 @@ class Recorder:
 
     def __init__(self, folder: Path, source: Source, metadata: Callable[[], dict[str, Any]], batches: int) -> None:
         self.failure: str | None = None  # why the run must stop
+        self.unfinished: str | None = None  # why a closed recording is not complete, which stops nothing
         self.disk_left_s: float | None = None
         self.written = 0  # samples of the whole run
         self._source = source  # as of the next sample to be written
         self._metadata = metadata
         self._bytes_per_s = source.rate_hz * np.dtype(source.dtype).itemsize
+        self._check_room(folder)
         self._writer = RecordingWriter(folder, source, metadata())
         self.folders = [folder]
         self._first = 0  # the run's index of the present recording's first sample
@@ -84,6 +84,7 @@ class Recorder:
                 self._write(*item)
                 continue
             try:
+                self._check_room(item.folder)
                 self._begin(item.folder)
                 item.done.set_result(f"Recording to {item.folder}.")
             except Exception as error:  # whatever is wrong with the new place, the old recording goes on
@@ -129,9 +130,12 @@ class Recorder:
         try:
             with self._not_closing:
                 writer.close()
-            write_table(run_columns(open_recording(writer.folder)), writer.folder / "events.csv")
-        except (PoreloopError, OSError) as error:
-            self.failure = self.failure or f"{writer.folder} could not be completed: {describe(error)}"
+            _write_events(writer.folder)
+        except Exception as error:
+            self.unfinished = (
+                f"{writer.folder} could not be completed: {describe(error) or repr(error)}. "
+                "`poreloop detect RUN --journal --out events.csv` rebuilds its table."
+            )
 
     def _sync_all(self) -> None:
         while not self._closed.wait(SYNC_EVERY_S):
@@ -144,13 +148,27 @@ class Recorder:
                     self.failure or f"Cannot save {self._writer.folder}: {error.strerror}. The run has stopped."
                 )
 
+    def _room_s(self, folder: Path) -> float:
+        return (shutil.disk_usage(folder).free - 1e6) / self._bytes_per_s
+
+    def _check_room(self, folder: Path) -> None:
+        if self._room_s(next((one for one in (folder, *folder.parents) if one.is_dir()), folder)) < _RESERVE_S:
+            raise PoreloopError(f"The disk that would hold {folder} is full.")
+
     def _measure_disk(self) -> None:
         with suppress(FileNotFoundError):  # the folder was renamed, which its open files survive
-            self.disk_left_s = (shutil.disk_usage(self._writer.folder).free - 1e6) / self._bytes_per_s
+            self.disk_left_s = self._room_s(self._writer.folder)
             if self.disk_left_s < _RESERVE_S and not self.failure:
                 self.failure = (
                     f"The disk that holds {self._writer.folder} is full. The run has stopped, with nothing lost."
                 )
+
+
+def _write_events(folder: Path) -> None:
+    from poreloop.analysis.runs import run_columns  # it brings numba, which no run should wait for
+    from poreloop.analysis.tables import write_table
+
+    write_table(run_columns(open_recording(folder)), folder / "events.csv")
 
 
 def _counted_from(first: int, entries: list[JournalEntry]) -> list[JournalEntry]:

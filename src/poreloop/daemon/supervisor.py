@@ -1,6 +1,7 @@
 """A process of its own that takes the output to 0 V when the process that drives it dies or hangs."""
 
 import os
+import signal
 import sys
 import threading
 import time
@@ -85,6 +86,7 @@ def make_safe(zero: Callable[[], None]) -> str | None:
 
 
 def _supervise() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a shutdown sends it to all; this one must outlast the loop
     incoming, outgoing = pipes_to_parent()
     charge = next(receive(incoming, _Charge), None)
     if charge is None:
