@@ -11,8 +11,7 @@ from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
-from daemon.in_process import Bench
-from live import model, table
+from live import Bench, model, table
 
 from poreloop.daemon.settings import Ejection
 from poreloop.drivers.settings import SimSettings

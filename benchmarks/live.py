@@ -14,12 +14,13 @@ import psutil
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from daemon.harness import daemon
+from daemon.in_process import Bench
 from standin.card import StandInCard
 
 from poreloop.daemon.demo import train_on_simulation
 from poreloop.drivers.settings import SimSettings
 
-__all__ = ["SCRATCH", "StandInCard", "daemon", "empty_loop", "fresh_folder", "memory_mb", "model", "sorting", "table"]
+__all__ = ["Bench", "StandInCard", "daemon", "empty_loop", "fresh_folder", "memory_mb", "model", "sorting", "table"]
 
 _scratch = tempfile.TemporaryDirectory(prefix="poreloop-benchmark-")
 SCRATCH = Path(_scratch.name)

@@ -6,8 +6,25 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
+os.environ["PYTEST_QT_API"] = "pyqt5"
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+try:
+    import PyQt5.QtWidgets  # noqa: F401
+except ImportError as error:
+    if os.environ.get("PORELOOP_TESTS_NEED_QT"):
+        raise
+    QT_PROBLEM = f"Qt cannot load ({error}), so the monitor's tests are skipped; see docs/monitor.md"
+    collect_ignore = ["gui", "cli/test_monitor.py"]
+else:
+    QT_PROBLEM = None
+    pytest_plugins = ["pytestqt.plugin"]  # loaded here and not by itself, for it stops all tests where Qt cannot load
+
+
+def pytest_report_header():
+    return QT_PROBLEM
+
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -1,0 +1,61 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from poreloop.daemon.settings import load_settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+
+
+def text_of(page):
+    return PAGES[page].read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)
+
+
+# The subscriber of the protocol's page needs a daemon, and has a test of its own.
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python") and page != "protocol.md"])
+def test_python_examples_run_and_show_something(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for example in blocks(page, "python"):
+        exec(example, {})
+    assert capsys.readouterr().out
+
+
+def test_the_settings_example_loads(tmp_path):
+    (tmp_path / "example.toml").write_text(blocks("settings.md", "toml")[0])
+    assert load_settings(tmp_path / "example.toml").rules.keep == ("9GC",)
+
+
+def test_the_first_model_walk_through(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    for name, settings in re.findall(r"`(\w+\.toml)`:\n\n```toml\n(.*?)```", text_of("first-model.md"), re.DOTALL):
+        Path(name).write_text(settings)
+    for line in "".join(blocks("first-model.md", "console")).splitlines():
+        words = shlex.split(line)[1:]
+        if words[0] == "run":
+            words += ["--seed", len(line) + ord(words[1][0])] + ["--fast"] * ("--fast" not in words)
+        result = cli(*words)
+        assert result.code == 0, result.err
+    rehearsal = pd.read_csv("rehearsal/events.csv")
+    assert (rehearsal.label == "9TA").mean() > 0.9
+    assert set(rehearsal.action) == {"none"}
+    assert Path("sorted.html").exists() and Path("gc.png").exists()
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+        path = PAGES[page].parent / target if target else PAGES[page]
+        assert path.exists(), target
+        if heading:
+            titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert heading in {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
