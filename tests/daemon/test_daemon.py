@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import zmq
 from daemon.harness import PATIENCE_S, SIM, daemon, wait_for
 
 import poreloop
+from poreloop.models.store import load_model
 from poreloop.records import Action, Alarm, Capture, Gap, Note
 from poreloop.wire import messages
 from poreloop.wire.client import Client, NoAnswer
@@ -81,6 +83,23 @@ def test_steering_from_the_command_line(tmp_path, cli):
     recording = poreloop.open(run.out)
     assert "added <b>KCl</b>" in [entry.text for entry in recording.journal() if isinstance(entry, Note)]
     assert abs(recording.read(-1000).mean()) < 2
+
+
+@pytest.mark.parametrize("method", ["early", "paper"])
+def test_a_model_comes_in_mid_run_by_way_of_a_rehearsal(tmp_path, cli, method):
+    model = Path(__file__).parents[1] / "models" / "fixtures" / f"{method}-v1.npz"
+    label = str(load_model(model).classes_[0])
+    watched = """
+import poreloop.daemon.daemon as module
+rehearse = module.rehearse
+module.rehearse = lambda *arguments: (rehearse(*arguments), open("rehearsed", "w").close())
+"""
+    with daemon(tmp_path, HOLDING, program=patched(watched)) as run:
+        assert f"Keeping {label}." in cli("ctl", "model", model, "--keep", label).out
+        assert (tmp_path / "rehearsed").exists()
+        assert run.until(lambda status: status.summary.labels).keep == [label]
+        assert len(run.processes["main"].children()) == 1
+    assert "Traceback" not in run.log
 
 
 def test_several_daemons_are_told_apart_by_name(tmp_path, cli):

@@ -6,6 +6,7 @@ import queue
 import sys
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from datetime import datetime
@@ -20,6 +21,7 @@ from poreloop.daemon.link import SWITCH_S, Batch, Plan
 from poreloop.daemon.loop_handle import LoopHandle
 from poreloop.daemon.publisher import Publisher
 from poreloop.daemon.recorder import Recorder, dated_folder
+from poreloop.daemon.rehearsal import rehearse
 from poreloop.daemon.schema import refuse
 from poreloop.daemon.server import Server
 from poreloop.daemon.tally import Tally
@@ -255,9 +257,20 @@ class Daemon:
                     raise PoreloopError("The run has ended.")
                 folder = Path(path).absolute() if path else dated_folder(self.recordings[-1].parent)
                 self._recorder.switch(folder).add_done_callback(reply)
+            case messages.Model():
+                threading.Thread(target=self._change_model, args=(command, reply), daemon=True).start()
             case _:
                 self._loop.order(command).add_done_callback(reply)
         return frames
+
+    def _change_model(self, command: messages.Model, reply: Callable[[Future[str]], None]) -> None:
+        rehearse(command.path, self._source.rate_hz)
+        try:
+            self._loop.order(command).add_done_callback(reply)
+        except PoreloopError as error:
+            refusal: Future[str] = Future()
+            refusal.set_exception(error)
+            reply(refusal)
 
 
 def _candidate_search(plan: Plan) -> "CandidateSearch | None":

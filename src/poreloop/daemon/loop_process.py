@@ -15,18 +15,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-import numpy as np
 import psutil
 
 from poreloop.daemon.children import pack, pipes_to_parent, receive, send
 from poreloop.daemon.link import BATCH_S, BUFFER_S, SWITCH_S, Answer, Batch, Ended, Order, Plan, Ready
 from poreloop.daemon.loop import LoadedModel, Loop
+from poreloop.daemon.rehearsal import run_once
 from poreloop.daemon.supervisor import Supervisor
 from poreloop.drivers.rig import Rig, RigFault
 from poreloop.drivers.rigs import open_rig
 from poreloop.engine.detector import warm_up
 from poreloop.errors import PoreloopError, describe
-from poreloop.models.classifier import Blockade, Conditions, weigh_blockade
+from poreloop.models.classifier import Conditions
 from poreloop.models.store import check_fit, load_model
 from poreloop.records import VoltageChange
 from poreloop.wire import messages
@@ -38,8 +38,7 @@ def _load_model(path: str, rig: Rig, biases_mv: Sequence[float | None]) -> Loade
     rate_hz, trained_mv = rig.source.rate_hz, classifier.conditions_.bias_mv or 0.0
     nearest_mv = min(biases_mv, key=lambda mv: 0.0 if mv is None else abs(mv - trained_mv), default=None)
     check_fit(classifier, Conditions(rate_hz, rig.source.filter_hz, nearest_mv))
-    fraction = np.random.default_rng(0).normal(0.4, 0.02, round(0.3 * rate_hz) + 2).astype(np.float32)
-    weigh_blockade(classifier, Blockade(fraction, rate_hz, 0.02, True))
+    run_once(classifier, rate_hz)
     return LoadedModel(classifier, path, hashlib.sha256(Path(path).read_bytes()).hexdigest())
 
 
