@@ -1,6 +1,7 @@
 """The main job, through the commands: train, then sort molecules in the running loop."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -10,7 +11,6 @@ import pytest
 from daemon.harness import daemon
 
 import poreloop
-from poreloop.daemon.settings import load_settings
 from poreloop.records import Jump
 from poreloop.shipped import shipped_config
 
@@ -37,16 +37,10 @@ def test_the_demo_takes_the_right_action_for_nine_molecules_in_ten(cli, tmp_path
 
 
 def test_a_run_names_simulated_proteins_as_they_arrive(cli, tmp_path):
-    with daemon(
-        tmp_path,
-        shipped_config("sim-proteins.toml")
-        .read_text(encoding="utf-8")
-        .replace('"sim-proteins.fasta"', json.dumps(str(shipped_config("sim-proteins.fasta")))),
-    ) as run:
+    shutil.copy(shipped_config("sim-proteins.fasta"), tmp_path)
+    with daemon(tmp_path, shipped_config("sim-proteins.toml").read_text(encoding="utf-8"), "--seed", 1) as run:
         status = run.until(lambda status: status.candidates and status.candidates[0].confident)
-        assert status.candidates[0].name in load_settings(shipped_config("sim-proteins.toml")).rig.mixture.keys() | {
-            "H3.2"
-        }
+        assert status.candidates[0].name in {"H3.2", "H3.3", "H4", "CCL5"}  # H3.2 cannot be told from H3.3
         assert "confident" in cli("ctl", "status").out
 
 

@@ -1,5 +1,7 @@
 """The command line. Each command has a module that parses, calls and prints."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -34,6 +36,10 @@ for _order, (_name, _help) in enumerate(_COMMANDS.items()):
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake gives one message and a non-zero exit."""
     os.environ["PORELOOP_TELL_OF_COMPILING"] = "1"  # see compiled.py
+    # Libraries make some 100,000 lasting objects. Searching those for cycles, at import and at exit, took a fifth of a
+    # small job's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments)
     except (PoreloopError, OSError) as error:
