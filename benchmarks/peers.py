@@ -25,7 +25,7 @@ sys.path.insert(0, str(HERE.parent / "tests"))
 from engine import traces  # noqa: E402
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"), "1")
-WITH_LEVELS = ("poreloop", "poriscope", "ionique")  # the other two take longer to detect than these to finish
+WITH_LEVELS = ("poreloop", "poriscope", "ionique")  # the other two are timed at detection alone
 USUAL = {"open_pa": 120.0, "filter_hz": 1e4, "least_samples": 5}
 
 
@@ -69,7 +69,8 @@ def best_setting(folder, tool, stored, truth):
 
 
 def timed(folder, tool, stored, setting, table=None):
-    outcomes, peak_mb = ask(folder, tool, stored, setting, 3 if tool in ("poreloop", "poriscope") else 1, table)
+    is_brief = tool == "poreloop" or (tool == "poriscope" and not table)
+    outcomes, peak_mb = ask(folder, tool, stored, setting, 3 if is_brief else 1, table)
     return min(outcome["seconds"] for outcome in outcomes), peak_mb
 
 
