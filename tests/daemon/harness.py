@@ -63,6 +63,12 @@ class Running:
         """The codes of those that stand, less what only says that the test machine is busy or its disk small."""
         return {alarm.code for alarm in self.status().alarms} - {"late", "disk", "disk-stall"}
 
+    def signal(self, victims, number=None):
+        """Signal, or kill, these processes. The later ones may have ended by then, on account of the first."""
+        for victim in map(self.processes.get, victims.split()):
+            with suppress(psutil.NoSuchProcess):
+                victim.send_signal(number) if number else victim.kill()
+
     def play(self, seconds):
         """Let that much more signal go by."""
         target = (status := self.status()).summary.samples + seconds * status.rate_hz

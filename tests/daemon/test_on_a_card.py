@@ -29,6 +29,10 @@ def card(new_card):  # noqa: F811
     return new_card(pore=SimSettings(capture_rate_hz=20), product="PCIe-6341")
 
 
+def codes(bench):
+    return [alarm.code for alarm in bench.all(Alarm) if alarm.code != "late"]  # a busy machine gives that one
+
+
 def test_real_hardware_starts_disarmed_and_the_loop_closes_once_armed(tmp_path, card):
     with daemon(tmp_path, card.settings_text() + PATIENT + '[rules]\nhold = "50ms"\n') as run:
         assert not run.play(0.5).armed
@@ -48,8 +52,7 @@ def test_real_hardware_starts_disarmed_and_the_loop_closes_once_armed(tmp_path, 
 def test_the_output_goes_to_zero_after_a_kill(tmp_path, card, victims):
     with daemon(tmp_path, card.settings_text() + PATIENT) as run:
         card.wait_for_output(120)
-        for victim in victims.split():
-            run.processes[victim].kill()
+        run.signal(victims)
         assert run.end() != 0
     assert card.output_mv == 0
 
@@ -94,7 +97,7 @@ def test_leaving_voltage_clamp_latches_zero(card):
         bench.play(0.1)
         card.panel.mode_v = I_CLAMP
         bench.play(0.5)
-        assert ([alarm.code for alarm in bench.all(Alarm)], card.output_mv) == (["mode"], 0)
+        assert (codes(bench), card.output_mv) == (["mode"], 0)
         for command in (messages.Arm(), messages.Bias(100)):
             with pytest.raises(poreloop.PoreloopError, match="V-CLAMP"):
                 bench.loop.obey(command)
@@ -106,7 +109,7 @@ def test_a_wrong_command_scale_shows_on_the_voltage_channel_and_latches_zero(car
     bench = Bench(rig=open_rig(card.settings("voltage_channel", command_mv_per_v=100)))
     try:
         bench.play(0.6)
-        assert ([alarm.code for alarm in bench.all(Alarm)], card.output_mv) == (["voltage"], 0)
+        assert (codes(bench), card.output_mv) == (["voltage"], 0)
     finally:
         bench.rig.close()
 
@@ -127,6 +130,18 @@ def test_a_block_shorter_than_the_work_on_it_still_ejects(clock):
     bench = Bench(DepthClassifier(), rig=rig, rules=Rules(keep=()), block=Seconds(0.0001))
     bench.play(0.5)
     assert bench.all(Action, action="eject")
+
+
+def test_a_backlog_dense_with_events_leaves_room_for_heartbeats(clock):
+    sim = SimSettings(capture_rate_hz=1000, mixture={"9GC": 1}, hairpins={"9GC": HairpinSettings(stay=Seconds(0.001))})
+    slow = DepthClassifier((0.0002,), on_weigh=lambda: clock.sleep(0.01))
+    bench, steps_s = Bench(slow, rig=open_rig(sim, seed=2), dry_run=True), []
+    while clock.now_s < 3:
+        began_s = clock.now_s
+        bench.loop.step()
+        steps_s.append(clock.now_s - began_s)
+    assert bench.rig.acquired - bench.loop.engine.position > 250_000
+    assert max(steps_s) < 0.3
 
 
 def test_a_stalled_card_is_waited_for_once_between_heartbeats(clock):

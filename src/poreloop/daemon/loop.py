@@ -23,6 +23,7 @@ from poreloop.records import Alarm, Decision, GainChange, Gap, JournalEntry, Mar
 from poreloop.wire import messages
 
 _LONGEST_READ_S = 0.1
+_LONGEST_PACED_READ_S = 0.02  # so that a backlog that is dense with events leaves room for heartbeats and commands
 _LATE_S = 0.5
 _MOMENT_S = 0.001  # of unread signal that may stand when the loop acts, or one block if that is longer
 _LATCHING = ("rupture", "mode", "voltage")  # alarms that take the output to 0 V
@@ -57,7 +58,8 @@ class Loop:
         self._open_samples: Counter[float | None] = Counter()  # by bias
         self._block = max(1, round(settings.block * self._rate_hz))
         self._moment = max(self._block, round(_MOMENT_S * self._rate_hz))
-        self._longest_read = max(1, round(_LONGEST_READ_S / settings.block)) * self._block
+        longest_s = _LONGEST_PACED_READ_S if rig.paced else _LONGEST_READ_S
+        self._longest_read = max(1, round(longest_s / settings.block)) * self._block
         self._total = math.inf if duration_s is None else round(duration_s * self._rate_hz)
         self._schedule = deque(sorted(settings.schedule if rig.adjustable else (), key=lambda step: step.at))
         self._next_watch = 0
@@ -79,7 +81,7 @@ class Loop:
         return self._rig.ended or self._left <= 0
 
     def step(self) -> None:
-        """Take in a block, or the whole backlog, and act on it."""
+        """Take in a block, or some of the backlog, and act on it."""
         rig, ejector = self._rig, self._ejector
         flowing = self._take(self._next_count())  # two waits for a stalled card would pass for a hang
         if flowing and ejector.wanted and not self._held_back and not self.done and (backlog := self._backlog()):
@@ -286,7 +288,8 @@ class Loop:
                 self._say(alarm)
         late_s = (self._rig.acquired - position) / self._rate_hz
         if late_s > _LATE_S:
-            self._say(Alarm(position, "late", "The loop has fallen behind the signal. Try a longer block."))
+            text = "The loop has fallen behind the signal. Try a longer block or, with very many events, no model."
+            self._say(Alarm(position, "late", text))
         elif late_s <= self._moment / self._rate_hz:
             self._ejector.clear_clog(self._held_back)
         if self._alarms:
