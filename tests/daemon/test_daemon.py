@@ -54,8 +54,9 @@ def test_a_run_gives_the_events_that_detect_finds_in_its_recording(tmp_path):
 
 def test_a_recording_is_never_overwritten(tmp_path, cli):
     (tmp_path / "precious").write_text("data")
-    result = cli("run", "sim-hairpins", "--out", tmp_path)
-    assert result.code and "never overwrites" in result.err
+    for command in (("run", "sim-hairpins"), ("demo", "--headless")):
+        result = cli(*command, "--out", tmp_path)
+        assert result.code and "never overwrites" in result.err and "Training" not in result.err
 
 
 def test_steering_from_the_command_line(tmp_path, cli):
@@ -67,6 +68,7 @@ def test_steering_from_the_command_line(tmp_path, cli):
             ("bias nan", "finite"),
             ("keep 9GC", "no model"),
             ("zer", "'zero'"),
+            ("note \udcff", "not valid text"),
             ("zero --keep 9GC", "ctl model"),
         ]:
             result = cli("ctl", *refused.split())
@@ -173,7 +175,7 @@ def test_strangers_and_nonsense_are_turned_away_and_the_run_goes_on(tmp_path, ho
         with pytest.raises(NoAnswer):
             Client(run.listing.control, key=Key(public.decode(), secret.decode())).ask(messages.Zero(), 0.3)
 
-        def request(body, wait_ms=10_000, **options):
+        def request(body, wait_ms=PATIENCE_S * 1000, **options):
             with context.socket(zmq.REQ) as socket:
                 for name, value in ({"linger": 0} | options).items():
                     setattr(socket, name, value)
@@ -206,13 +208,12 @@ def test_a_late_joiner_gets_the_recent_past(tmp_path):
 @posix
 @pytest.mark.parametrize(
     ("number", "victims"),
-    [(signal.SIGINT, "main"), (signal.SIGTERM, "main"), (signal.SIGTERM, "supervisor loop main")],
+    [(signal.SIGINT, "main"), (signal.SIGTERM, "main"), (signal.SIGTERM, "supervisor main loop")],
 )
 def test_a_signal_stops_it_cleanly(tmp_path, number, victims):
     with daemon(tmp_path) as run:
         run.play(0.2)
-        for victim in victims.split():
-            run.processes[victim].send_signal(number)
+        run.signal(victims, number)
         assert run.end() == 0
     assert poreloop.open(run.out).samples == run.summary["samples"]
     assert (run.out / "events.csv").exists()

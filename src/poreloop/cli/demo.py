@@ -62,12 +62,15 @@ def demo(
     from poreloop.daemon.settings import load_settings
     from poreloop.drivers.settings import SimSettings
     from poreloop.engine.policy import Rules
+    from poreloop.recordings.native import check_unused
     from poreloop.shipped import shipped_config
     from poreloop.units import Seconds
 
     windowed = has_display() and not (headless or fast)
     settings = load_settings(shipped_config("sim-proteins.toml" if proteins else "sim-hairpins.toml"))
     plan = LoopOptions(duration or ("10min" if windowed else "20s"), fast=fast, seed=seed).plan(settings)
+    if out:
+        check_unused(out)
     scratch = Path(tempfile.mkdtemp(prefix="poreloop-demo-"))
     if not proteins:
         assert isinstance(settings.rig, SimSettings)

@@ -45,6 +45,9 @@ def _tidy(value: Any, kind: inspect.Type, problems: list[str], where: str) -> An
         case _, float() if not math.isfinite(value):
             problems.append(f"{where} = {value}: Expected a finite number")
             return _UNFIT
+        case _, int() if abs(value) >= 2**63:
+            problems.append(f"{where} = {value}: Too long for a number; put it in quotes")
+            return _UNFIT
     return value
 
 

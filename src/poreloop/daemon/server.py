@@ -1,6 +1,5 @@
 """The daemon's two sockets, and the thread that answers commands."""
 
-import ipaddress
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -26,12 +25,7 @@ class Pending(NamedTuple):
 
 class Server:
     def __init__(self, network: Network) -> None:
-        try:
-            address = ipaddress.IPv4Address(network.host)
-        except ValueError:
-            raise PoreloopError(
-                f"network.host must be an IPv4 address of this machine, not {network.host!r}."
-            ) from None
+        address = network.address()
         key = load_key()
         self.stream_keyed = not address.is_loopback
         self._host = "127.0.0.1" if address.is_unspecified else network.host

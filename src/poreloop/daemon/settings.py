@@ -1,6 +1,7 @@
 """Settings files: typed TOML. docs/settings.md lists every key."""
 
 import tomllib
+from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,6 +48,12 @@ class Network(Struct, frozen=True, forbid_unknown_fields=True):
     host: str = "127.0.0.1"
     control_port: Port = 0  # 0 takes a free one
     stream_port: Port = 0
+
+    def address(self) -> IPv4Address:
+        try:
+            return IPv4Address(self.host)
+        except ValueError:
+            raise PoreloopError(f"network.host must be an IPv4 address of this machine, not {self.host!r}.") from None
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):

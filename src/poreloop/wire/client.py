@@ -72,7 +72,10 @@ class Client:
         return Subscriber(f"{host}:{status.stream_port}", self.key if status.stream_keyed else None, topics)
 
     def _request(self, command: Command, timeout_s: float) -> tuple[Reply, list[bytes]]:
-        request = msgspec.json.encode(command)
+        try:
+            request = msgspec.json.encode(command)
+        except UnicodeEncodeError as error:
+            raise PoreloopError(f"{error.object!r} is not valid text.") from None
         if len(request) > MAX_COMMAND_BYTES:
             raise PoreloopError(f"The command takes {len(request):,} bytes, and the limit is {MAX_COMMAND_BYTES:,}.")
         with _socket(zmq.REQ, self.key) as socket, _hang_ups(socket) as hang_ups:

@@ -27,11 +27,15 @@ def _folder() -> Path:
     return folder
 
 
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise PoreloopError(f"{name!r} cannot name a daemon: use up to 64 letters, digits, dots and dashes.")
+
+
 @contextmanager
 def claim_name(name: str, *, exactly: bool) -> Iterator[str]:
     """Hold a name. Unless it must be `exactly` that, a number is added to one that is taken."""
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        raise PoreloopError(f"{name!r} cannot name a daemon: use up to 64 letters, digits, dots and dashes.")
+    check_name(name)
     for number in count(1):
         claimed = name if number == 1 else f"{name}-{number}"
         lock = FileLock(_folder() / f"{claimed}.lock")

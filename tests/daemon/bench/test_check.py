@@ -171,3 +171,10 @@ def test_a_missing_loopback_wire_is_named(check, new_card):
 def test_people_get_sentences(cli):
     result = cli("check", shipped_config("sim-hairpins.toml"))
     assert (result.code, result.out.splitlines()[-1]) == (0, "No problem found.")
+
+
+def test_a_name_host_or_number_that_a_run_would_refuse_is_listed(tmp_path, cli):
+    text = 'name = "a b"\n[rig]\nkind = "sim"\n[network]\nhost = "bench"\n[metadata]\nlot = 99999999999999999999999\n'
+    (tmp_path / "bench.toml").write_text(text)
+    listed = cli("check", tmp_path / "bench.toml").out
+    assert all(words in listed for words in ("3 problems", "'a b'", "network.host", "metadata.lot"))

@@ -11,6 +11,7 @@ from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import NiSettings
 from poreloop.errors import PoreloopError, describe
 from poreloop.models.classifier import Conditions
+from poreloop.wire.registry import check_name
 
 
 class Findings(Struct):
@@ -28,6 +29,11 @@ class Findings(Struct):
 def examine(settings: Settings) -> Findings:
     """Look at the rig, the model and the rules. No voltage is put out."""
     findings = Findings()
+    with findings.noting_problems():
+        settings.network.address()
+    if settings.name:
+        with findings.noting_problems():
+            check_name(settings.name)
     conditions = None
     with findings.noting_problems():
         conditions = _examine_rig(settings, findings)
