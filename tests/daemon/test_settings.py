@@ -59,7 +59,8 @@ def test_a_file_from_notepad_in_another_letter_case_is_the_same_file(typed):
     clean = load_settings(
         typed("bias_mv = 300" + RIG + '[limits]\nmembrane = "sin"\n[rules]\nkeep = ["9GC"]\nhold = "2s"')
     )
-    other = 'Bias_mV = 300\r\n[Rig]\r\nKind = "SIM"\r\n[limits]\r\nmembrane = "SiN"\r\n[rules]\r\nkeep = "9GC"\r\nhold = "2 S"'
+    other = 'Bias_mV = 300\r\n[Rig]\r\nKind = "SIM"\r\n[limits]\r\nmembrane = "SiN"\r\n'
+    other += '[rules]\r\nkeep = "9GC"\r\nhold = "2 S"'
     assert load_settings(typed(other, "utf-8-sig")) == clean
 
 
