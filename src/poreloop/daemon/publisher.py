@@ -34,7 +34,7 @@ class Publisher:
         return self._sent[topic]
 
     def publish(self, topic: str, body: Published, *samples: Samples) -> None:
-        self._socket.send_multipart([topic.encode(), msgspec.json.encode(body), *samples])
+        self._socket.send_multipart([topic.encode(), msgspec.json.encode(body), *(array.data for array in samples)])
         self._sent[topic] += 1
 
     def publish_signal(self, start: int, pa: Samples) -> None:
