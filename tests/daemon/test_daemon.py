@@ -198,7 +198,7 @@ def test_strangers_and_nonsense_are_turned_away_and_the_run_goes_on(tmp_path, ho
 
 def test_a_late_joiner_gets_the_recent_past(tmp_path):
     with daemon(tmp_path, HOLDING) as run:
-        run.until(lambda status: status.summary.captures > 2)
+        run.until(lambda status: status.summary.releases > 2)
         reply, envelope = run.client.snapshot()
     signal_pa = poreloop.open(run.out).read(reply.snapshot.envelope.start)[: len(envelope) * 250].reshape(-1, 250)
     np.testing.assert_array_equal(envelope, np.column_stack([signal_pa.min(1), signal_pa.max(1)]))
