@@ -1,19 +1,22 @@
 """Times as people type them."""
 
-import math
 import re
 
 from poreloop.errors import PoreloopError
 
 _SECONDS = {"us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+_LONGEST_S = 1000 * 86400.0
 
 
 def parse_seconds(text: str) -> float:
     """Read a time with its unit, such as `100ms`, `60 s` or `8h`."""
     match = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\w+)\s*", text.lower())
-    if not match or match[2] not in _SECONDS or not math.isfinite(float(match[1])):
+    if not match or match[2] not in _SECONDS:
         raise PoreloopError(f"{text!r} is not a time: give a number and a unit, such as 100ms, 60s, 10min or 8h.")
-    return float(match[1]) * _SECONDS[match[2]]
+    seconds = float(match[1]) * _SECONDS[match[2]]
+    if seconds > _LONGEST_S:
+        raise PoreloopError(f"{text!r} is too long: a time may be at most {_LONGEST_S / 86400:,.0f} days.")
+    return seconds
 
 
 class Seconds(float):

@@ -5,6 +5,7 @@ import pytest
 from engine.detecting import blocks, detect, ends, spans
 from engine.traces import Sketch, score
 
+from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim import simulate
 from poreloop.engine.detector import Detector, as_events
@@ -111,3 +112,14 @@ def test_each_simulated_hairpin_is_one_event(told):
     rows = detect(recording.read(), marks=recording.marks if told else ())
     result = score(spans(rows), np.array([(visit.start, visit.stop) for visit in truth]))
     assert (result.precision, result.recall >= 0.97) == (1, True)
+
+
+@pytest.mark.parametrize("samples", [16, 30, 100, 300, 1000])
+def test_the_moment_at_zero_volts_before_the_bias_is_no_event(samples):
+    for seed in range(10):
+        rig = open_rig(SimSettings(capture_rate_hz=0), paced=False, seed=seed)
+        rig.start()
+        detector, first = Detector(rig.source), rig.read(samples)
+        rig.set_bias(120)
+        rows = [detector.feed(block.pa, block.marks) for block in (first, rig.read(25_000))]
+        assert (sum(map(len, rows)), detector.pore) == (0, "open")

@@ -149,7 +149,8 @@ class Steering:
     def _learn(self, begin: int, former: Level | None, now: int, *, patient: bool = False) -> None:
         machine = self.machine
         pa = machine.history(begin, now)
-        if len(pa) < FRAME // 2:
+        # A moment of filtered noise looks like a level, and every run begins with one at 0 mV.
+        if len(pa) < FRAME // 2 or (self._memory.bias_mv == 0 and not (patient or former)):
             self._settle_from(now, "step")
             return
         polarity, usable = self._usable(pa, former.polarity if former else None)
