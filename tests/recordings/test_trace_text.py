@@ -110,6 +110,23 @@ def test_rounded_times_give_the_round_rate(read):
     assert read(table("t (s),I (pA)", np.round(np.arange(700) / 300_000, 6), PA)).rate_hz == 300_000
 
 
+@pytest.mark.parametrize(("header", "per_s", "digits"), [("t (s),I (pA)", 1, 5), ("time,I", 1e3, 2)])
+def test_coarsely_rounded_times_are_checked_against_the_given_rate(read, header, per_s, digits):
+    times = np.round(TIME_S * per_s, digits)
+    assert_true(read(table(header, times, PA), rate_hz=250_000))
+    with pytest.raises(PoreloopError, match="give --rate"):
+        read(table(header, times, PA))
+    with pytest.raises(PoreloopError, match="uneven"):
+        read(table(header, times, PA), rate_hz=200_000)
+    with pytest.raises(PoreloopError, match="uneven"):
+        read(table(header, np.delete(times, 300), np.delete(PA, 300)), rate_hz=250_000)
+
+
+def test_a_missing_row_does_not_pass_for_rounding(read):
+    with pytest.raises(PoreloopError, match="uneven"):
+        read(table("t (ms),I (pA)", np.delete(np.arange(701), 300), PA), rate_hz=1000)
+
+
 def test_counts_and_times_without_a_unit_need_the_rate(read):
     for text in (table("sample,I", range(700), PA), table("", range(700), PA), table("time,I", TIME_S * 1e3, PA)):
         assert_true(read(text, rate_hz=250_000))

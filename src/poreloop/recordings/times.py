@@ -42,6 +42,15 @@ def even_rate(times: np.ndarray, unit_s: float) -> float:
     return next((hz for hz in rounded if math.isclose(hz, rate_hz, rel_tol=doubt)), rate_hz)
 
 
+def follow_rate(times: np.ndarray, unit_s: float, rate_hz: float) -> bool:
+    """Whether the times are those of that rate, however coarsely they were rounded."""
+    step, rounding = 1 / rate_hz / unit_s, _rounding(times)
+    if math.isclose(step, rounding):  # then nothing was rounded, and a missing row would pass for it
+        rounding = 0
+    errors = (piece - times[0] - step * np.arange(at, at + len(piece)) for at, piece in _pieces(times))
+    return bool(np.ptp([(each.min(), each.max()) for each in errors]) < rounding + _JITTER * step)
+
+
 def _pieces(times: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     return ((at, times[at : at + _PIECE + 1]) for at in range(0, len(times) - 1, _PIECE))
 

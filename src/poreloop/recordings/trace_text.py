@@ -19,13 +19,14 @@ from poreloop.recordings.quantities import heading_unit, quantity_named, unit_si
 from poreloop.recordings.recording import ReadOptions
 from poreloop.recordings.table import parse_number, split_cells
 from poreloop.recordings.text import open_text
-from poreloop.recordings.times import UnevenTimes, even_rate, rises_steadily
+from poreloop.recordings.times import UnevenTimes, even_rate, follow_rate, rises_steadily
 from poreloop.recordings.trace_layout import TOP_LINES, Layout, find_layout, is_blank
 
 MAX_FILE_BYTES = 1 << 33
 MAX_LINE_CHARACTERS = 1 << 14
 
 _BATCH_CHARACTERS = 1 << 20
+_UNNAMED_UNITS_S = (1, 1e-3, 1e-6, 1e-9)  # what times with no unit may be in
 _SURELY_SECONDS_HZ = 10_000  # were such times in milliseconds, no amplifier would be fast enough
 _COUNTER = re.compile(
     r"(?i)(?:index|idx|samples?|points?|rows?|n|nr|no|id|#|unnamed: 0)(?:[\s_]*(?:index|number|no|#))?\.?"
@@ -89,24 +90,32 @@ def _rate(heading: str, times: np.ndarray, path: Path, layout: Layout, options: 
     if len(times) < 2:
         return given_rate(path, options)
     unit = heading_unit(heading)
+    named_s = unit_size(unit, "time")
     try:
-        rate_hz = even_rate(times, unit_size(unit, "time") or 1)
+        rate_hz = even_rate(times, named_s or 1)
     except UnevenTimes as uneven:
+        sizes_s = [named_s] if named_s else _UNNAMED_UNITS_S
+        if options.rate_hz and any(follow_rate(times, size_s, options.rate_hz) for size_s in sizes_s):
+            return options.rate_hz
+        advice = (
+            "Rounding at this --rate would not do that." if options.rate_hz else "If times were rounded, give --rate."
+        )
         before, at = times[uneven.row - 1 : uneven.row + 1]
         line = _line_of(uneven.row, path, layout)
         raise PoreloopError(
             f"{path}, line {line:,}: the times are uneven ({before:.12g}, then {at:.12g}). "
-            "Rows may be missing or repeated. If the times were only rounded, delete them and give --rate."
+            f"Rows may be missing or repeated. {advice}"
         ) from None
-    if unit_size(unit, "time"):
+    if named_s:
         return rate_hz
     if options.rate_hz is not None:
         unit_s = rate_hz / options.rate_hz
         counts_samples = math.isclose(rate_hz, 1)
-        if unit or counts_samples or any(math.isclose(unit_s, s, rel_tol=1e-3) for s in (1, 1e-3, 1e-6, 1e-9)):
+        if unit or counts_samples or any(math.isclose(unit_s, s, rel_tol=1e-3) for s in _UNNAMED_UNITS_S):
             return options.rate_hz
     elif unit or rate_hz < _SURELY_SECONDS_HZ:
-        cause = f"{unit!r} is not a known unit of time" if unit else "its times have no unit"
+        readings = f"the rate is {rate_hz:.7g} Hz if they are seconds, and {1e3 * rate_hz:.7g} Hz if milliseconds"
+        cause = f"{unit!r} is not a known unit of time" if unit else f"its times have no unit: {readings}"
         raise PoreloopError(f"{path}: {cause}. Name one in the header, as in 'time (ms)', or give --rate.")
     return rate_hz
 
