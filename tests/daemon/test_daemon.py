@@ -202,7 +202,7 @@ def test_a_late_joiner_gets_the_recent_past(tmp_path):
         reply, envelope = run.client.snapshot()
     signal_pa = poreloop.open(run.out).read(reply.snapshot.envelope.start)[: len(envelope) * 250].reshape(-1, 250)
     np.testing.assert_array_equal(envelope, np.column_stack([signal_pa.min(1), signal_pa.max(1)]))
-    assert sum(isinstance(entry, Capture) for entry in reply.snapshot.entries) > 2
+    assert len({entry.sample for entry in reply.snapshot.entries if isinstance(entry, Capture | Event)}) > 2
 
 
 @posix

@@ -94,7 +94,7 @@ def _supervise() -> None:
     zero = output_zeroer(charge.rig)
     try:
         driver = psutil.Process(charge.pid)
-        send(outgoing, b".")
+        os.write(outgoing.fileno(), b".")  # unbuffered, or a failed write would be tried again at exit
     except (psutil.NoSuchProcess, OSError):
         return
     allowed_s, silent_s = _NOT_DRIVING, 0.0
