@@ -15,7 +15,7 @@ from daemon.harness import PATIENCE_S, SIM, daemon, wait_for
 
 import poreloop
 from poreloop.models.store import load_model
-from poreloop.records import Action, Alarm, Capture, Gap, Note
+from poreloop.records import Action, Alarm, Capture, Event, Gap, Note
 from poreloop.wire import messages
 from poreloop.wire.client import Client, NoAnswer
 from poreloop.wire.keys import Key, load_key

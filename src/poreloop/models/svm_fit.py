@@ -164,7 +164,9 @@ def _try(choice: Choice, folds: list[_Fold], truth: np.ndarray) -> _Trial:
     for pair, (first, second) in enumerate(combinations(range(len(sizes)), 2)):
         if margins[truth == first, pair].mean() <= margins[truth == second, pair].mean():
             margins[:, pair] = 0  # an SVM that is worse than guessing is ignored, not believed in reverse
-    calibration = LogisticRegression(C=_CALIBRATION_C, class_weight="balanced", tol=1e-3).fit(margins, truth)
+    # Heavier samples do what a larger C does, and scikit-learn's releases do not agree on that parameter's name.
+    weights = np.full(len(truth), _CALIBRATION_C)
+    calibration = LogisticRegression(class_weight="balanced", tol=1e-3).fit(margins, truth, sample_weight=weights)
     held_out = calibration.predict_proba(margins)
     loss = np.average(-np.log(held_out[np.arange(len(truth)), truth] + 1e-9), weights=1 / sizes[truth])
     first_class = (len(sizes) - len(calibration.coef_), 0)  # of two classes, scikit-learn gives only the second
