@@ -45,8 +45,8 @@ def test_a_run_names_simulated_proteins_as_they_arrive(cli, tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    probe = "import sys\nfrom poreloop.cli import main\ntry: main(['--help'])\nfinally: print(*sys.modules, file=sys.stderr)"
-    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stderr.split()
+    probe = "import atexit, sys, poreloop.cli as c; atexit.register(lambda: print(*sys.modules)); c.main(['--help'])"
+    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout.split()
     assert "poreloop.cli" in loaded
     assert not {"numpy", "numba", "pandas", "scipy", "zmq", "PyQt5"} & set(loaded)
 
