@@ -123,3 +123,11 @@ def test_the_moment_at_zero_volts_before_the_bias_is_no_event(samples):
         rig.set_bias(120)
         rows = [detector.feed(block.pa, block.marks) for block in (first, rig.read(25_000))]
         assert (sum(map(len, rows)), detector.pore) == (0, "open")
+
+
+def test_a_molecule_that_enters_on_a_pulses_tail_is_measured_against_the_true_open_current():
+    recording, _ = simulate(SimSettings(capture_rate_hz=100, drift=0), 10.0, seed=1, hold_s=0.03)
+    detector = Detector(recording.source)
+    rows = np.concatenate([detector.feed(block.pa, block.marks) for block in recording.blocks()])
+    assert rows["live"].sum() > 100
+    assert rows["open_pa"][rows["live"]] == pytest.approx(120, rel=0.02)

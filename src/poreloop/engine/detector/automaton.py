@@ -246,7 +246,10 @@ def _open_event(s: State, start: int, depth: float, sign: float) -> None:
     s.mode, s.end, s.live, s.sign = BLOCKED, NATURAL, 0, sign
     s.start = s.summed_from = s.summed_to = s.toggled_at = s.reviewed_at = start
     s.sure_until = start + 1
-    s.open_pa, s.noise_pa = np.float32(s.polarity * s.open), s.noise[0]
+    # A molecule outlasts a pulse's tail, and would look too deep beside the current at which it came in.
+    tail = s.open - s.before_pulse
+    in_tail = s.short_tail and start - s.unsure_since < s.memory and 0 < tail < min(0.15 * s.open, depth / 2)
+    s.open_pa, s.noise_pa = np.float32(s.polarity * (s.before_pulse if in_tail else s.open)), s.noise[0]
     s.depth = s.first_depth = s.plateau = s.shallowest = s.deepest = depth
     s.blocked_roughness += (s.roughness - s.blocked_roughness) / 8
     s.total, s.toggles, s.scale, s.edge_samples = 0.0, 0, 0, 0

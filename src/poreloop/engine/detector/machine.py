@@ -65,6 +65,7 @@ STATE = np.dtype(
         ("settled", "f8"),  # at most `open`: where a tail or drift may still take it
         ("unsure_since", "i8"),  # the level is followed faster for a while after this
         ("short_tail", "i8"),  # 1 after a pulse, whose two tails soon cancel
+        ("before_pulse", "f8"),  # the open level that the last pulse found
         ("variance", "f8", len(WIDTHS)),
         ("noise", "f8", len(WIDTHS)),
         ("sigmas", "f8", len(WIDTHS)),  # thresholds, in units of `noise`

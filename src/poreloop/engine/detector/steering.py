@@ -71,6 +71,8 @@ class Steering:
         self._conclude(now)
         if not change.pulse:
             self._reviewer.end_sweep(self._stepped_at, now)
+        if (s := self._state)["live"] or s["mode"] == OPEN:
+            s["before_pulse"] = abs(s["open_pa"]) if s["live"] else s["open"]
         self._cut(now, fsa.EJECTED)
         cause: Cause = "pulse" if self._pulsing and same else "step"
         self._pulsing = change.pulse
