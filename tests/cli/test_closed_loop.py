@@ -44,6 +44,13 @@ def test_a_run_names_simulated_proteins_as_they_arrive(cli, tmp_path):
         assert "confident" in cli("ctl", "status").out
 
 
+def test_the_protein_demo_ends_with_all_of_its_evidence(cli, tmp_path):
+    result = cli("demo", "--proteins", "--fast", "--for", "10s", "--seed", 1, "--out", tmp_path / "run", "--json")
+    summary = json.loads(result.out)
+    assert summary["molecules"] > 0.7 * summary["captures"] > 10
+    assert summary["candidates"][0]["confident"]
+
+
 def test_help_imports_nothing_heavy():
     probe = "import atexit, sys, poreloop.cli as c; atexit.register(lambda: print(*sys.modules)); c.main(['--help'])"
     loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout.split()

@@ -22,8 +22,9 @@ class CandidateSearch:
         self.failure: str | None = None
         self._identifier = Identifier(settings)
         self._history = History()
-        self._queue: queue.Queue[Blockade] = queue.Queue(_WAITING_MOLECULES)
-        threading.Thread(target=self._search, daemon=True).start()
+        self._queue: queue.Queue[Blockade | None] = queue.Queue(_WAITING_MOLECULES)
+        self._thread = threading.Thread(target=self._search, daemon=True)
+        self._thread.start()
 
     def add(self, pa: Samples, entries: list[JournalEntry], rate_hz: float) -> None:
         history = self._history
@@ -35,13 +36,22 @@ class CandidateSearch:
                     self._queue.put_nowait(Blockade(fraction, rate_hz, event.noise_pa / abs(event.open_pa), True))
         history.forget_before(history.stop - round(_LONGEST_BLOCKADE_S * rate_hz))
 
+    def finish(self, impatient: threading.Event) -> None:
+        """Search once more, with the last molecules too, unless the user will not wait."""
+        while self._thread.is_alive() and not impatient.is_set():
+            with suppress(queue.Full):
+                self._queue.put_nowait(None)
+            self._thread.join(0.05)
+
     def _search(self) -> None:
         try:
-            while True:
-                self._identifier.add(self._queue.get())
-                for _ in range(self._queue.qsize()):
-                    self._identifier.add(self._queue.get())
-                hits, self.molecules = self._identifier.leaders()
+            last = False
+            while not last:
+                arrived = [self._queue.get() for _ in range(max(1, self._queue.qsize()))]
+                last = any(blockade is None for blockade in arrived)
+                for blockade in filter(None, arrived):
+                    self._identifier.add(blockade)
+                hits, self.molecules = self._identifier.leaders(up_to_date=last)
                 self.candidates = [Candidate(hit.name, hit.score, hit.p_value, hit.confident) for hit in hits]
         except Exception as error:  # the recording goes on
             self.failure = f"Protein identification has stopped: {error}"

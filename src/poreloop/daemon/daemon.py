@@ -55,6 +55,7 @@ class Daemon:
         self._lock = threading.RLock()  # between the threads that relay batches and answer commands
         self._over: Future[str] = Future()
         self._alarms: dict[str, Alarm] = {}  # those of this process
+        self._told_to_stop = threading.Event()
         self._samples = 0
         self._loop_cpu_s = 0.0
         self._cpu_share: float | None = None
@@ -94,6 +95,7 @@ class Daemon:
         self._cleanup.close()
 
     def stop(self) -> None:
+        self._told_to_stop.set()
         self._loop.stop()
 
     def wait(self, timeout_s: float | None = None) -> bool:
@@ -179,6 +181,8 @@ class Daemon:
                 self._recorder.close()
                 errors = self.error, self._recorder.failure, self._recorder.unfinished
                 self.error = " ".join(filter(None, errors)) or None
+                if self._search and not self.error:
+                    self._search.finish(self._told_to_stop)
                 self._publish_status()
             finally:
                 self._over.set_result(self.error or "Stopped, with the output at 0 V and the recording complete.")

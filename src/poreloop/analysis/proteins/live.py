@@ -41,10 +41,10 @@ class Identifier:
                 self._latest.append(molecule._replace(fraction=np.array(molecule.fraction)))  # not the caller's buffer
                 self._seen += 1
 
-    def leaders(self) -> tuple[list[Hit], int]:
-        """The best candidates, and the number of molecules behind them."""
+    def leaders(self, *, up_to_date: bool = False) -> tuple[list[Hit], int]:
+        """The best candidates, and the number of molecules behind them, which lags unless `up_to_date`."""
         with self._lock:
-            if self._seen < self._due:
+            if self._seen < (1 if up_to_date else self._due):
                 return self._leaders
             self._due = min(self._seen * _GROWTH, self._seen + self._settings.window)
             molecules = list(self._latest)
