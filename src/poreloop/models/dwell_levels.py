@@ -17,7 +17,7 @@ _FRAME_S = 1e-4
 _LONGEST_FRAME_S = 2e-3
 _SWITCH_COST = 7.0  # in log likelihood; noise alone then all but never makes a dwell
 _SAME_LEVEL = 0.025  # molecules of one kind may differ by this much of the open current
-_MAD_TO_SD = 1.4826
+MAD_TO_SD = 1.4826
 
 
 class _Stretches(NamedTuple):
@@ -42,7 +42,7 @@ def noise_of(signals: Sequence[np.ndarray], lag: int = 1) -> float:
     if not len(sizes):
         return LEAST_NOISE
     # A mean of the smaller sizes, since the median of a coarsely digitised signal jumps from step to step.
-    ordinary = sizes[sizes <= 3 * _MAD_TO_SD * np.median(sizes)]
+    ordinary = sizes[sizes <= 3 * MAD_TO_SD * np.median(sizes)]
     return max(float(ordinary.mean()) * np.sqrt(np.pi) / 2, LEAST_NOISE)
 
 

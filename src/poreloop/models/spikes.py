@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poreloop.compiled import kernel
+from poreloop.models.dwell_levels import MAD_TO_SD
 from poreloop.records import Samples
 
 THRESHOLDS = np.arange(2.0, 60.0, 0.25)  # depths under the lower level, in units of its noise
@@ -12,7 +13,6 @@ SMOOTHING_S = 60e-6  # under a typical spike, and takes out what a wide filter l
 
 _CLEAR_OF_NOISE = 4.75
 _BLOCK_S = 1e-3
-_MAD_TO_SD = 1.4826
 
 
 class SpikeCounts(NamedTuple):
@@ -57,7 +57,7 @@ def count_spikes(lower: Samples, rate_hz: float) -> SpikeCounts:
         smooth = _running_mean(np.ascontiguousarray(lower, np.float32), width)
         sample = np.sort(smooth[:: max(width, len(smooth) // 50_000)])
         level = float(sample[len(sample) // 2])
-        noise = _MAD_TO_SD * float(np.sort(np.abs(sample - level))[len(sample) // 2])
+        noise = MAD_TO_SD * float(np.sort(np.abs(sample - level))[len(sample) // 2])
         _count_drops(smooth, level, max(noise, 1e-3), THRESHOLDS, counts)
     return SpikeCounts(counts, len(lower) / rate_hz)
 
