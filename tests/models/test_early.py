@@ -81,6 +81,47 @@ def test_another_open_current_changes_only_the_noise(model, current):
     assert model.score([each._replace(noise=0.023 / current) for each in molecules], labels) >= 0.94
 
 
+@pytest.mark.parametrize(("trained_noise", "noise"), [(0.01, 0.02), (0.02, 0.008)])
+@pytest.mark.parametrize("flat", [False, True])
+def test_a_noisier_or_quieter_day_does_not_make_molecules_unknown(trained_noise, noise, flat):
+    def at(noise, count, seed):
+        kinds = {"plain": FLAT, "deep": FLAT._replace(levels=(0.2,))} if flat else PAIR
+        kinds = {name: kind._replace(noise=noise) for name, kind in kinds.items()}
+        molecules, labels = labelled(kinds, count, 0.2, seed)
+        return [each._replace(noise=noise) for each in molecules], labels
+
+    model = EarlyClassifier().fit(*at(trained_noise, 80, 1))
+    molecules, labels = at(noise, 40, 2)
+    assert model.score(molecules, labels) >= 0.92
+    assert np.mean([weigh_blockade(model, each)[-1].label for each in molecules] == labels) >= 0.95
+
+
+def test_classes_that_overlap_do_not_draw_the_look_out():
+    kinds = {"a": hairpin(0.16, 3.6), "b": hairpin(0.05, 10), "c": hairpin(0.043, 35), "d": hairpin(0.007, 90)}
+    kinds["e"] = hairpin(0.003, 0, shift=0.06)
+    model = EarlyClassifier().fit(*labelled(kinds, 150, 0.35, 1))
+    accuracy, mean_s = tried(model, *labelled(kinds, 50, 0.35, 2))
+    assert accuracy >= 0.7
+    assert mean_s <= 0.065
+
+
+def test_a_hurried_call_is_put_right_by_the_whole_blockade():
+    def brief(count, seed):
+        """A fifth of the deep kind turns deep only in its last half millisecond."""
+        rng = np.random.default_rng(seed)
+        fractions = rng.normal(0.4, 0.02, (2, count, 300)).astype(np.float32)
+        fractions[1, count // 5 :] -= 0.2
+        fractions[1, : count // 5, -25:] -= 0.2
+        molecules = [Blockade(each, 50e3, 0.02, True) for each in fractions.reshape(-1, 300)]
+        return molecules, np.repeat(["shallow", "deep"], count)
+
+    model = EarlyClassifier().fit(*brief(100, 1))
+    molecules, labels = brief(50, 2)
+    calls = [weigh_blockade(model, each) for each in molecules]
+    assert np.mean([each[0].samples < 150 for each in calls]) >= 0.8
+    assert np.mean([each[-1].label for each in calls] == labels) >= 0.97
+
+
 @pytest.mark.parametrize("rate_hz", [44.1e3, 125e3])
 def test_another_rate_is_resampled(model, rate_hz):
     assert model.score(*labelled(PAIR, 40, 0.15, 6, rate_hz=rate_hz)) >= 0.93
@@ -162,7 +203,7 @@ def test_a_class_may_hold_several_kinds_of_molecule():
     assert np.mean(model.predict(blockades(FLAT._replace(levels=(0.4,)), 30, 0.05, 3)) == "unknown") >= 0.9
 
 
-@pytest.mark.parametrize("rate_hz", [50e3, 250e3])
+@pytest.mark.parametrize("rate_hz", [100e3, 250e3])
 def test_real_barcodes_are_read_as_well_as_by_a_plain_svm(data, rate_hz):
     events = np.load(data / "quipunet" / "events.npz")
     passed = np.flatnonzero(events["passed_filter"])

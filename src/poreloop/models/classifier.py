@@ -40,7 +40,7 @@ class Look(Protocol):
         """Take the samples up to `due`, and move `due` on. Return a call if there is a first or a newer one."""
 
     def finish(self, fraction: Samples, whole: bool) -> Call | None:
-        """Take the samples, maybe none, that were left at the blockade's end. Return a call if none was made yet."""
+        """Take the samples, maybe none, that were left at the blockade's end. Return a first or a newer call."""
 
 
 class Classifier(Protocol):

@@ -10,7 +10,16 @@ from poreloop.models.classifier import Blockade
 from poreloop.models.dwell_levels import edge_width, find_levels, frame_width, noise_of, typical_length
 from poreloop.models.early.calibration import fit_neighbours, fit_weights, stopping_risks, survival
 from poreloop.models.early.kernels import FEATURES
-from poreloop.models.early.model import SHAPE_POINTS, Ending, Model, Neighbours, Stages, shape_of, summary_of
+from poreloop.models.early.model import (
+    SHAPE_POINTS,
+    WHOLE_REACH,
+    Ending,
+    Model,
+    Neighbours,
+    Stages,
+    shape_of,
+    summary_of,
+)
 from poreloop.models.early.profiles import Tallies, split_class
 from poreloop.models.early.reading import Framing, Reading
 from poreloop.models.early.stages import Groups, fit_stages, risk_of, scaling_of
@@ -25,8 +34,10 @@ _CAUTION = 0.7  # of a set error rate: chances learnt from a few hundred molecul
 # What waiting costs when no error rate is set, counted in wrong calls.
 _SECONDS_PER_ERROR = 0.7  # so 7 ms more must save one error in a hundred
 _LENGTHS_PER_ERROR = 30  # the same for a brief blockade, in its own lengths
-_TOO_LATE = 0.38  # a call that comes once the molecule has left, times how far calls are better than chance
+_TOO_LATE = 0.42  # a call that comes once the molecule has left; far less where even those calls are often wrong
 _EJECTABLE_S = 0.002  # a briefer blockade is gone before any call could be acted on
+# Classes that overlap gain a little from every millisecond. Time is then made dearer, at a bounded cost in errors.
+_MEAN_LOOK_S, _MOST_FOR_HASTE = 0.058, 0.06
 
 
 class _Molecules(NamedTuple):
@@ -128,7 +139,7 @@ def _fit_ending(
     passed, verdicts = (np.array(column) for column in zip(*map(stages.verdict, readings), strict=True))
     risks = risk_of(verdicts[:, :-1])
     trusted = np.array([1.0, 1.0, 0.0, 0.0])
-    left = np.flatnonzero(molecules.whole & (molecules.lengths < 1.25 * stages.checkpoints[-1]))
+    left = np.flatnonzero(molecules.whole & (molecules.lengths < WHOLE_REACH * stages.checkpoints[-1]))
     own = member[:, left]
     if (own.sum(1) < np.maximum(_FEWEST_WHOLE, member.sum(1) / 2)).all():
         summaries, shapes = (
@@ -154,5 +165,21 @@ def _priced_risks(
     shares = (1 / member.sum(1)) @ member
     skill = 1 - np.average(final_risks, weights=shares) / (1 - 1 / len(member))
     prices = 1 / np.minimum(np.where(whole, _LENGTHS_PER_ERROR * lengths, np.inf), _SECONDS_PER_ERROR / frame_s)
-    final_costs = final_risks + prices * lengths + _TOO_LATE * skill * (whole & (lengths * frame_s > _EJECTABLE_S))
-    return stopping_risks(risks + prices * checkpoints[:, None], risks, final_costs, shares)
+    final_costs = final_risks + _TOO_LATE * skill**2 * (whole & (lengths * frame_s > _EJECTABLE_S))
+
+    def rule(dearer: float) -> tuple[np.ndarray, float, float]:
+        """The bars if time is so much dearer, and the mean look and share of errors that they give."""
+        costs = risks + dearer * prices * checkpoints[:, None]
+        bars = stopping_risks(costs, risks, final_costs + dearer * prices * lengths, shares)
+        stops = np.vstack([risks <= bars[:, None], np.ones(len(lengths), bool)]).argmax(0)
+        looks = np.minimum(np.append(checkpoints, lengths.max())[stops], lengths)
+        errors = np.vstack([risks, final_risks])[stops, np.arange(len(stops))]
+        return bars, np.average(looks, weights=shares) * frame_s, np.average(errors, weights=shares)
+
+    bars, look_s, least_errors = rule(1.0)
+    for dearer in np.geomspace(1.05, 3, 20):
+        quicker, quicker_s, errors = rule(dearer)
+        if look_s <= _MEAN_LOOK_S or errors > least_errors + _MOST_FOR_HASTE:
+            break
+        bars, look_s = quicker, quicker_s
+    return bars

@@ -72,14 +72,17 @@ def add_frames(tally: np.ndarray, frames: Samples, path: np.ndarray, levels: np.
 
 
 @kernel()
-def plain_features(tally: np.ndarray, noise: float) -> np.ndarray:
+def plain_features(tally: np.ndarray, noise: float, trained_noise: float) -> np.ndarray:
     """What can be said of the signal so far without its levels."""
     sums = tally[RUNNING]
     count = max(sums[_COUNT], 1.0)
     mean = sums[_SUM] / count
     features = np.empty(FEATURES)
     features[0] = mean
-    features[1] = 0.5 * math.log(max(sums[_SQUARES] / count - mean * mean, 0.0) / noise**2 + 0.1)
+    # What stands well above the noise is the molecule's own, and must not shrink on a noisier day.
+    variance = max(sums[_SQUARES] / count - mean * mean, 0.0)
+    own = max(variance - 2 * noise**2, 0.0)
+    features[1] = 0.5 * math.log((variance - own) / noise**2 + own / trained_noise**2 + 0.1)
     features[2] = math.log(sums[_ROUGHNESS] / count / noise + 0.3)
     features[3] = sums[_LOWEST]
     features[4] = sums[_HIGHEST]

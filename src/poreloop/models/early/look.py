@@ -25,7 +25,7 @@ class EarlyLook:
         self._revision_risk = min(error_rate or 1.0, _REVISION_RISK)
         self._rate_hz = rate_hz
         self._reading = Reading(model.framing, noise)
-        self._pieces: list[Samples] = []  # the frames before the first call
+        self._pieces: list[Samples] = []  # the frames, for as long as they may prove to be a whole blockade
         self._label: str | None = None
         self._samples = 0
         self.due: int | None = None
@@ -38,8 +38,9 @@ class EarlyLook:
         at, verdict = stages.verdict(reading)
         *log_chances, strangeness = verdict.tolist()
         risk = -math.expm1(max(log_chances))
-        if self._label is None:
+        if self._label is None or self._model.knows_whole(reading.frames):
             self._pieces.append(frames)
+        if self._label is None:
             last = at + 1 == len(stages.checkpoints)
             ready = last or strangeness > _STRANGE or (risk <= stages.risks[at] and strangeness < _FAMILIAR)
             if not ready:
@@ -54,16 +55,18 @@ class EarlyLook:
 
     def finish(self, fraction: Samples, whole: bool) -> Call | None:
         self.due = None
-        if self._label is not None:
-            return None
         frames = self._take(fraction)
         self._reading.add_last(frames, whole)
+        if self._label is not None and not (whole and self._model.knows_whole(self._reading.frames)):
+            return None
         if not self._reading.frames:
             return Call(UNKNOWN, 0.0, self._samples)
         at, verdict = self._model.stages.verdict(self._reading)
         if whole:
             verdict = self._model.ending_verdict(at, verdict, self._reading, np.concatenate([*self._pieces, frames]))
-        return self._call(verdict)
+        # Such a blockade has now shown all that it has, which outweighs a call on its start.
+        in_doubt = self._label is not None and _FAMILIAR <= verdict[-1] <= _STRANGE_AFTER_CALL
+        return None if in_doubt else self._call(verdict)
 
     def _take(self, fraction: Samples) -> Samples:
         self._samples += len(fraction)

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.models.early.kernels import judge, standardised, weigh_tallies
+from poreloop.models.early.kernels import PLAIN, judge, standardised, weigh_tallies
 from poreloop.models.early.reading import Framing, Reading
 from poreloop.records import Samples
 
 SHAPE_POINTS = 48
+WHOLE_REACH = 1.25  # times the last checkpoint: a blockade that ends by then is also judged as a whole
 ENDING_KINDS = 4  # the running verdict, the dwell, the nearest summaries, the nearest shapes
 
 
@@ -30,6 +31,7 @@ class Stages(NamedTuple):
         at = max(int(self.checkpoints.searchsorted(reading.frames, "right")) - 1, 0)
         features, noises, longest = reading.features()[None], np.array([reading.noise]), self.checkpoints[-1]
         found = weigh_tallies(reading.tally[None], features, noises, longest, self.rates, self.offsets, self.clouds[at])
+        found[0, 1, :, PLAIN] /= reading.noisier
         return at, judge(found, features, self.kinds[at], self.scaling[at], self.slopes[at], self.classes)[0]
 
 
@@ -49,7 +51,7 @@ class Neighbours(NamedTuple):
 
 
 class Ending(NamedTuple):
-    """For a molecule that left by itself before it was called."""
+    """For a molecule that left by itself."""
 
     hazards: np.ndarray  # checkpoint × class: the log chance of leaving before the next one
     scaling: np.ndarray  # of the plain features
@@ -64,13 +66,17 @@ class Model(NamedTuple):
     summaries: Neighbours
     shapes: Neighbours
 
+    def knows_whole(self, frames: int) -> bool:
+        """Whether it was trained on whole blockades, and on ones that may be this long."""
+        return bool(len(self.summaries.examples) and frames < WHOLE_REACH * self.stages.checkpoints[-1])
+
     def ending_verdict(self, at: int, running: np.ndarray, reading: Reading, frames: Samples) -> np.ndarray:
         """Add to the `running` verdict what only the whole blockade shows: its length and its shape."""
         by_summary, strangeness = self.summaries.weigh(summary_of(reading, self.ending.scaling))
         by_shape, _ = self.shapes.weigh(shape_of(frames))
         evidence = np.stack([running[:-1], self.ending.hazards[at], by_summary, by_shape], -1)
         scores = evidence @ self.ending.weights + self.ending.constants
-        strangeness = strangeness if len(self.summaries.examples) else running[-1]
+        strangeness = strangeness / reading.noisier if len(self.summaries.examples) else running[-1]
         return np.append(scores - np.logaddexp.reduce(scores), strangeness)
 
 

@@ -41,7 +41,7 @@ class Framing(NamedTuple):
         """The noise of a frame. As a share of the open current, it grows when that current falls."""
         if not (self.open_noise and 0 < open_noise < math.inf):
             return self.frame_noise
-        return self.frame_noise * min(max(open_noise / self.open_noise, 0.5), 2.0)
+        return self.frame_noise * min(max(open_noise / self.open_noise, 0.25), 4.0)
 
 
 class Reading:
@@ -49,6 +49,9 @@ class Reading:
 
     def __init__(self, framing: Framing, open_noise: float) -> None:
         self.noise = framing.noise(open_noise)
+        self.noisier = max(
+            self.noise / framing.frame_noise, 1.0
+        )  # than in training; plain features scatter as much more
         self.tally = empty_tally(len(framing.levels))
         self.frames = 0
         self._framing = framing
@@ -67,7 +70,7 @@ class Reading:
         self.frames += len(frames)
 
     def features(self) -> np.ndarray:
-        return plain_features(self.tally, self.noise)
+        return plain_features(self.tally, self.noise, self._framing.frame_noise)
 
     def _count(self, frames: Samples) -> None:
         levels = self._framing.levels
