@@ -1,6 +1,5 @@
-"""Every command and Python call, on 6 s and on 10 min of simulated signal: time and peak memory. Linux only."""
+"""Every command and Python call, on 6 s and on 10 min of simulated signal: the clock time of a second run."""
 
-import os
 import subprocess
 import sys
 import time
@@ -52,15 +51,10 @@ def record(folder, size):
         run.out.rename(folder / name)
 
 
-def cost(arguments, folder):
-    """Seconds on the clock, and the peak MB of the largest process."""
+def seconds(arguments, folder):
     start_s = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, arguments
-    return time.perf_counter() - start_s, round(usage.ru_maxrss / 1000)
+    subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - start_s
 
 
 def rows():
@@ -68,20 +62,16 @@ def rows():
     for size, folder in folders.items():
         record(folder, size)
     places = {"early": model("early"), "paper": model("paper"), "fasta": FASTA}
-    imports_s = min(cost(["-c", "import numpy, numba, pandas"], fresh_folder())[0] for _ in range(3))
-    yield "importing numpy, numba and pandas", imports_s, 1.0, "", "", ""
+    imports_s = min(seconds(["-c", "import numpy, numba, pandas"], fresh_folder()) for _ in range(3))
+    yield "importing numpy, numba and pandas", imports_s, 1.0, ""
     for job in COMMANDS + CALLS:
-        costs = []
+        times_s = []
         for serial, size in enumerate((SIZES[0], *SIZES)):  # the first fills the caches
             words = [word.format(size=size, serial=serial, **places) for word in job.split()]
-            costs.append(
-                cost(
-                    ["-m", "poreloop", *words] if job in COMMANDS else ["-c", f"import poreloop\n{job}"], folders[size]
-                )
-            )
-        (small_s, small_mb), (large_s, large_mb) = costs[1:]
-        yield f"`{job}`", small_s, small_s / imports_s, large_s, small_mb, large_mb
+            arguments = ["-m", "poreloop", *words] if job in COMMANDS else ["-c", f"import poreloop\n{job}"]
+            times_s.append(seconds(arguments, folders[size]))
+        yield f"`{job}`", times_s[1], times_s[1] / imports_s, times_s[2]
 
 
 if __name__ == "__main__":
-    table(["job", "small, s", "÷ the imports", "large, s", "small, MB", "large, MB"], rows())
+    table(["job", "small, s", "÷ the imports", "large, s"], rows())
