@@ -108,6 +108,7 @@ def summary_lines(status: Status) -> list[str]:
         "signal": f"{summary.samples / status.rate_hz:,.1f} s, {summary.samples_lost:,} samples lost",
         "captures": f"{summary.captures:,}{rate}",
         "labels": ", ".join(f"{label} {count:,}" for label, count in summary.labels.items()),
+        "vote": summary.vote and f"{summary.vote[0]} has {summary.vote[1]:.0%} of the latest molecules' vote",
         "pulses": summary.pulses
         and f"{summary.pulses:,}: {summary.ejections:,} ejections, {summary.releases:,} releases after the hold",
         "enrichment": summary.enrichment and f"{summary.enrichment:.2f}× in pore time",

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import accumulate
 
+from poreloop.models.vote import Vote
 from poreloop.records import Action, Capture, Decision, Event, Gap, JournalEntry
 from poreloop.wire.messages import Latency, Summary
 
+_VOTERS = 15
 _LATENCY_STEP = 1.01  # the ratio between neighbouring bins, and so the error of a percentile
 
 
@@ -20,6 +22,8 @@ class Tally:
         self._label: str | None = None  # the first call on the molecule in the pore
         self._in_pore = False
         self._labels: Counter[str] = Counter()
+        self._vote = Vote(_VOTERS)
+        self._leader: tuple[str, float] | None = None
         self._blocked: Counter[str] = Counter()  # samples, by first call
         self._actions: Counter[str] = Counter()
         self._latencies: Counter[int] = Counter()
@@ -33,6 +37,7 @@ class Tally:
                 case Decision(label=str(label)) if self._label is None:
                     self._label = label
                     self._labels[label] += 1
+                    self._leader = self._vote.add(label, entry.confidence or 0.0)
                 case Event():
                     self._end(entry)
                 case Action():
@@ -72,6 +77,7 @@ class Tally:
             releases=self._actions["release"],
             pulses=self._actions.total() - self._actions["none"],
             labels=dict(sorted((+self._labels).items())),
+            vote=self._leader,
             cpu_share=cpu_share,
             latency_ms=self._latency(),
             open_s=open_s,

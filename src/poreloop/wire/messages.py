@@ -56,6 +56,7 @@ class Summary(Struct):
     releases: int = 0  # kept molecules pulsed out after their hold
     pulses: int = 0
     labels: dict[str, int] = {}  # by first call
+    vote: tuple[str, float] | None = None  # the leading label of the last 15 first calls, and its share
     cpu_share: float | None = None
     latency_ms: Latency = Latency()
     open_s: float = 0.0  # time for which the pore was open at the capture voltage
