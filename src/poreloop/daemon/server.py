@@ -12,7 +12,7 @@ from zmq.auth.thread import ThreadAuthenticator
 from poreloop.daemon.settings import Network
 from poreloop.errors import PoreloopError
 from poreloop.wire.keys import load_key
-from poreloop.wire.messages import MAX_COMMAND_BYTES, AnyCommand, Reply
+from poreloop.wire.messages import MAX_COMMAND_BYTES, AnyCommand, Reply, check_command_size
 
 _QUEUED_MESSAGES = 500  # for each subscriber: a few seconds of the stream
 _LAST_WORDS_S = 2
@@ -94,8 +94,7 @@ def _bind(socket: zmq.Socket, host: str, port: int) -> int:
 
 
 def _parse(request: bytes) -> AnyCommand:
-    if len(request) > MAX_COMMAND_BYTES:
-        raise PoreloopError(f"The command takes {len(request):,} bytes, and the limit is {MAX_COMMAND_BYTES:,}.")
+    check_command_size(request)
     try:
         command: AnyCommand = msgspec.json.decode(request, type=AnyCommand)
     except (ValueError, RecursionError) as error:

@@ -12,7 +12,7 @@ import zmq
 from poreloop.errors import PoreloopError
 from poreloop.records import Samples
 from poreloop.wire.keys import Key, load_key
-from poreloop.wire.messages import MAX_COMMAND_BYTES, TOPICS, Command, GetSnapshot, Published, Reply, Status
+from poreloop.wire.messages import TOPICS, Command, GetSnapshot, Published, Reply, Status, check_command_size
 from poreloop.wire.registry import find_daemon
 
 
@@ -76,8 +76,7 @@ class Client:
             request = msgspec.json.encode(command)
         except UnicodeEncodeError as error:
             raise PoreloopError(f"{error.object!r} is not valid text.") from None
-        if len(request) > MAX_COMMAND_BYTES:
-            raise PoreloopError(f"The command takes {len(request):,} bytes, and the limit is {MAX_COMMAND_BYTES:,}.")
+        check_command_size(request)
         with _socket(zmq.REQ, self.key) as socket, _hang_ups(socket) as hang_ups:
             socket.sndtimeo = socket.rcvtimeo = 100  # for a last reply, sent just before the daemon ended
             _connect(socket, self.address)

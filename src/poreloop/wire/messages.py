@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from poreloop.errors import PoreloopError
 from poreloop.records import Alarm, JournalEntry, Pore
 
 PROTOCOL_VERSION = 1
@@ -168,6 +169,11 @@ class AddNote(Command, tag="note"):
 AnyCommand = (
     GetStatus | GetSnapshot | Eject | Zero | Arm | Disarm | Stop | Bias | Keep | Model | Gain | Record | AddNote
 )
+
+
+def check_command_size(request: bytes) -> None:
+    if len(request) > MAX_COMMAND_BYTES:
+        raise PoreloopError(f"The command takes {len(request):,} bytes, and the limit is {MAX_COMMAND_BYTES:,}.")
 
 
 class Snapshot(Struct):
