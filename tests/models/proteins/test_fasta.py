@@ -25,6 +25,7 @@ def read(tmp_path, content):
         ">one\rMKWVL\r>two\rEERF\r>two\rEERF\r",
         gzip.compress(b">one\r\nMKWVL\r\n>two\r\nEERF\r\n"),
     ],
+    ids=["plain", "windows", "annotated", "old-mac", "gzipped"],  # gzip holds the time, so it cannot name a test
 )
 def test_files_as_people_save_them(tmp_path, content):
     assert read(tmp_path, content) == {"one": "MKWVL", "two": "EERF"}
