@@ -31,9 +31,9 @@ class CandidateSearch:
         history.append(pa)
         for event in entries:
             if isinstance(event, Event) and event.end == "natural" and history.holds(event.sample):
-                fraction = history.fraction(event.sample, event.stop, event.open_pa)
+                inside = history.read(event.sample, event.stop)
                 with suppress(queue.Full):
-                    self._queue.put_nowait(Blockade(fraction, rate_hz, event.noise_pa / abs(event.open_pa), True))
+                    self._queue.put_nowait(Blockade.from_pa(inside, event.open_pa, event.noise_pa, rate_hz, True))
         history.forget_before(history.stop - round(_LONGEST_BLOCKADE_S * rate_hz))
 
     def finish(self, impatient: threading.Event) -> None:

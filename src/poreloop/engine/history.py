@@ -26,8 +26,8 @@ class History:
     def holds(self, sample: int) -> bool:
         return sample >= self._start
 
-    def fraction(self, start: int, stop: int, open_pa: float) -> Samples:
-        """Current ÷ open current over a range that is still held."""
+    def read(self, start: int, stop: int) -> Samples:
+        """The current over a range that is still held."""
         assert self.holds(start)
         pieces = []
         end = self.stop
@@ -38,4 +38,4 @@ class History:
             if first < stop:
                 pieces.append(block[max(start - first, 0) : stop - first])
             end = first
-        return np.concatenate(pieces[::-1] or [np.empty(0, np.float32)]) / np.float32(open_pa)
+        return np.concatenate(pieces[::-1] or [np.empty(0, np.float32)])

@@ -4,7 +4,7 @@ import math
 
 from poreloop.engine.history import History
 from poreloop.engine.policy import Rules
-from poreloop.models.classifier import Call, Classifier, Weighing
+from poreloop.models.classifier import Call, Classifier, Weighing, as_fraction, relative_noise
 from poreloop.models.store import same_bias
 from poreloop.records import UNKNOWN, Alarm, Capture, Decision, Verdict
 
@@ -94,7 +94,7 @@ class Trial:
             self._look_start = self.weighed_until
             self._looks += 1
             try:
-                noise = self.capture.noise_pa / abs(self.capture.open_pa)
+                noise = relative_noise(self.capture.noise_pa, self.capture.open_pa)
                 self._weighing = Weighing(self.classifier.look(self._rate_hz, noise))
             except Exception as error:
                 self._fail(error)
@@ -102,7 +102,7 @@ class Trial:
     def _weigh(self, history: History, until: int, whole: bool | None = None) -> None:
         """Show the classifier the signal up to `until`, which is the molecule's end if `whole` is given."""
         assert self._weighing
-        fraction = history.fraction(self.weighed_until, until, self.capture.open_pa)
+        fraction = as_fraction(history.read(self.weighed_until, until), self.capture.open_pa)
         self.weighed_until = until
         try:
             calls = self._weighing.feed(fraction) + ([] if whole is None else self._weighing.finish(whole))

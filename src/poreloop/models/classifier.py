@@ -24,6 +24,19 @@ class Blockade(NamedTuple):
     noise: float  # rms of the open pore ÷ the size of the open current
     whole: bool  # True when the molecule left by itself at the last sample
 
+    @classmethod
+    def from_pa(cls, pa: Samples, open_pa: float, noise_pa: float, rate_hz: float, whole: bool) -> "Blockade":
+        return cls(as_fraction(pa, open_pa), rate_hz, relative_noise(noise_pa, open_pa), whole)
+
+
+def as_fraction(pa: Samples, open_pa: float) -> Samples:
+    """Current ÷ open current, rounded alike live and offline."""
+    return pa / np.float32(open_pa)
+
+
+def relative_noise(noise_pa: float, open_pa: float) -> float:
+    return noise_pa / abs(open_pa)
+
 
 class Call(NamedTuple):
     label: str  # a class, or records.UNKNOWN
