@@ -1,13 +1,18 @@
+import subprocess
+import sys
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import poreloop
 from poreloop import PoreloopError
-from poreloop.analysis.events import run_table
+from poreloop.analysis import runs
+from poreloop.analysis.runs import run_table, write_run_table
 from poreloop.recordings.formats import array_recording
 from poreloop.recordings.native import RecordingWriter
-from poreloop.records import Action, Capture, Decision, Event, Source, VoltageChange
+from poreloop.records import Action, Capture, Decision, Event, Gap, Source, VoltageChange
 
 
 def run_of(folder, entries):
@@ -50,6 +55,37 @@ def test_a_capture_left_open_by_a_kill_is_a_truncated_row(tmp_path):
     table = run_table(run_of(tmp_path, [*capture(0), VoltageChange(100, 150.0), Capture(900, 150.0, 2.0)]))
     columns = ["start_s", "dwell_s", "bias_mv", "residual", "end"]
     assert table[columns].iloc[-1].tolist() == [0.9, 0.1, 150.0, 0.2, "truncated"]
+
+
+def test_a_capture_whose_event_was_deleted_ends_at_the_next(tmp_path):
+    table = run_table(run_of(tmp_path, [Capture(100, 120.0, 2.0), *capture(300)]))
+    assert table[["start_s", "dwell_s", "end"]].to_numpy().tolist() == [[0.1, 0.2, "truncated"], [0.3, 0.05, "natural"]]
+
+
+@pytest.mark.parametrize("rows", [2, 3, 5])
+def test_the_table_is_the_same_in_pieces_of_any_size(tmp_path, monkeypatch, rows):
+    entries = [Gap(355, 9)]
+    for start in range(0, 960, 60):
+        end = "withdrawn" if 400 < start < 650 else "natural"
+        entries += capture(start, Decision(start + 9, start, "eject", "rule", f"at {start}", 0.9), end=end)
+        entries.append(Action(start + 51, start - 60, "none", "the molecule had left"))  # after the next one's event
+    run = run_of(tmp_path / "run", [*entries, Capture(990, 120.0, 2.0)])
+    write_run_table(run, tmp_path / "whole.csv")
+    monkeypatch.setattr(runs, "_PIECE_ROWS", rows)
+    write_run_table(run, tmp_path / "pieces.csv")
+    assert (tmp_path / "pieces.csv").read_text() == (tmp_path / "whole.csv").read_text()
+    assert pd.read_csv(tmp_path / "pieces.csv")["reason"].count() == 11
+
+
+def test_a_piece_is_handed_over_before_the_journal_has_been_read(tmp_path):
+    journal = (Event(start, start + 1, 120.0, 2.0, 0.3, None, "natural") for start in range(0, 200_000, 2))
+    assert len(next(runs.run_pieces(replace(run_of(tmp_path, []), journal=lambda: journal)))["start_s"])
+    assert len(list(journal)) > 80_000
+
+
+def test_the_end_of_a_run_waits_for_no_heavy_library():
+    script = "import sys, poreloop.analysis.runs; sys.exit('numba' in sys.modules or 'pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_the_command_rebuilds_a_runs_table_in_place(cli, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from poreloop.analysis.blockades import blockade_of
-from poreloop.analysis.event_tables import detector_columns, gaps_of
+from poreloop.analysis.event_columns import detector_columns, gaps_of
 from poreloop.analysis.events import scan
 from poreloop.analysis.tables import Columns
 from poreloop.engine.detector import Detector, as_events

@@ -1,4 +1,4 @@
-"""The columns of the event and level tables, from the detector's rows."""
+"""The event and level tables, from the detector's rows and a second look at the signal."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from poreloop.analysis.batch import usable_cores
+from poreloop.analysis.event_columns import detector_columns, gaps_of
 from poreloop.analysis.levels import levels_of
 from poreloop.analysis.levels_kernels import LEVEL
 from poreloop.analysis.levels_response import ENOUGH_EVENTS, response_of
 from poreloop.analysis.tables import Columns
-from poreloop.engine.detector import ENDS, ROW
+from poreloop.engine.detector import ROW
 from poreloop.recordings.recording import Recording
-from poreloop.records import Gap
 
 _BATCH_EVENTS = 1 << 13
 _BATCH_SAMPLES = 1 << 22  # events are read a second time, and should still be in the system's cache by then
@@ -54,36 +54,6 @@ def measure(recording: Recording, found: Iterable[np.ndarray], *, levels: bool =
                 yield finish_oldest()
         while fitting:
             yield finish_oldest()
-
-
-def gaps_of(recording: Recording) -> np.ndarray:
-    return np.array([mark.sample for mark in recording.marks if isinstance(mark, Gap)], np.int64)
-
-
-def detector_columns(recording: Recording, rows: np.ndarray, gaps: np.ndarray, last_stop: float = np.nan) -> Columns:
-    """The columns that need no second look at the signal, and so are the same for a run and for its recording."""
-    rate_hz, starts = recording.rate_hz, rows["start"]
-    dwell_s = (rows["stop"] - starts) / rate_hz
-    earlier = np.concatenate([[last_stop], rows["stop"]])[:-1]
-    unbroken = np.searchsorted(gaps, earlier) == np.searchsorted(gaps, starts, side="right")
-    return {
-        "file": np.array([_name_of(recording)], object).repeat(len(rows)),
-        "start_s": starts / rate_hz,
-        "dwell_s": dwell_s,
-        "bias_mv": rows["bias_mv"].astype(float),
-        "open_pa": rows["open_pa"].astype(float),
-        "residual": rows["residual"].astype(float),
-        "end": np.array(ENDS, object)[rows["end"]],
-        "noise_pa": rows["noise_pa"].astype(float),
-        "charge_deficit_fc": (1 - rows["residual"]) * np.abs(rows["open_pa"]) * dwell_s * 1e3,
-        "since_last_s": np.where(unbroken, (starts - earlier) / rate_hz, np.nan),
-    }
-
-
-def _name_of(recording: Recording) -> str:
-    """A run goes by its full path, so that the table which it wrote and one made later agree."""
-    path = recording.path
-    return str(path.resolve() if path and path.is_dir() else path or "")
 
 
 def _tables(recording: Recording, rows: np.ndarray, levels: np.ndarray, gaps: np.ndarray, last_stop: float) -> Tables:

@@ -1,58 +1,42 @@
 """The event table of a poreloop run, with what was decided and done, from its journal alone."""
 
-import math
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from poreloop.analysis.event_tables import detector_columns, gaps_of
-from poreloop.analysis.tables import Columns
-from poreloop.engine.detector import ENDS, ROW
+from poreloop.analysis.event_columns import END_WORDS, detector_columns, gaps_of
+from poreloop.analysis.fates import Fate
+from poreloop.analysis.tables import Columns, joined, table_writer
 from poreloop.errors import PoreloopError
 from poreloop.recordings.recording import Recording
-from poreloop.records import Action, Capture, Decision, Event, Gap, VoltageChange
+from poreloop.records import Action, Capture, Decision, Event, Gap, JournalEntry, VoltageChange
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+# So many rows are handed over at a time, and as many again are held back: an action may be journalled after its event.
+_PIECE_ROWS = 1 << 13
+_END_CODES = {word: code for code, word in enumerate(END_WORDS)}
+_FIELDS = {"stop": np.int64, "open_pa": float, "noise_pa": float, "residual": float, "bias_mv": float}
 
-@dataclass(slots=True)
-class _Fate:
-    """What became of one capture."""
 
-    label: str | None = None
-    confidence: float = math.nan
-    decided_at: float = math.nan
-    final_label: str | None = None
-    decision: str | None = None
-    action: str = "none"
-    reason: str | None = None
-    control: bool = False
+class Journalled(NamedTuple):
+    """Consecutive events of a run."""
 
-    def decide(self, decision: Decision) -> None:
-        if decision.label is not None:
-            if self.label is None:
-                self.label, self.decided_at = decision.label, decision.sample
-                self.confidence = math.nan if decision.confidence is None else decision.confidence
-            self.final_label = decision.label
-        if decision.verdict in ("keep", "eject"):
-            self.decision = decision.verdict
-        elif decision.verdict == "release":
-            self.decision = self.decision or "keep"
-        self.control |= decision.control
+    rows: Columns  # with the fields of a detector's rows
+    fates: dict[int, Fate]  # by start, of those with a decision or an action
 
-    def act(self, action: Action) -> None:
-        if self.action == "none":
-            self.action = action.action
-            self.reason = self.reason or action.reason or None
 
-    @property
-    def difference(self) -> str | None:
-        """Why the action is not what was decided."""
-        return None if self.decision == self.action == "eject" else self.reason
+def write_run_table(recording: Recording, path: Path) -> None:
+    """Write a run's `events.csv`, in memory that does not grow with the run."""
+    with table_writer(path) as append:
+        for piece in run_pieces(recording):
+            append(piece)
 
 
 def run_table(recording: Recording) -> "DataFrame":
@@ -63,15 +47,68 @@ def run_table(recording: Recording) -> "DataFrame":
 
 
 def run_columns(recording: Recording) -> Columns:
-    rows, fates = _read_journal(recording)
+    return joined(run_pieces(recording))
+
+
+def run_pieces(recording: Recording) -> Iterator[Columns]:
+    """The columns of a run's table, in one or more pieces."""
+    gaps, last_stop = gaps_of(recording), np.nan
+    for piece in read_run(recording):
+        yield detector_columns(recording, piece.rows, gaps, last_stop) | _fate_columns(piece, recording.rate_hz)
+        last_stop = piece.rows["stop"][-1] if len(piece.rows["stop"]) else last_stop
+
+
+def read_run(recording: Recording, other: Callable[[JournalEntry], None] | None = None) -> Iterator[Journalled]:
+    """A run's events in order, in one or more pieces. `other` is given each entry that is about no capture."""
+    if recording.journal is None:
+        raise PoreloopError(f"{recording.path} is not a poreloop run, so it has no journal.")
+    latest: dict[int, Capture | Event] = {}  # by start, as are the fates
+    fates: defaultdict[int, Fate] = defaultdict(Fate)
+
+    def take(count: int) -> Journalled:
+        starts = [*sorted(latest), recording.samples]
+        events = list(map(latest.pop, starts[:count]))
+        if Capture in set(map(type, events)):
+            for row, capture in enumerate(events):
+                if isinstance(capture, Capture):
+                    events[row] = _cut_short(recording, capture, starts[row + 1])
+        passed = sorted(fates)
+        own = {start: fates.pop(start) for start in passed[: bisect_left(passed, starts[count])]}
+        return _piece(cast(list[Event], events), own)
+
+    for entry in recording.journal():
+        if type(entry) is Event or type(entry) is Capture:
+            latest[entry.sample] = entry
+            if len(latest) == 2 * _PIECE_ROWS:
+                yield take(_PIECE_ROWS)
+        elif (type(entry) is Decision or type(entry) is Action) and entry.capture is not None:
+            fates[entry.capture].take(entry)
+        elif other:
+            other(entry)
+    yield take(len(latest))
+
+
+def _piece(events: list[Event], fates: dict[int, Fate]) -> Journalled:
+    events = [event for event in events if event.end != "withdrawn"]
+    starts = [event.sample for event in events]
+    rows = {name: np.fromiter(map(attrgetter(name), events), kind, len(events)) for name, kind in _FIELDS.items()}
+    rows |= {"start": np.array(starts, np.int64), "end": np.array([_END_CODES[each.end] for each in events], np.int8)}
+    return Journalled(rows, {start: fates[start] for start in filter(fates.__contains__, starts)})
+
+
+def _fate_columns(piece: Journalled, rate_hz: float) -> Columns:
+    starts, fates = piece.rows["start"], piece.fates.values()
+    decided = starts.searchsorted(list(piece.fates))  # where events come by the thousand, few have a fate
 
     def column(name: str, dtype: type = object) -> np.ndarray:
-        return np.array([getattr(fate, name) for fate in fates], dtype)
+        values = np.array([getattr(Fate(), name)], dtype).repeat(len(starts))
+        values[decided] = np.fromiter(map(attrgetter(name), fates), dtype, len(fates))
+        return values
 
-    return detector_columns(recording, rows, gaps_of(recording)) | {
+    return {
         "label": column("label"),
         "confidence": column("confidence", float),
-        "decided_s": (column("decided_at", float) - rows["start"]) / recording.rate_hz,
+        "decided_s": (column("called_at", float) - starts) / rate_hz,
         "final_label": column("final_label"),
         "decision": column("decision"),
         "action": column("action"),
@@ -80,47 +117,11 @@ def run_columns(recording: Recording) -> Columns:
     }
 
 
-def _read_journal(recording: Recording) -> tuple[np.ndarray, list[_Fate]]:
-    if recording.journal is None:
-        raise PoreloopError(f"{recording.path} is not a poreloop run, so it has no journal.")
-    unfinished: dict[int, Capture] = {}
-    fates: defaultdict[int, _Fate] = defaultdict(_Fate)
-    rows = np.zeros(1024, ROW)
-    count = 0
-
-    def add(event: Event) -> None:
-        nonlocal rows, count
-        if count == len(rows):
-            rows = np.resize(rows, 2 * count)
-        bias_mv = math.nan if event.bias_mv is None else event.bias_mv
-        measured = event.open_pa, event.noise_pa, event.residual, bias_mv
-        rows[count] = (event.sample, event.stop, *measured, ENDS.index(event.end), True)
-        count += 1
-
-    for entry in recording.journal():
-        if isinstance(entry, Capture):
-            unfinished[entry.sample] = entry
-        elif isinstance(entry, Event):
-            unfinished.pop(entry.sample, None)
-            if entry.end != "withdrawn":
-                add(entry)
-        elif isinstance(entry, Decision):
-            fates[entry.capture].decide(entry)
-        elif isinstance(entry, Action) and entry.capture is not None:
-            fates[entry.capture].act(entry)
-    for capture in unfinished.values():
-        if capture.sample < recording.samples:
-            add(_cut_short(recording, capture))
-    rows = rows[np.argsort(rows["start"][:count], kind="stable")]
-    undecided = _Fate()
-    return rows, [fates.get(start, undecided) for start in rows["start"].tolist()]
-
-
-def _cut_short(recording: Recording, capture: Capture) -> Event:
-    """The event of a capture that was still open when the run was killed."""
+def _cut_short(recording: Recording, capture: Capture, until: int) -> Event:
+    """The event of a capture whose end is not in the journal, as when the run was killed."""
     seams = [mark for mark in recording.marks if isinstance(mark, VoltageChange | Gap)]
     after = bisect_right(seams, capture.sample, key=lambda mark: mark.sample)
-    stop = min(seams[after].sample, recording.samples) if after < len(seams) else recording.samples
+    stop = min(seams[after].sample, until) if after < len(seams) else until
     biases = [recording.source.bias_mv, *(mark.mv for mark in seams[:after] if isinstance(mark, VoltageChange))]
     total = sum(pa.sum(dtype=float) for _, pa in recording.pieces(capture.sample, stop))
     residual = total / (stop - capture.sample) / capture.open_pa

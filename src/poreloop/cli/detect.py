@@ -70,13 +70,13 @@ def _write_detected(batch: Batch, detection: DetectionOptions, out: Path, levels
 
 
 def _write_journalled(batch: Batch, out: Path) -> int:
-    from poreloop.analysis.runs import run_columns
+    from poreloop.analysis.runs import run_pieces
     from poreloop.analysis.tables import check_table_output, row_count, table_writer
 
     check_table_output(out, [path for path in batch.files if not path.is_dir()])  # a run's own table is no input
     count = 0
     with table_writer(out) as add_events:
-        for _, columns in batch.run(run_columns, "Reading journals"):
+        for _, columns in batch.stream(run_pieces, "Reading journals"):
             add_events(columns)
             count += row_count(columns)
     return count

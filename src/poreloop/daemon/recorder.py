@@ -165,10 +165,9 @@ class Recorder:
 
 
 def _write_events(folder: Path) -> None:
-    from poreloop.analysis.runs import run_columns  # it brings numba, which no run should wait for
-    from poreloop.analysis.tables import write_table
+    from poreloop.analysis.runs import write_run_table
 
-    write_table(run_columns(open_recording(folder)), folder / "events.csv")
+    write_run_table(open_recording(folder), folder / "events.csv")
 
 
 def _counted_from(first: int, entries: list[JournalEntry]) -> list[JournalEntry]:
