@@ -58,6 +58,7 @@ HOLD_OVER = Decision(90, 0, "release", "its hold is over")
         ([WANTED, HOLD_OVER, Action(91, 0, "release")], "Kept, then released: wanted"),
         ([WANTED, Action(50, 0, "manual")], "Ejected by hand"),
         ([Decision(30, 0, "keep", "wanted", "9GC", 0.9, control=True)], "Kept: wanted (control group)"),
+        ([Decision(30, 0, "look", "like no known class", "unknown", 0.2)], "Looked at again: like no known class"),
         ([], ""),
     ],
 )

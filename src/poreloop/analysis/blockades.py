@@ -14,9 +14,5 @@ def blockade_of(recording: Recording, event: Event | np.void, max_s: float | Non
         (event,) = as_events(np.array([event]))
     length = event.stop - event.sample
     wanted = length if max_s is None else round(min(length, max_s * recording.rate_hz))
-    return Blockade(
-        fraction=recording.read(event.sample, event.sample + wanted) / np.float32(event.open_pa),
-        rate_hz=recording.rate_hz,
-        noise=event.noise_pa / abs(event.open_pa),
-        whole=event.end == "natural" and wanted == length,
-    )
+    pa, whole = recording.read(event.sample, event.sample + wanted), event.end == "natural" and wanted == length
+    return Blockade.from_pa(pa, event.open_pa, event.noise_pa, recording.rate_hz, whole)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from itertools import cycle
-from sys import intern
 
 import numpy as np
 
+from poreloop.analysis.fates import Fate
 from poreloop.gui.signal import Signal
 from poreloop.gui.table import Table
 from poreloop.palette import CLASS_COLOURS, UNLABELLED_COLOUR
@@ -35,16 +35,9 @@ _EVENT = {
     "residual": _NAN,
     "bias_mv": _NAN,
     "end": None,
+    "fate": None,  # until there is a decision or an action. The next three are what plots need of it, as numbers
     "label": np.int32(UNLABELLED),  # the first call, as a code of `Classes`
-    "confidence": _NAN,
-    "called_at": np.int64(np.iinfo(np.int64).max),
-    "final_label": np.int32(UNLABELLED),
-    "decision": None,
-    "reason": None,
-    "judged_at": np.int64(-1),
-    "control": False,
-    "action": None,
-    "why": None,  # the action is not what was decided
+    "kept": False,
     "latency_ms": _NAN,
     "name": np.int32(UNLABELLED),  # given by the user
 }
@@ -93,10 +86,10 @@ class Experiment:
                 self.events.put(entry.sample, stop=entry.sample)
             case Event():
                 self._ended(entry)
-            case Decision():
-                self._decided(entry)
-            case Action(capture=int(capture)):
-                self._acted(capture, entry)
+            case Decision(capture=capture) | Action(capture=int(capture)):
+                fate = self.fate(row := self.events.put(capture))
+                fate.take(entry)
+                self.set_fate(row, fate)
             case VoltageChange():
                 self.voltages.put(entry.sample, mv=_or_nan(entry.mv))
                 if entry.pulse:
@@ -110,6 +103,13 @@ class Experiment:
 
     def set_rails(self, sample: int, rails_pa: tuple[float, float]) -> None:
         self.rails.put(sample, low=rails_pa[0], high=rails_pa[1])
+
+    def fate(self, row: int) -> Fate:
+        return self.events["fate"][row] or Fate()
+
+    def set_fate(self, row: int, fate: Fate) -> None:
+        label, kept = self.classes.code(fate.label or ""), fate.decision == "keep"
+        self.events.set(row, fate=fate, label=label, kept=kept, latency_ms=_or_nan(fate.latency_ms))
 
     def stops(self, rows: np.ndarray) -> np.ndarray:
         """Where these events end. Only the newest can be under way: an older one's end was missed."""
@@ -135,26 +135,6 @@ class Experiment:
             bias_mv=_or_nan(event.bias_mv),
             end=event.end,
         )
-
-    def _decided(self, decision: Decision) -> None:
-        events, capture, sample = self.events, decision.capture, decision.sample
-        row = events.put(capture, control=decision.control)
-        label = self.classes.code(decision.label or "")
-        if label and sample < events["called_at"][row]:
-            events.put(capture, label=label, confidence=_or_nan(decision.confidence), called_at=sample)
-        if decision.verdict == "release":
-            events.put(capture, decision=events["decision"][row] or "keep")
-        elif sample >= events["judged_at"][row]:
-            reason = intern(decision.reason)  # one copy, and not one for each capture
-            events.put(capture, decision=decision.verdict, reason=reason, judged_at=sample, final_label=label)
-
-    def _acted(self, capture: int, action: Action) -> None:
-        row = self.events.put(capture)
-        # The first pulse is what became of the molecule; a retry only repeats it.
-        if self.events["action"][row] in (None, "none") and action.action != "retry":
-            self.events.put(
-                capture, action=action.action, why=intern(action.reason), latency_ms=_or_nan(action.latency_ms)
-            )
 
 
 def event_table(capacity: int) -> Table:

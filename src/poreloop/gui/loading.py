@@ -1,16 +1,19 @@
 """Making an experiment of a recording."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from threading import Lock
 
 import numpy as np
 
+from poreloop.analysis.event_columns import END_WORDS
+from poreloop.analysis.runs import read_run
+from poreloop.analysis.tables import Columns, joined
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.gui.experiment import Experiment, event_table
 from poreloop.gui.pyramid import Pyramid
 from poreloop.recordings.recording import Recording
-from poreloop.records import Action, Alarm, Decision, JournalEntry, Note
+from poreloop.records import Alarm, JournalEntry, Note
 
 
 def shareable(recording: Recording) -> Recording:
@@ -42,61 +45,30 @@ def with_events(
     if recording.journal and settings is None:
         _read_run(recording, experiment, progress)
     else:
-        _detect(recording, experiment, settings, progress)
+        from poreloop.analysis.events import find_events
+
+        _fill(experiment, find_events(recording, settings, progress))
     return experiment
 
 
-def _detect(
-    recording: Recording, experiment: Experiment, settings: DetectorSettings | None, progress: Callable[[float], None]
-) -> None:
-    from poreloop.analysis.events import find_events
-    from poreloop.engine.detector import ENDS
-
-    rows = find_events(recording, settings, progress)
+def _fill(experiment: Experiment, rows: np.ndarray | Columns) -> None:
     measures = {name: rows[name] for name in ("stop", "open_pa", "noise_pa", "residual", "bias_mv")}
-    experiment.events = event_table(len(rows))
-    experiment.events.fill(sample=rows["start"], end=np.array(ENDS, object)[rows["end"]], **measures)
+    experiment.events = event_table(len(rows["start"]))
+    experiment.events.fill(sample=rows["start"], end=END_WORDS[rows["end"]], **measures)
 
 
 def _read_run(recording: Recording, experiment: Experiment, progress: Callable[[float], None]) -> None:
-    from poreloop.analysis.events import run_table
+    def add_remark(entry: JournalEntry) -> None:
+        if isinstance(entry, Note | Alarm):
+            experiment.add(entry)
 
-    reasons: dict[int, str] = {}
-    latencies_ms: dict[int, float] = {}
-
-    def overheard() -> Iterator[JournalEntry]:
-        """The journal on its way into the table, which has no column for these."""
-        assert recording.journal
-        for count, entry in enumerate(recording.journal()):
-            if isinstance(entry, Decision) and entry.verdict in ("keep", "eject"):
-                reasons[entry.capture] = entry.reason
-            elif isinstance(entry, Action) and entry.capture is not None and entry.latency_ms is not None:
-                latencies_ms.setdefault(entry.capture, entry.latency_ms)
-            elif isinstance(entry, Note | Alarm):
-                experiment.add(entry)
-            if not count % 1000:
-                progress(entry.sample / max(recording.samples, 1))
-            yield entry
-
-    table = run_table(replace(recording, journal=overheard))
-
-    def samples(column: str) -> np.ndarray:
-        return np.rint(table[column].fillna(0).to_numpy(float) * recording.rate_hz).astype(np.int64)
-
-    def words(column: str) -> np.ndarray:
-        return table[column].astype(object).where(table[column].notna(), "").to_numpy()
-
-    experiment.classes.codes(sorted(set(words("label"))))  # in a model's order, so that the colours are those seen live
-    starts = samples("start_s")
-    experiment.events = event_table(len(table))
-    experiment.events.fill(
-        sample=starts,
-        stop=starts + samples("dwell_s"),
-        called_at=starts + samples("decided_s"),
-        reason=[reasons.get(start) for start in starts.tolist()],
-        latency_ms=[latencies_ms.get(start, np.nan) for start in starts.tolist()],
-        why=words("reason"),
-        **{name: experiment.classes.codes(words(name)) for name in ("label", "final_label")},
-        **{name: words(name) for name in ("end", "decision", "action")},
-        **{name: table[name] for name in ("open_pa", "noise_pa", "residual", "bias_mv", "confidence", "control")},
-    )
+    pieces, fates = [], {}
+    for piece in read_run(recording, add_remark):
+        pieces.append(piece.rows)
+        fates |= piece.fates
+        progress(piece.rows["stop"].max(initial=0) / max(recording.samples, 1))
+    _fill(experiment, joined(pieces))
+    # In a model's order, so that the colours are those seen live.
+    experiment.classes.codes(sorted({fate.label or "" for fate in fates.values()}))
+    for row, fate in zip(experiment.events.row_at(list(fates)).tolist(), fates.values(), strict=True):
+        experiment.set_fate(row, fate)

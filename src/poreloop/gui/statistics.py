@@ -75,7 +75,7 @@ def trends(experiment: Experiment) -> Trends | None:
     events, rows = experiment.events, experiment.finished()
     if len(rows) < 2:
         return None
-    starts, stops, kept = events["sample"][rows], events["stop"][rows], events["decision"][rows] == "keep"
+    starts, stops, kept = events["sample"][rows], events["stop"][rows], events["kept"][rows]
     first, end = int(starts[0]), max(experiment.signal.end, int(stops[-1]))
     window = (end - first) * min(max(0.1, _TREND_EVENTS / len(rows)), 0.5)
     times = np.linspace(first + window, end, _TREND_POINTS)

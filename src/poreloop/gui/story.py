@@ -13,31 +13,29 @@ _ENDED = {"ejected": "voltage changed", "clog": "a clog", "truncated": "cut shor
 
 
 def call_of(experiment: Experiment, row: int) -> str:
-    events, names = experiment.events, experiment.classes.names
-    label, final, name = (names[events[column][row]] for column in ("label", "final_label", "name"))
+    events, fate = experiment.events, experiment.fate(row)
+    name = experiment.classes.names[events["name"][row]]
     parts = [f"Named {name}"] if name else []
-    if label:
-        used_s = (events["called_at"][row] - events["sample"][row]) / experiment.rate_hz
-        confidence = quantity(events["confidence"][row], "", ".2f")
-        parts.append(f"{label}, confidence {confidence}, after {duration(used_s)}")
-        if final not in ("", label):
-            parts.append(f"later {final}")
+    if fate.label:
+        used_s = (fate.called_at - events["sample"][row]) / experiment.rate_hz
+        parts.append(f"{fate.label}, confidence {quantity(fate.confidence, '', '.2f')}, after {duration(used_s)}")
+        if fate.final_label != fate.label:
+            parts.append(f"later {fate.final_label}")
     return "; ".join(parts) or "No label"
 
 
 def fate_of(experiment: Experiment, row: int) -> str:
-    decision, reason, action, why, control = (
-        experiment.events[column][row] for column in ("decision", "reason", "action", "why", "control")
-    )
-    because = f": {reason}" if reason else ""
-    if action in ("manual", "unclog"):
-        fate = _DONE[action]
-    elif decision == "eject" and action != "eject":
-        fate = f"Rejected{because}" + (f"; not ejected: {why}" if why else "")
+    fate = experiment.fate(row)
+    because = f": {fate.reason}" if fate.reason else ""
+    if fate.action in ("manual", "unclog"):
+        words = _DONE[fate.action]
+    elif fate.decision == "eject" and fate.action != "eject":
+        words = f"Rejected{because}" + (f"; not ejected: {fate.difference}" if fate.difference else "")
+    elif fate.action in _DONE or fate.decision:
+        words = _DONE.get(fate.action, "Kept") + because
     else:
-        fate = _DONE.get(action) or {"keep": "Kept", "look": "Looked at again"}.get(decision, "")
-        fate += because
-    return fate + (" (control group)" if control and "control" not in fate else "")
+        words = because and f"Looked at again{because}"
+    return words + (" (control group)" if fate.control and "control" not in words else "")
 
 
 def measures_of(experiment: Experiment, row: int) -> str:
@@ -48,6 +46,6 @@ def measures_of(experiment: Experiment, row: int) -> str:
         parts[-1] += " so far"
     else:
         parts.append(f"residual {quantity(events['residual'][row], '', '.3f')}")
-    if events["action"][row] in (None, "none") and events["end"][row] in _ENDED:
+    if experiment.fate(row).action == "none" and events["end"][row] in _ENDED:
         parts.append(_ENDED[events["end"][row]])
     return " · ".join(parts)

@@ -33,9 +33,12 @@ class Table:
         row = self.find(sample)
         if row is None:
             row = self._insert(sample)
+        self.set(row, **values)
+        return row
+
+    def set(self, row: int, **values: Any) -> None:
         for name, value in values.items():
             self._columns[name][row] = value
-        return row
 
     def find(self, sample: int) -> int | None:
         samples = self["sample"]

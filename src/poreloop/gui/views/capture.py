@@ -14,6 +14,7 @@ from poreloop.gui.theme import INK, MUTED, translucent
 from poreloop.gui.views.current import draw_outline, pore_range
 from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
 from poreloop.gui.wording import counted
+from poreloop.models.classifier import as_fraction, relative_noise
 
 MOST_FITTED = 1 << 21  # samples; of a longer capture, levels are shown for this many
 _RECENT = 50  # rows searched for the latest capture that has something to show
@@ -25,10 +26,10 @@ def _fit(signal: Signal, start: int, stop: int, open_pa: float, noise_pa: float)
     """Rows of start and stop in seconds from the capture's start, and pA."""
     from poreloop.analysis.levels import fit_levels
 
-    fraction = signal.read(start, min(stop, start + MOST_FITTED, signal.end)) / np.float32(open_pa)
+    fraction = as_fraction(signal.read(start, min(stop, start + MOST_FITTED, signal.end)), open_pa)
     if not np.isfinite(fraction).all():  # its samples are no longer kept, or were never received
         return _NO_LEVELS
-    levels = fit_levels(fraction, signal.rate_hz, noise_pa / abs(open_pa))
+    levels = fit_levels(fraction, signal.rate_hz, relative_noise(noise_pa, open_pa))
     return np.column_stack([levels["start_s"], levels["start_s"] + levels["dwell_s"], levels["residual"] * open_pa])
 
 

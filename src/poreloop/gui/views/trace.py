@@ -218,12 +218,13 @@ class TraceView(Panel):
         return zip(canvas.x(self._seconds(samples[rows])).tolist(), rows.tolist(), strict=True)
 
     def _mark_pulses(self, canvas: Canvas) -> None:
-        pulses, events = self.board.experiment.pulses["sample"], self.board.experiment.events
+        experiment = self.board.experiment
+        pulses, events = experiment.pulses["sample"], experiment.events
         canvas.painter.setPen(QColor(INK))
         for x, row in self._marks(canvas, pulses):
             event = events.row_at(pulses[row])
             ended_it = event >= 0 and self._seconds(pulses[row] - events["stop"][event]) < _RETRIES_S
-            canvas.painter.setBrush(QColor(PAPER if ended_it and events["action"][event] == "release" else INK))
+            canvas.painter.setBrush(QColor(PAPER if ended_it and experiment.fate(event).action == "release" else INK))
             canvas.painter.drawPolygon(_TRIANGLE.translated(round(x), _RIBBON_PX + 2))
 
     def _mark_gaps_and_remarks(self, canvas: Canvas, *, with_words: bool) -> None:
