@@ -8,7 +8,7 @@ from recordings.makers import pore, voltages
 
 import poreloop
 from poreloop import PoreloopError
-from poreloop.recordings import trace_text
+from poreloop.recordings import trace_rows
 
 PA = np.round(pore(700).astype(float), 2)
 TIME_S = np.arange(700) / 250_000
@@ -99,6 +99,14 @@ def test_one_column(read, header, decimal):
     assert_true(read(text, rate_hz=250_000))
     with pytest.raises(PoreloopError, match="give --rate"):
         read(text)
+
+
+@pytest.mark.parametrize("first", ["overload", "--", "12O.5"])
+def test_a_first_line_that_may_be_a_damaged_sample_is_not_dropped_in_silence(read, first):
+    recording = read(table(first, PA), rate_hz=250_000)
+    assert_true(recording)
+    assert f"{first!r} is taken for a heading" in recording.notes[0]
+    assert read(table("I (pA)", PA), rate_hz=250_000).notes == []
 
 
 @pytest.mark.parametrize("start_s", [-0.001, 3600.123456, 1.7e9])
@@ -200,7 +208,7 @@ def test_a_truncated_last_line_is_left_out(read, cut):
 
 
 def test_batches_keep_rows_and_line_numbers(read, monkeypatch):
-    monkeypatch.setattr(trace_text, "_BATCH_CHARACTERS", 333)
+    monkeypatch.setattr(trace_rows, "_BATCH_CHARACTERS", 333)
     assert_true(read(SAVED["empty rows"].rstrip()))
     with pytest.raises(PoreloopError, match="line 650: 'x'"):
         read(with_line(650, "1,x"))

@@ -32,6 +32,7 @@ class Layout(NamedTuple):
     headings: list[str]  # of those columns; empty strings if there is no header
     title: str
     passed_over: str | None  # a cell with digits in it, from a column that is not read
+    doubtful: str  # the line just above the first row, if nothing shows that it is no damaged sample
 
 
 def is_blank(line: str) -> bool:
@@ -76,7 +77,9 @@ def find_layout(lines: list[str], path: Path) -> Layout:
     decimal = "," if sum("," in cell for cell in numbers) > sum("." in cell for cell in numbers) else "."
     title = "".join(lines[: first_row if header is None else header])
     unread = [cell for cell in split_cells(body[0], separator) if re.search(r"\d", cell) and parse_number(cell) is None]
-    return Layout(separator, decimal, first_row, width, list(places), headings, title, next(iter(unread), None))
+    doubtful = "" if _says_something(headings) or first_row - 1 not in filled else lines[first_row - 1].strip()
+    passed_over = next(iter(unread), None)
+    return Layout(separator, decimal, first_row, width, list(places), headings, title, passed_over, doubtful)
 
 
 def _numeric(cells: list[str]) -> tuple[int, ...]:

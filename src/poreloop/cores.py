@@ -1,0 +1,35 @@
+"""Using all cores for work that frees the interpreter lock, as kernels, NumPy and Arrow do."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_THREADS = 8  # more would only queue for the lock, each with its own working memory
+
+
+def usable_cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)  # a job on a shared machine may have only some of its cores
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map`, but a few items ahead of the caller, so that a long stream is never all in memory."""
+    threads, rest = min(usable_cores(), _MOST_THREADS), iter(items)
+    first = list(islice(rest, threads))
+    if len(first) < 2:
+        yield from map(function, chain(first, rest))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Result]] = deque()
+        for item in chain(first, rest):
+            running.append(pool.submit(function, item))
+            if len(running) > 2 * threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
