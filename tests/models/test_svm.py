@@ -26,6 +26,13 @@ def test_kernels_agree_with_scipy(kernel):
     np.testing.assert_allclose(found, np.exp(-cdist(vectors, vectors[:7], REFERENCES[kernel]) / 1.62), rtol=1e-2)
 
 
+@pytest.mark.parametrize("kernel", REFERENCES)
+def test_half_the_distances_give_the_other_half_exactly(kernel):
+    vectors = np.random.default_rng(0).dirichlet(np.full(150, 0.3), 40)
+    distances = Distances(kernel, vectors)
+    np.testing.assert_array_equal(distances.among(), distances.sums(vectors))
+
+
 def test_logarithmic_kernels_refuse_negative_features():
     with pytest.raises(PoreloopError, match="negative"):
         Distances("entropic", -np.ones((2, 2)))

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from poreloop.cores import in_threads
 from poreloop.errors import PoreloopError
 from poreloop.models.hmm import Emissions, FeatureSet, Window, group_sizes, hmm_features, learn_window, quantise
 
@@ -42,7 +43,7 @@ class HmmFeatures(TransformerMixin, BaseEstimator):
 
     def transform(self, looks: Iterable[np.ndarray]) -> np.ndarray:
         check_is_fitted(self)
-        rows = [hmm_features(quantise(look, self.window_), self.features, self.emissions) for look in _checked(looks)]
+        rows = list(in_threads(self._describe, _checked(looks)))
         return np.reshape(rows, (len(rows), self.n_features_out_))
 
     def fit_transform(self, looks: Iterable[np.ndarray], y: Any = None) -> np.ndarray:
@@ -52,6 +53,9 @@ class HmmFeatures(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
         return np.array([f"hmm{column}" for column in range(self.n_features_out_)], object)
+
+    def _describe(self, look: np.ndarray) -> np.ndarray:
+        return hmm_features(quantise(look, self.window_), self.features, self.emissions)
 
 
 def _checked(looks: Iterable[np.ndarray]) -> list[np.ndarray]:

@@ -28,8 +28,15 @@ class Distances:
         """A row for each vector. Each is worked out alone, so that it is the same live as in a batch."""
         sums = np.empty((len(vectors), len(self._others)), np.float32)
         for row, vector in enumerate(self._floored(vectors)):
-            sums[row] = np.einsum("ij->i", self._terms(vector))  # faster than sum, and wakes no BLAS threads
-        return np.maximum(sums, 0, out=sums)
+            sums[row] = self._sums_from(vector, 0)
+        return sums
+
+    def among(self) -> np.ndarray:
+        """`sums` of the fixed set itself, in half the time, since each distance is the same both ways."""
+        sums = np.empty((len(self._others),) * 2, np.float32)
+        for row, vector in enumerate(self._others):
+            sums[row, row:] = sums[row:, row] = self._sums_from(vector, row)
+        return sums
 
     def _floored(self, vectors: np.ndarray) -> np.ndarray:
         vectors = np.ascontiguousarray(vectors, np.float32)
@@ -39,15 +46,18 @@ class Distances:
             raise PoreloopError(f"The {self._kernel} kernel takes no negative features.")
         return vectors + FLOOR
 
-    def _terms(self, vector: np.ndarray) -> np.ndarray:
+    def _sums_from(self, vector: np.ndarray, first: int) -> np.ndarray:
+        return np.maximum(np.einsum("ij->i", self._terms(vector, first)), 0)  # faster than sum; wakes no BLAS threads
+
+    def _terms(self, vector: np.ndarray, first: int) -> np.ndarray:
         if self._kernel == "jensen-shannon":
-            both = self._others + vector
+            both = self._others[first:] + vector
             both *= np.log(both * 0.5)
-            return 0.5 * (self._own_terms + vector * np.log(vector) - both)
-        difference = self._others - vector
+            return 0.5 * (self._own_terms[first:] + vector * np.log(vector) - both)
+        difference = self._others[first:] - vector
         if self._kernel == "absdiff":
             return np.abs(difference, out=difference)
-        difference *= difference if self._kernel == "gaussian" else self._logs - np.log(vector)
+        difference *= difference if self._kernel == "gaussian" else self._logs[first:] - np.log(vector)
         return difference
 
 

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from poreloop.cores import in_threads
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade, Call, Conditions, weigh_blockade
 from poreloop.models.estimator import Estimator
@@ -100,7 +101,7 @@ class PaperClassifier(Estimator):
         look = max(round(look_s * rate_hz), 1)
         looks = [_cut(blockade.fraction, blockade.rate_hz, rate_hz, look) for blockade in blockades]
         window = learn_window(looks)
-        rows = np.array([self._describe(samples, rate_hz, window) for samples in looks])
+        rows = np.array([*in_threads(lambda samples: self._describe(samples, rate_hz, window), looks)])
         scales = balancing_scales(rows, self.features, self.emissions)
         svm = KernelSvm(self.kernel, self.sigma, select=self.select, weigh_last=self.spikes)
         svm.fit(rows * scales, names, groups)

@@ -145,7 +145,7 @@ class _Space:
         return self._sums if self._last is None else self._sums + self._between(self._last * np.float32(weight))
 
     def _between(self, features: np.ndarray) -> np.ndarray:
-        return Distances(self._kernel, features).sums(features)
+        return Distances(self._kernel, features).among()
 
 
 _Fold = tuple[_Space, np.ndarray, np.ndarray]

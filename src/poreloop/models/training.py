@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from inspect import signature
 from typing import Any
 
 import numpy as np
 
+from poreloop.cores import in_threads
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade, Classifier, Conditions
 from poreloop.models.folds import split_folds
@@ -66,10 +68,11 @@ def train(
         return classifier.fit([blockades[row] for row in rows], names[rows], **grouping)
 
     folds = split_folds(names, recordings, FOLDS, least_to_train=MIN_EVENTS // 2)
+    spread = in_threads if method == "paper" else map  # the early method's many small steps would queue for the lock
     outcomes: dict[int, Outcome] = {}
     for done, (taught, held_out) in enumerate(folds.splits, 1):
-        classifier = fitted(taught)
-        outcomes.update((row, try_out(classifier, blockades[row])) for row in held_out)
+        tried = spread(partial(try_out, fitted(taught)), [blockades[row] for row in held_out])
+        outcomes.update(zip(held_out, tried, strict=True))
         if progress:
             progress(done / (len(folds.splits) + 1))
     classifier = fitted(np.arange(len(names)))
