@@ -17,7 +17,7 @@ from poreloop.drivers.ni.resets import ResetBlanker
 from poreloop.drivers.ni.stream import InputStream
 from poreloop.drivers.rig import Pulse, RigFault, Stamp
 from poreloop.drivers.settings import NiSettings
-from poreloop.records import Alarm, Blank, Block, GainChange, Scaling, Source
+from poreloop.records import Alarm, Blank, Block, GainChange, Scaling, Source, scale_block
 
 _USUAL_FILTER_HZ = 10_000.0  # to judge a reset's settling by, where the filter is unknown
 
@@ -83,11 +83,10 @@ class NiRig:
         if len(counts) > 1 and len(raw):
             self._read_side_channels(start, dict(zip(self._input.names, counts, strict=True)))
         marks = self._marks.take(start + len(raw))
-        pa = self._scaling.to_pa(raw)
+        pa = scale_block(start, raw, self._scaling, marks)
         for mark in marks:
             if isinstance(mark, GainChange):
                 self._scaling = mark.scaling
-                pa[mark.sample - start :] = mark.scaling.to_pa(raw[mark.sample - start :])
         return Block(start, raw, pa, marks)
 
     @property
