@@ -85,7 +85,7 @@ def _export_events(
     """The whole recording is searched, so that the events are the very ones that `detect` finds."""
     import numpy as np
 
-    from poreloop.analysis.event_tables import detector_columns, gaps_of
+    from poreloop.analysis.event_columns import detector_columns, gaps_of
     from poreloop.analysis.events import find_events, prepared
     from poreloop.recordings.export_cutouts import write_cutouts
 
