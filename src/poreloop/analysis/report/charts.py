@@ -14,6 +14,7 @@ from poreloop.analysis.report.groups import NO_CALL, Group, class_colours
 from poreloop.analysis.report.health import FRACTION_EDGES
 from poreloop.analysis.report.statistics import capture_rate, natural_histogram
 from poreloop.analysis.report.survey import EXAMPLES, Survey
+from poreloop.analysis.ticks import power_of_ten
 from poreloop.palette import CLASS_COLOURS
 
 MOST_POINTS = 20_000
@@ -121,24 +122,22 @@ def all_points(drawing: Figure, surveys: list[Survey], files: list[Group]) -> No
         binned = np.diff(np.append(0, np.cumsum(share))[starts])
         axes.stairs(binned, FRACTION_EDGES[starts], color=file.colour, ls=file.dashes, lw=1.3)
     axes.set(yscale="log", ylim=(1e-6, 1), xlabel="Current ÷ open current", ylabel="Share of samples")
-    axes.yaxis.set_minor_locator(NullLocator())
+    _powers(axes.yaxis)
 
 
 def spectra(drawing: Figure, surveys: list[Survey], files: list[Group]) -> None:
     density, total = drawing.subplots(1, 2, sharex=True)
     for each, file in zip(surveys, files, strict=True):
         if spectrum := each.spectrum:
-            frequency_hz, style = spectrum.frequency_hz, {"color": file.colour, "ls": file.dashes}
-            firsts = np.unique(np.geomspace(1, len(frequency_hz), 500).astype(int))[:-1] - 1
-            counts = np.diff(firsts, append=len(frequency_hz))
-            smooth = [np.add.reduceat(values, firsts) / counts for values in spectrum]
-            density.loglog(*smooth, lw=1, **style)
-            total.semilogx(frequency_hz[firsts], spectrum.rms_pa[firsts], **style)
+            frequency_hz, smooth = spectrum.in_bands()
+            style = {"color": file.colour, "ls": file.dashes}
+            density.loglog(frequency_hz, smooth, lw=1, **style)
+            total.semilogx(frequency_hz, np.interp(frequency_hz, spectrum.frequency_hz, spectrum.rms_pa), **style)
     top = max(each.spectrum.density.max() for each in surveys if each.spectrum)
     density.set(
         xlabel="Frequency", ylabel="Power density (pA²/Hz)", ylim=(max(density.get_ylim()[0], top / 1e7), 3 * top)
     )
-    density.yaxis.set_minor_locator(NullLocator())
+    _powers(density.yaxis)
     total.set(xlabel="Bandwidth", ylabel="Noise (pA rms)", ylim=(0, None))
     _log_axis(density.xaxis, "Hz")
 
@@ -240,6 +239,12 @@ def _log_axis(axis: Axis, unit: str) -> None:
     low, high = axis.get_view_interval()
     axis.set_major_locator(LogLocator(subs=(1,) if high / low > 200 else (1, 2, 5), numticks=12))
     axis.set_major_formatter(EngFormatter(unit))
+    axis.set_minor_locator(NullLocator())
+
+
+def _powers(axis: Axis) -> None:
+    """matplotlib's own labels are formulas, which took a sixth of a report's drawing to typeset."""
+    axis.set_major_formatter(lambda value, _: power_of_ten(value))
     axis.set_minor_locator(NullLocator())
 
 

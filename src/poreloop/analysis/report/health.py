@@ -81,7 +81,9 @@ class Health:
         self.highest_pa[stretch.column] = np.fmax(self.highest_pa[stretch.column], pa.max())
         if abs(stretch.open_pa) > stretch.noise_pa:
             some = pa[:: len(pa) // _POINTS_A_BLOCK + 1]
-            counts, _ = np.histogram(some / stretch.open_pa, len(FRACTION_EDGES) - 1, _FRACTIONS)
+            bins = len(FRACTION_EDGES) - 1  # a third of the time of np.histogram, which runs for each column
+            places = (some / stretch.open_pa - _FRACTIONS[0]) * (bins / (_FRACTIONS[1] - _FRACTIONS[0]))
+            counts = np.bincount(places[(places >= 0) & (places < bins)].astype(np.intp), minlength=bins)
             self.all_points[stretch.voltage] = self.all_points.get(stretch.voltage, 0) + counts * (len(pa) / len(some))
 
     def conclude(self, detector: Detector) -> None:

@@ -13,6 +13,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 from matplotlib import rc_context
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from poreloop import __version__
 from poreloop.analysis.plots import figure
@@ -62,7 +63,8 @@ def _picture(draw: Callable[..., None], width_in: float, height_in: float, *subj
     with figure(width_in, height_in) as drawing, rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         draw(drawing, *subjects)
-        drawing.savefig(svg, format="svg", dpi=200)
+        drawing.set_dpi(200)
+        FigureCanvasSVG(drawing).print_svg(svg)  # `savefig` would draw it all twice
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 

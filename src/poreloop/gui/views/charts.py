@@ -8,6 +8,7 @@ from PyQt5.QtCore import QRectF
 from PyQt5.QtGui import QColor
 
 from poreloop.analysis.spectrum import Spectrum, noise_spectrum
+from poreloop.analysis.ticks import power_of_ten
 from poreloop.gui import statistics
 from poreloop.gui.board import Board
 from poreloop.gui.signal import Signal
@@ -16,15 +17,6 @@ from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
 from poreloop.gui.wording import counted, duration, quantity
 
 _FEWEST_FOR_SPECTRUM = 256
-_SPECTRUM_POINTS = 300
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-
-
-def _power_of_ten(value: float) -> str:
-    if 0.009 < value < 9999:
-        return f"{value:,g}"
-    digit, power = f"{value:.0e}".split("e")
-    return f"{'' if digit == '1' else digit + '×'}10{str(int(power)).translate(_RAISED)}"
 
 
 def _frequency(hz: float) -> str:
@@ -54,7 +46,7 @@ class HistogramView(_OfSignalInView):
 
     def __init__(self, board: Board) -> None:
         super().__init__(board)
-        plot = self.add_plot(Axis("left", "Samples", log=_power_of_ten), Axis("bottom", "Current (pA)"))
+        plot = self.add_plot(Axis("left", "Samples", log=power_of_ten), Axis("bottom", "Current (pA)"))
         self.curve = _bars(plot, self._FLOOR)
 
     def draw(self) -> None:
@@ -79,7 +71,7 @@ class SpectrumView(_OfSignalInView):
 
     def __init__(self, board: Board) -> None:
         super().__init__(board)
-        plot = self.add_plot(Axis("left", "pA²/Hz", log=_power_of_ten), Axis("bottom", "Frequency", log=_frequency))
+        plot = self.add_plot(Axis("left", "pA²/Hz", log=power_of_ten), Axis("bottom", "Frequency", log=_frequency))
         self.curve = plot.plot(pen=pg.mkPen(ACCENT), connect="finite")
         self.caption.say("Working…")
 
@@ -92,11 +84,8 @@ class SpectrumView(_OfSignalInView):
             self.curve.setData([], [])
             return self.caption.say("No stretch in view is long enough and free of events")
         spectrum, samples = result
-        # Averaged in bands of equal width on the axis; the lowest hold one frequency each, so mains hum stands out.
-        bands = np.unique(np.geomspace(1, len(spectrum.density), _SPECTRUM_POINTS).astype(int)) - 1
-        sizes = np.diff(bands, append=len(spectrum.density))
         with np.errstate(divide="ignore"):
-            self.curve.setData(*(np.log10(np.add.reduceat(values, bands) / sizes) for values in spectrum))
+            self.curve.setData(*np.log10(spectrum.in_bands()))
         length = duration(samples / self.board.signal.rate_hz)
         self.caption.say(f"{spectrum.rms_pa[-1]:.2f} pA rms, over {length} between events")
 
