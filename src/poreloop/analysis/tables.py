@@ -20,6 +20,7 @@ Table: TypeAlias = "Mapping[str, np.ndarray] | pd.DataFrame"
 
 _ROWS_AT_ONCE = 4096  # bounds the text that is held in memory
 _EXACT_COLUMNS = ("start_s", "dwell_s", "since_last_s")  # 13 digits name one sample at 5 MHz after a week
+_POWERS_OF_TEN = 10.0 ** np.arange(301)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -103,7 +104,8 @@ def _number_rows(columns: list[np.ndarray]) -> list[bytes]:
 
 def _rounded(values: np.ndarray, digits: int) -> np.ndarray:
     with np.errstate(divide="ignore"):
-        scale = 10.0 ** np.clip(digits - 1 - np.floor(np.log10(np.abs(values, dtype=float))), 0, 300)
+        decimals = digits - 1 - np.floor(np.log10(np.abs(values, dtype=float)))
+    scale = _POWERS_OF_TEN[np.fmin(np.fmax(decimals, 0), len(_POWERS_OF_TEN) - 1).astype(np.intp)]  # NaN takes 0
     return np.rint(values * scale) / scale
 
 
