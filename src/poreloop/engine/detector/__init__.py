@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector.automaton import CLOG, ENDS
-from poreloop.engine.detector.machine import ROW
+from poreloop.engine.detector.state import CLOG, ENDS, ROW
 from poreloop.engine.detector.steering import Steering
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.records import Blank, Event, GainChange, Gap, Mark, Pore, Samples, Source, VoltageChange

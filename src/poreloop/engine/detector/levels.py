@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector.automaton import FRAME, FRAME_SCALE, WIDTHS
+from poreloop.engine.detector.state import (
+    FRAME,
+    FRAME_SCALE,
+    WIDTHS,
+)
 from poreloop.records import Samples
 
 _MOST_POINTS = 4096

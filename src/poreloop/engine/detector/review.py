@@ -3,10 +3,15 @@
 import math
 
 from poreloop.engine.detector import automaton as fsa
-from poreloop.engine.detector.automaton import BLOCKED, FRAME
 from poreloop.engine.detector.levels import Level
 from poreloop.engine.detector.machine import Machine
 from poreloop.engine.detector.settling import Memory
+from poreloop.engine.detector.state import (
+    BLOCKED,
+    CLOG,
+    FRAME,
+    UNLISTED,
+)
 
 _LONGEST_CAPTURE_S = 120.0  # past this even a blockade that keeps moving is a clog
 _TOGGLES_OF_A_MOLECULE = 6
@@ -29,7 +34,7 @@ class Reviewer:
             return
         s = self._state
         start = int(s["start"])
-        still = s["toggles"] < _TOGGLES_OF_A_MOLECULE or s["end"] == fsa.UNLISTED
+        still = s["toggles"] < _TOGGLES_OF_A_MOLECULE or s["end"] == UNLISTED
         due = start + self._clog_after if still else int(s["toggled_at"]) + 4 * self._clog_after
         if now >= min(due, start + self._longest):
             self._mark_clog()
@@ -50,9 +55,9 @@ class Reviewer:
 
     def _mark_clog(self) -> None:
         s = self._state
-        if s["end"] == fsa.UNLISTED:  # shut since a voltage step, whose tail is no part of any row
+        if s["end"] == UNLISTED:  # shut since a voltage step, whose tail is no part of any row
             s["start"] = min(s["start"] + self._machine.step_look, s["sure_until"] - 1)
-        s["end"] = fsa.CLOG
+        s["end"] = CLOG
 
     def _replays(self, now: int) -> bool:
         begin = max(int(self._state["start"]), now - self._period)

@@ -1,16 +1,18 @@
 """Waiting out the transient after a change of voltage, and finding the open level that follows it."""
 
 import math
-from typing import Literal
+
+import numpy as np
 
 from poreloop.engine.detector import automaton as fsa
-from poreloop.engine.detector.automaton import FRAME
 from poreloop.engine.detector.levels import Level, before_reversal, least_pore_pa
 from poreloop.engine.detector.machine import Cause, Machine
+from poreloop.engine.detector.state import (
+    FRAME,
+)
+from poreloop.engine.detector.tails import ABSENT, IS_NEW, IS_OPEN, PORES
+from poreloop.records import Pore
 
-_HIGHEST_TAIL = 1.35  # of the open current; events are looked for once a tail has fallen to this
-_DRIFT = 0.1  # a level so little under the remembered one is still the open pore
-_STEADY = 0.06  # the most that a steady current changes over three spans
 _MOST_VOLTAGES = 1000
 
 
@@ -54,105 +56,66 @@ class Memory:
 
 
 class Settling:
-    """Compares the means of ever longer spans of signal with the remembered level, and learns one if none fits."""
+    """Tells the automaton which levels to expect on a tail, and acts on its verdicts."""
 
     def __init__(self, machine: Machine, memory: Memory, begin: int, cause: Cause) -> None:
         self._machine, self._memory = machine, memory
         self._cause = cause
-        self._shortest, self._longest = machine.samples(0.00025, FRAME // 2), machine.samples(0.002, FRAME)
-        s = machine.state
+        self._state = s = machine.state
         # Where a file does not name its rails, a large current with no noise on it is at one.
         has_noise = s["noise"][0] > max(1e-3 * s["open"], s["step_pa"])
-        self._noiseless_rail_pa = 1.1 * float(s["open"]) if has_noise else math.inf
-        self._unlearnt_from = begin
-        self._restart(begin)
+        s["noiseless_rail_pa"] = 1.1 * s["open"] if has_noise else math.inf
+        s["after_pulse"], s["untold"] = cause == "pulse", cause == "transient"
+        s["unlearnt_from"], s["was_absent"] = begin, 0
+        self._expect()
+        fsa.begin_tail(machine.states, begin)
 
-    def _restart(self, begin: int) -> None:
-        self.pore: Literal["settling", "absent", "railed"] = "settling"
-        self.stepped_at = self._calm_from = self._steady_from = begin
-        self._sign, self._earlier_pa, self._plateau_pa = 0.0, math.inf, 0.0
-        self._span = self._shortest
-        self.due = begin + 2 * self._span  # when `look` wants calling
+    @property
+    def pore(self) -> Pore:
+        return PORES[self._state["tail_pore"]]
 
-    def look(self) -> bool:
-        """Weigh the two spans before `due`. True when the automaton has been set going again."""
-        machine, now, span = self._machine, self.due, self._span
-        earlier, mean, least, most = fsa.two_spans(machine.history(now - 2 * span, now))
-        change = max(abs(mean - earlier), abs(mean - self._earlier_pa))
-        self._earlier_pa, sign = earlier, math.copysign(1.0, mean)
-        low_rail, high_rail = machine.rails_pa
-        if least <= low_rail or most >= high_rail or (least == most and abs(mean) > self._noiseless_rail_pa):
-            self._calm_from, self._earlier_pa = now, math.inf
-            if now - self.stepped_at > machine.step_look:
-                self.pore = "railed"
-        elif max(abs(mean), abs(earlier)) < self._memory.absent_pa:
-            self.pore, self._calm_from = "absent", now
-        elif self.pore != "settling":
-            self._restart(now - span)
+    def look(self, now: int) -> bool:
+        """Act on a verdict. True when the automaton looks for events again."""
+        s = self._state
+        if s["verdict"] == IS_NEW:
+            self._learn(now - int(s["verdict_samples"]), now)
             return False
-        elif self._resumes(sign, earlier, mean, change) or self._resumes(-sign, earlier, mean, change):
-            return True
-        elif sign != self._sign and least * most > 0:
-            self._sign, self._plateau_pa = sign, 0.0
-            self.stepped_at = self._calm_from = self._steady_from = now - span
-        elif look := self._enough_to_learn(now, abs(mean), least < most and change < _STEADY * abs(mean)):
-            self._learn(now - look, now)
-            return False
-        longest = self._longest if self.pore == "settling" else 4 * self._longest
-        self._span = max(min((now - self.stepped_at) // 4, longest), self._shortest)
-        self.due = now + self._span
-        return False
+        level = self._memory.level(s["verdict_polarity"])
+        assert level
+        if s["verdict"] == IS_OPEN:
+            self._machine.resume_open(level, now, s["verdict_pa"], self._cause, int(s["stepped_at"]))
+        else:
+            self._machine.resume(level, now - FRAME // 2, self._cause, int(s["stepped_at"]))
+        return True
 
     def hurry(self, now: int) -> bool:
-        """This voltage or the signal ends. Learn from what there is; True if `look` has that to go over again."""
-        run = now - max(self._calm_from, self._unlearnt_from)
-        if self.pore != "settling" or self._cause == "transient" or self._memory.level(self._sign) or run < 16 * FRAME:
+        """This voltage or the signal ends. Learn from what there is; True if the automaton has that to go over."""
+        s = self._state
+        run = now - int(max(s["calm_from"], s["unlearnt_from"]))
+        if self.pore != "settling" or s["untold"] or self._memory.level(s["tail_sign"]) or run < 16 * FRAME:
             return False
         self._learn(now - run // 2, now)
         return True
 
-    def _resumes(self, polarity: float, earlier: float, mean: float, change: float) -> bool:
-        if (level := self._memory.level(polarity)) is None:
-            return False
-        machine, now = self._machine, self.due
-        noise = math.sqrt(level.variances[fsa.scale_within(self._span)])
-        first, last = polarity * earlier, polarity * mean
-        lowest_open = level.pa - max(_DRIFT * level.pa, 4 * noise)
-        if lowest_open <= last <= _HIGHEST_TAIL * level.pa and change < max(_STEADY * level.pa, 4 * noise):
-            machine.resume_open(level, now, last, self._cause, self.stepped_at)
-            return True
-        if machine.direction < 0 or max(first, last) >= lowest_open or min(first, last) < -0.1 * level.pa - 2 * noise:
-            return False
-        if (polarity * machine.history(now - FRAME // 2, now)).min() < -max(0.15 * level.pa, 6 * level.noise_pa):
-            return False
-        machine.resume(level, now - FRAME // 2, self._cause, self.stepped_at)
-        return True
-
-    def _enough_to_learn(self, now: int, size_pa: float, steady: bool) -> int:
-        """From how many of the last samples a level can be learnt; 0 if from none yet."""
-        look = self._machine.step_look
-        if not steady:
-            self._steady_from = now - self._span
-        elif size_pa > 0.8 * self._plateau_pa:  # a tail falls gently from one steady span to the next
-            self._plateau_pa = size_pa
-        # A second pore must be learnt in the short time for which a busy pore is open after a pulse.
-        known, steady_for = self._memory.level(self._sign), now - max(self._steady_from, self._unlearnt_from)
-        if self._cause == "pulse" and known and size_pa < 2.4 * known.pa and steady_for > max(look // 4, 16 * FRAME):
-            return steady_for
-        # Untold, this may be a pulse's own current, which is not worth learning.
-        needed = 3 * look if self._cause == "transient" else 3 * look // 2
-        return look if now - max(self._calm_from, self._unlearnt_from) >= needed else 0
+    def _expect(self) -> None:
+        s = self._state
+        s["absent_pa"] = self._memory.absent_pa
+        for side, level in enumerate((self._memory.level(1.0), self._memory.level(-1.0))):
+            s["known_pa"][side] = level.pa if level else math.nan
+            if level:
+                np.sqrt(level.variances, out=s["known_noise"][side])
 
     def _learn(self, begin: int, now: int) -> None:
-        machine = self._machine
+        machine, s = self._machine, self._state
         level = machine.survey(begin, now, before_reversal(machine.history(begin, now), None)[0]).level
         if self._memory.is_absent(level):
             self._memory.keep_absent(level)
-            self.pore, self._calm_from, self.due = "absent", now, now + self._span
-            return
-        if self._plateau_pa > 1.5 * level.pa and machine.direction >= 0:  # a molecule came in the meantime
-            level = level._replace(pa=0.9 * self._plateau_pa)
-        # The tail may not be over, so the level is taken a little low.
-        self._memory.keep(level._replace(pa=0.95 * level.pa) if machine.direction >= 0 else level)
-        self._restart(max(self._calm_from, self._unlearnt_from))
-        self._unlearnt_from = now
+            s["tail_pore"], s["was_absent"], s["calm_from"], s["review_at"] = ABSENT, 1, now, now + s["span"]
+        else:
+            if s["plateau_pa"] > 1.5 * level.pa and machine.direction >= 0:  # a molecule came in the meantime
+                level = level._replace(pa=0.9 * float(s["plateau_pa"]))
+            # The tail may not be over, so the level is taken a little low.
+            self._memory.keep(level._replace(pa=0.95 * level.pa) if machine.direction >= 0 else level)
+            fsa.begin_tail(machine.states, int(max(s["calm_from"], s["unlearnt_from"])))
+            s["unlearnt_from"] = now
+        self._expect()

@@ -11,11 +11,23 @@ from functools import partial
 import numpy as np
 
 from poreloop.engine.detector import automaton as fsa
-from poreloop.engine.detector.automaton import BLOCKED, FRAME, NEVER, OPEN, WAITING
 from poreloop.engine.detector.levels import Level, Survey, before_reversal
 from poreloop.engine.detector.machine import NO_SAMPLES, Cause, Machine
 from poreloop.engine.detector.review import Reviewer
 from poreloop.engine.detector.settling import Memory, Settling
+from poreloop.engine.detector.state import (
+    BLOCKED,
+    EJECTED,
+    EXCURSION,
+    FRAME,
+    NEVER,
+    OPEN,
+    RISE,
+    TRUNCATED,
+    UNLISTED,
+    WAITING,
+    WITHDRAWN,
+)
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.records import Pore, Samples, Scaling, Source, VoltageChange
 
@@ -37,26 +49,33 @@ class Steering:
         self._bridged_until = 0
         self._when_due: Step | None = None
         self._when_hurried: Step | None = None  # runs instead if a mark or the end comes first
+        self._settling: Settling | None = None  # while the automaton watches a tail
         self._learn_from(0, None)
 
     def run(self, pa: Samples, stop: int) -> None:
         """Work through read-only samples, the last of which is the one before `stop`."""
         while why := self.machine.scan(pa, stop):
             s = self._state
-            if why == fsa.EXCURSION:
+            if why == EXCURSION:
                 crossing = int(s["review_at"])
                 judge = partial(self._judge_excursion, int(s["mode"]), int(s["entered"]), crossing)
                 self._wait(crossing + self.machine.samples(2 * _GLITCH_S, 6), judge, judge)
-            elif why == fsa.RISE:
+            elif why == RISE:
                 self._learn_rise()
             elif s["mode"] == BLOCKED:
                 self._reviewer.review(int(s["cursor"]))
             elif self._when_due:
                 self._when_due(int(s["review_at"]))
+        if self._settling:
+            self.idle = self._settling.pore
+            self.known &= not self._state["was_absent"]
 
-    def _wait(self, until: int, when_due: Step | None = None, when_hurried: Step | None = None) -> None:
-        self._state["mode"], self._state["review_at"] = WAITING, until
-        self._when_due, self._when_hurried = when_due, when_hurried
+    def _wait(
+        self, until: int, when_due: Step | None = None, when_hurried: Step | None = None, tail: Settling | None = None
+    ) -> None:
+        s = self._state
+        s["mode"], s["review_at"], s["settling"] = WAITING, until, tail is not None
+        self._when_due, self._when_hurried, self._settling = when_due, when_hurried, tail
 
     def _resume(self, level: Level, at: int, cause: Cause) -> None:
         self.machine.resume(level, at, cause)
@@ -73,7 +92,7 @@ class Steering:
             self._reviewer.end_sweep(self._stepped_at, now)
         if (s := self._state)["live"] or s["mode"] == OPEN:
             s["before_pulse"] = abs(s["open_pa"]) if s["live"] else s["open"]
-        self._cut(now, fsa.EJECTED)
+        self._cut(now, EJECTED)
         cause: Cause = "pulse" if self._pulsing and same else "step"
         self._pulsing = change.pulse
         if change.pulse:
@@ -88,7 +107,7 @@ class Steering:
     def interrupt(self, now: int) -> None:
         """The next sample does not follow the last."""
         self._conclude(now)
-        self._cut(now, fsa.TRUNCATED)
+        self._cut(now, TRUNCATED)
         if self.idle is None:
             self._wait(now + FRAME, lambda _: self._resume(self.machine.level, now, "break"))
         elif not self._pulsing:
@@ -201,7 +220,7 @@ class Steering:
             s["cursor"] = foot = max(foot, int(s["summed_from"]))
             fsa.sum_up_to(machine.states, machine.ring, foot)
         if mode == BLOCKED and foot - s["start"] <= 2 + (crossing - foot) // 4:  # its edge only seemed to be an event
-            machine.close(foot, fsa.WITHDRAWN if s["live"] else fsa.UNLISTED)
+            machine.close(foot, WITHDRAWN if s["live"] else UNLISTED)
             mode, s["cursor"], s["open_from"] = OPEN, foot, foot
         s["mode"], s["mid"], s["slow"] = BLOCKED if mode == BLOCKED else OPEN, 0, 0
 
@@ -212,7 +231,7 @@ class Steering:
         elif not self._reviewer.review_last(foot):
             if s["mode"] == BLOCKED and s["sure_until"] > foot:  # a slow edge was taken for part of the event
                 machine.retract(foot)
-            self._cut(foot, fsa.EJECTED)
+            self._cut(foot, EJECTED)
             if machine.direction > 0 and (s["polarity"] * machine.history(crossing, now) > s["open"]).all():
                 judge = partial(self._judge_leap, crossing, machine.level)
                 self.idle = "learning"
@@ -235,7 +254,7 @@ class Steering:
     def _is_as_before(self, pa: Samples) -> bool:
         s = self._state
         sizes = s["polarity"] * pa
-        low, high = fsa.possible_sizes(self.machine.states)
+        low, high = fsa.limits(self.machine.states)
         if s["mode"] == BLOCKED:
             before, leeway = s["open"] - s["sign"] * s["depth"], 0.2 * s["open"]
         else:
@@ -246,17 +265,15 @@ class Steering:
         self.idle, self._stepped_at = "settling", begin
         settling = Settling(self.machine, self._memory, begin, cause)
 
-        def look(_: int) -> None:
-            if not settling.look():
-                self.idle, self._state["review_at"] = settling.pore, settling.due
-                self.known &= settling.pore != "absent"
+        def look(now: int) -> None:
+            if not settling.look(now):
                 return
-            self.idle, self.known = None, True
+            self.idle, self.known, self._settling = None, True, None
             if cause == "pulse":  # a turned gain knob must be known before a retry
                 self._state["review_after"] = self.machine.samples(0.01, 1024)
 
         def hurry(now: int) -> None:
             if settling.hurry(now):
-                self._wait(settling.due, look)
+                self._wait(self._state["review_at"], look, tail=settling)
 
-        self._wait(settling.due, look, hurry)
+        self._wait(self._state["review_at"], look, hurry, settling)
