@@ -22,7 +22,8 @@ class Scaling(Struct, frozen=True):
         """Convert sample by sample, so that a run and its recording give the engine the very same numbers."""
         *lower, highest = self.coefficients
         # Wide types keep their precision until the end: amperes as float64 would lose digits to an offset.
-        pa = np.multiply(raw, highest, dtype=np.result_type(raw.dtype, np.float32))
+        pa = raw.astype(np.result_type(raw.dtype, np.float32))
+        pa *= highest
         for coefficient in lower[:0:-1]:
             pa += coefficient
             pa *= raw

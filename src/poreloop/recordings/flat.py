@@ -11,6 +11,7 @@ from poreloop.errors import PoreloopError
 from poreloop.recordings.recording import RawReader
 
 _PIECE_BYTES = 1 << 20  # interleaved channels pass through a buffer of this size
+_LINE_BYTES, _LEAST_STEPPED = 64, 1 << 14
 
 
 class FlatFile:
@@ -40,11 +41,12 @@ class FlatFile:
         return min(whole, promised)
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
-        values = np.empty(stop - start, self.dtype.newbyteorder("="))
+        at_byte = self._offset + int(start) * self._row_bytes
+        values = _empty_in_step(stop - start, self.dtype.newbyteorder("="), at_byte)
         if start == stop:
             return values
         with self.path.open("rb") as file:
-            file.seek(self._offset + int(start) * self._row_bytes)
+            file.seek(at_byte)
             if self._columns == 1 and self.dtype.isnative:
                 self._check(file.readinto(values.data), values)
                 return values
@@ -59,6 +61,14 @@ class FlatFile:
     def _check(self, bytes_read: int, wanted: np.ndarray) -> None:
         if bytes_read < wanted.nbytes:
             raise PoreloopError(f"{self.path} has become shorter since it was opened.")
+
+
+def _empty_in_step(count: int, dtype: np.dtype, at_byte: int) -> np.ndarray:
+    """Room for values from that place in a file. AMD processors copy four times slower to just past it in a page."""
+    if count < _LEAST_STEPPED:
+        return np.empty(count, dtype)
+    room = np.empty(count + _LINE_BYTES, dtype)
+    return room[(at_byte - room.ctypes.data) % _LINE_BYTES // dtype.itemsize :][:count]
 
 
 class Joined:

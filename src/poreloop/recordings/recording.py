@@ -13,11 +13,12 @@ import numpy as np
 from poreloop.errors import PoreloopError
 from poreloop.records import Block, GainChange, JournalEntry, Mark, Samples, Source, VoltageChange, scale_block
 
-BLOCK_SAMPLES = 1 << 17  # small enough to stay in the processor's cache between conversion and detection
+BLOCK_SAMPLES = 1 << 17  # worked on at a time, so that they stay in the processor's cache
+_PASS_SAMPLES = 1 << 19  # the same for one quick pass, in which Python's share of each block would show
 MAX_RATE_HZ = 1e10
 
 RawReader = Callable[[int, int], np.ndarray]
-"""Gives the stored values of a range inside a file, in this machine's byte order."""
+"""Gives the stored values of a range inside a file, in this machine's byte order. What it keeps is read-only."""
 
 _sample_of = attrgetter("sample")
 
@@ -75,14 +76,15 @@ class Recording:
     def read(self, start: int = 0, stop: int | None = None) -> Samples:
         """The current in pA over a range of samples, which is cut to the recording as a slice would be."""
         start, stop, _ = slice(start, stop).indices(self.samples)
-        return self._to_pa(start, self.read_raw(start, stop)) if stop > start else np.empty(0, np.float32)
+        pa = self._to_pa(start, self.read_raw(start, stop)) if stop > start else np.empty(0, np.float32)
+        return pa if pa.flags.writeable else pa.copy()
 
     def block(self, start: int, stop: int) -> Block:
-        """The samples and marks of a range inside the recording. `pa` may be `raw` itself."""
+        """The samples and marks of a range inside the recording. `pa` may be `raw` itself, and read-only."""
         raw = self.read_raw(start, stop)
         return Block(start, raw, self._to_pa(start, raw), _between(self.marks, start, stop))
 
-    def blocks(self, size: int = BLOCK_SAMPLES) -> Iterator[Block]:
+    def blocks(self, size: int = _PASS_SAMPLES) -> Iterator[Block]:
         for start in range(0, self.samples, size):
             yield self.block(start, min(start + size, self.samples))
 
@@ -99,8 +101,8 @@ class Recording:
     def _to_pa(self, start: int, raw: np.ndarray) -> Samples:
         first = bisect_left(self._gains, start + 1, key=_sample_of) - 1
         scaling, changes = self._gains[first].scaling, _between(self._gains, start + 1, start + len(raw))
-        # Freshly read pA need no copy, which would take longer than the reading did.
-        as_stored = raw.dtype == np.float32 and raw.flags.owndata and scaling.coefficients == (0, 1) and not changes
+        # Stored pA need no copy, which would take longer than the reading did.
+        as_stored = raw.dtype == np.float32 and scaling.coefficients == (0, 1) and not changes
         pa = raw if as_stored else scale_block(start, raw, scaling, changes)
         if raw.dtype.kind == "f" and not np.isfinite(pa).all():
             at = int(np.isfinite(pa).argmin())
