@@ -12,7 +12,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.svm import SVC
 
 from poreloop.analysis.classify import classify_events
-from poreloop.analysis.events import settings_for
+from poreloop.analysis.detector_choice import settings_for
 from poreloop.drivers.settings import FIVE_HAIRPINS, SimSettings
 from poreloop.drivers.sim import hairpin_blockades, simulate
 from poreloop.models import Conditions, HmmFeatures, PaperClassifier, train, weigh_blockade

@@ -9,7 +9,8 @@ import poreloop
 from poreloop import PoreloopError
 from poreloop.analysis import event_tables
 from poreloop.analysis.blockades import blockade_of
-from poreloop.analysis.events import find_events, settings_for
+from poreloop.analysis.detector_choice import settings_for
+from poreloop.analysis.events import find_events
 from poreloop.engine.detector import as_events
 from poreloop.recordings.formats import array_recording
 from poreloop.records import Gap

@@ -4,26 +4,25 @@ from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from poreloop.analysis.detector_choice import settings_for
 from poreloop.analysis.event_tables import Tables, measure
 from poreloop.analysis.lowpass import low_passed
 from poreloop.analysis.runs import run_table
 from poreloop.analysis.tables import joined
 from poreloop.engine.detector import ENDS, Detector
 from poreloop.engine.detector_settings import DetectorSettings
-from poreloop.errors import PoreloopError, suggest
+from poreloop.errors import PoreloopError
 from poreloop.recordings.formats import array_recording, open_recording
 from poreloop.recordings.recording import Recording
 from poreloop.records import Block
-from poreloop.units import from_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["analyse", "detect", "find_events", "prepared", "run_table", "scan", "settings_for"]
+__all__ = ["analyse", "detect", "find_events", "prepared", "run_table", "scan"]
 
 Signal = Recording | str | PathLike[str] | ArrayLike
 
@@ -93,21 +92,6 @@ def scan(blocks: Iterable[Block], detector: Detector) -> Iterator[np.ndarray]:
     for block in blocks:
         yield _real(detector.feed(block.pa, block.marks))
     yield _real(detector.finish())
-
-
-def settings_for(recording: Recording | None, **changes: Any) -> DetectorSettings:
-    """The settings that a poreloop run was made with, or else the defaults; with the changes that are not None."""
-    known = DetectorSettings.__struct_fields__
-    for name in changes:
-        if name not in known:
-            raise PoreloopError(f"There is no detector setting {name!r}. {suggest(name, known)}")
-    try:
-        stored = recording.metadata.get("settings", {}).get("detector", {}) if recording else {}
-        chosen = {name: value for name, value in stored.items() if name in known}  # another release may have others
-        chosen |= {name: value for name, value in changes.items() if value is not None}
-        return msgspec.convert(msgspec.to_builtins(chosen, enc_hook=float), DetectorSettings, dec_hook=from_text)
-    except (msgspec.ValidationError, AttributeError, TypeError) as error:
-        raise PoreloopError(f"Bad detector setting: {error}".replace("`$.", "`")) from error
 
 
 def _real(rows: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ class DetectionOptions:
 
     def as_keywords(self) -> dict[str, Any]:
         """As `poreloop.detect` takes them. A bad one is refused here, and not once for each file."""
-        from poreloop.analysis.events import settings_for
+        from poreloop.analysis.detector_choice import settings_for
 
         changes = {"direction": self.direction, "min_depth": self.min_depth, "clog_after": self.clog_after}
         settings_for(None, **changes)

@@ -26,6 +26,7 @@ def replay(
     config
         A settings file, for its rules, model and limits. Its rig, bias and schedule are not used.
     """
+    from poreloop.analysis.detector_choice import settings_for
     from poreloop.daemon.settings import Settings, load_settings
     from poreloop.drivers.settings import ReplaySettings
     from poreloop.recordings.formats import open_with
@@ -34,9 +35,5 @@ def replay(
     for note in recording.notes:
         tell(note)
     rig = ReplaySettings(str(file.absolute()), reading.rate, reading.dtype, reading.scale, reading.channel)
-    settings = load_settings(config, rig) if config else Settings(rig)
-    if recording.journal and not config:
-        from poreloop.analysis.events import settings_for
-
-        settings = Settings(rig, detector=settings_for(recording))
+    settings = load_settings(config, rig) if config else Settings(rig, detector=settings_for(recording))
     conclude(attend(options.plan(settings), options.out), as_json)

@@ -8,7 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from poreloop.analysis.blockades import blockade_of
-from poreloop.analysis.events import scan, settings_for
+from poreloop.analysis.detector_choice import settings_for
+from poreloop.analysis.events import scan
 from poreloop.analysis.lowpass import low_passed
 from poreloop.analysis.proteins.settings import Selection
 from poreloop.engine.detector import Detector, as_events
