@@ -1,7 +1,7 @@
 """The replay rig: an ejection cuts the blockade short, plays a pulse, and goes on where the file's pore is open."""
 
-from bisect import bisect_left
-from operator import attrgetter
+from collections import deque
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,6 +13,8 @@ from poreloop.errors import PoreloopError
 from poreloop.recordings.recording import Recording
 from poreloop.records import Block, GainChange, Jump, Mark, Scaling, VoltageChange
 
+_READ_AHEAD_SAMPLES = 1 << 15
+
 
 class ReplayRig(SoftwareRig):
     """A file waits for a slow reader, so nothing is ever lost. The file's voltage holds wherever no pulse does."""
@@ -22,9 +24,10 @@ class ReplayRig(SoftwareRig):
     def __init__(self, recording: Recording, *, paced: bool, detector: DetectorSettings | None = None) -> None:
         super().__init__(recording.source, paced)
         self.recording = recording
-        self._file_marks = list(recording.marks)  # may take a pass through the file, which must not fall in the run
+        self._file_marks = deque(recording.marks)  # may take a pass through the file, which must not fall in the run
         self._scout = Scout(recording, detector or DetectorSettings())
         self._source_position = 0
+        self._ahead = Block(0, np.empty(0, recording.source.dtype), np.empty(0, np.float32))
         self._pulse_mv: float | None = None  # while a pulse is being played
         self._interrupted = False  # from the start of a pulse until the source goes on
         self._resume_at: int | None = None
@@ -41,6 +44,10 @@ class ReplayRig(SoftwareRig):
             self._pacer.wait_for(start + count - 1)
             if not self._interrupted:
                 self._scout.keep_up(self._source_position)
+        if not (self._interrupted or self.ended) and self._pending.first_before(start + count) == start + count:
+            block = self._from_source(count)
+            self._position += len(block.raw)
+            return block
         pieces: list[Block] = []
         marks: list[Mark] = []
         while self._position < start + count and not self.ended and self._take_cues(marks):
@@ -77,8 +84,7 @@ class ReplayRig(SoftwareRig):
 
     def _resume(self, source_sample: int) -> list[Mark]:
         scaling = self._scaling
-        first = bisect_left(self._file_marks, self._source_position, key=attrgetter("sample"))
-        for skipped in self._file_marks[first : bisect_left(self._file_marks, source_sample, key=attrgetter("sample"))]:
+        for skipped in self._marks_before(source_sample):
             self._note(skipped)
         self._source_position, self._interrupted, self._resume_at = source_sample, False, None
         if self.ended:
@@ -98,16 +104,22 @@ class ReplayRig(SoftwareRig):
     def _from_source(self, count: int) -> Block:
         start = self._source_position
         self._source_position = min(start + count, self.recording.samples)
-        block = self.recording.block(start, self._source_position)
-        if not block.marks:
-            return block
+        first, raw, pa, _ = self._ahead
+        if self._source_position > first + len(raw):
+            stop = min(start + max(count, _READ_AHEAD_SAMPLES), self.recording.samples)
+            first, raw, pa, _ = self._ahead = self.recording.block(start, stop)
         marks: list[Mark] = []
-        for mark in block.marks:
+        for mark in self._marks_before(self._source_position):
             self._note(mark)
             sample = mark.sample - start + self._position
             # A jump in a replay's own recording counts in another file, which is not this run's source.
             marks.append(Jump(sample, mark.sample) if isinstance(mark, Jump) else replace(mark, sample=sample))
-        return block._replace(marks=marks)
+        inside = slice(start - first, self._source_position - first)
+        return Block(self._position, raw[inside], pa[inside], marks)
+
+    def _marks_before(self, source_sample: int) -> Iterator[Mark]:
+        while self._file_marks and self._file_marks[0].sample < source_sample:
+            yield self._file_marks.popleft()
 
     def _from_pulse(self, count: int) -> Block:
         """An open pore's current by Ohm's law, and flat, so that nobody takes it for a measurement."""
