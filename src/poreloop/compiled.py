@@ -29,6 +29,11 @@ def kernel(**options: Any) -> Callable[[_Function], _Function]:
     return decorate
 
 
+def unchecked(compiled: _Function, *examples: object) -> _Function:
+    """A kernel for arguments of exactly these types, which it takes on trust. numba is slow to type a record array."""
+    return cast(_Function, cast(Dispatcher, compiled).compile(tuple(map(numba.typeof, examples))))
+
+
 @cache
 def _fingerprint(module_name: str) -> int:
     """Of a module's file, and of the kernels and constants that it has imported, all of which are compiled in."""

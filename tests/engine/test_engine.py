@@ -64,6 +64,16 @@ def test_an_unwanted_molecule_is_rejected_at_the_end_of_its_look():
     assert verdicts(said) == [(10, "eject", "shallow")]
 
 
+@pytest.mark.parametrize("offset", range(0, 250, 31))
+def test_a_block_that_is_cut_as_the_engine_asks_brings_the_decision_at_once(offset):
+    pa, engine = trace((0.6, 0.1))[offset:], Engine(Source(RATE), classifier=DepthClassifier())
+    said, blocks = [], 0
+    while not (decisions := [one for one in said if isinstance(one, Decision)]):
+        said, blocks = engine.feed(pa[engine.position :][: engine.samples_to_decision(250)]), blocks + 1
+    assert 0 <= engine.position - decisions[0].sample < 50
+    assert blocks <= engine.position / 250 + 1
+
+
 def test_a_kept_molecule_is_released_after_its_own_hold():
     rules = Rules(keep=("deep", "shallow"), hold=Seconds(0.05), hold_by_label={"deep": Seconds(0.08)})
     said = run(trace((0.2, 0.1), (1, 0.1), (0.6, 0.1)), DepthClassifier(), rules)

@@ -26,6 +26,7 @@ _LONGEST_READ_S = 0.1
 _LONGEST_PACED_READ_S = 0.02  # so that a backlog that is dense with events leaves room for heartbeats and commands
 _LATE_S = 0.5
 _MOMENT_S = 0.001  # of unread signal that may stand when the loop acts, or one block if that is longer
+_GLANCE_S = 0.0005  # more than this is read before acting; for less, a USB card would only keep the pulse waiting
 _LATCHING = ("rupture", "mode", "voltage")  # alarms that take the output to 0 V
 
 
@@ -58,6 +59,7 @@ class Loop:
         self._open_samples: Counter[float | None] = Counter()  # by bias
         self._block = max(1, round(settings.block * self._rate_hz))
         self._moment = max(self._block, round(_MOMENT_S * self._rate_hz))
+        self._glance = _GLANCE_S * self._rate_hz
         longest_s = _LONGEST_PACED_READ_S if rig.paced else _LONGEST_READ_S
         self._longest_read = max(1, round(longest_s / settings.block)) * self._block
         self._total = math.inf if duration_s is None else round(duration_s * self._rate_hz)
@@ -84,7 +86,8 @@ class Loop:
         """Take in a block, or some of the backlog, and act on it."""
         rig, ejector = self._rig, self._ejector
         flowing = self._take(self._next_count())  # two waits for a stalled card would pass for a hang
-        if flowing and ejector.wanted and not self._held_back and not self.done and (backlog := self._backlog()):
+        about_to_act = flowing and ejector.wanted and not self._held_back
+        if about_to_act and not self.done and (backlog := self._backlog()) > self._glance:
             # While the classifier worked, its molecule may have left and another come in.
             self._take(backlog)
         if self.engine.position >= self._next_watch:
@@ -224,7 +227,8 @@ class Loop:
 
     def _next_count(self) -> int:
         if self._rig.paced:
-            return max(self._backlog(), int(min(self._block, self._left)))
+            # A block ends early where a decision falls due, which would otherwise wait for the rest of it.
+            return max(self._backlog(), int(min(self.engine.samples_to_decision(self._block), self._left)))
         # Unpaced, as many blocks are read at once as cannot hold a reason to act.
         clear: float = self._longest_read
         if not self._held_back:

@@ -27,6 +27,7 @@ class Engine:
         rules: Rules | None = None,
     ) -> None:
         self.detector = Detector(source, settings or DetectorSettings())
+        self.position = 0  # samples fed so far
         self._rate_hz = source.rate_hz
         self._history = History()
         self._lookback = self.detector.lookback
@@ -46,11 +47,6 @@ class Engine:
         self._soonest = first_due or (rules.hold * self._rate_hz if rules else NEVER)
 
     @property
-    def position(self) -> int:
-        """How many samples have been fed."""
-        return self._history.stop
-
-    @property
     def in_pore(self) -> int | None:
         """The start of the capture that is under way."""
         return self._trial.capture.sample if self._trial else None
@@ -65,9 +61,17 @@ class Engine:
         """About the first sample at which a decision can come, so that an unpaced loop may read up to it at once."""
         return min(self.position + self._soonest, self._trial.due if self._trial else NEVER)
 
+    def samples_to_decision(self, most: int) -> int:
+        """How many more samples the next decision waits for, or `most` if it is not that near."""
+        if self._trial is None or self._trial.due >= self.position + most:
+            return most
+        wanted = self.detector.position_when_sure(int(self._trial.due)) - self.position
+        return wanted if 0 < wanted < most else most
+
     def feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> list[Output]:
         """Take the next samples. The array is held for a while, and must not be written to."""
         self._history.append(pa)
+        self.position += len(pa)
         if marks:
             self._voltages += (mark for mark in marks if isinstance(mark, VoltageChange))
         ended = self.detector.feed(pa, marks)
@@ -75,11 +79,13 @@ class Engine:
         needed = self.position - self._lookback
         if capture := self.detector.capture:
             trial = self._trial or self._begin(Capture(capture.start, capture.open_pa, capture.noise_pa), said)
-            said += trial.advance(self._history, capture.sure_until)
+            if trial.has_news(capture.sure_until):
+                said += trial.advance(self._history, capture.sure_until)
             if trial.look_due != NEVER:
                 needed = min(needed, trial.weighed_until)
         self._history.forget_before(needed)
-        self._bias_at(needed)
+        if len(self._voltages) > 1:
+            self._bias_at(needed)
         return said
 
     def finish(self) -> list[Output]:

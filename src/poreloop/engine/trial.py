@@ -41,17 +41,16 @@ class Trial:
             text = f"The model was trained at {trained_mv:g} mV, so molecules caught at {bias_mv:g} mV are all kept."
             self._said.append(Alarm(capture.sample, "model-bias", text))
             self._decide(capture.sample, "keep", "the bias is not the model's", Call(UNKNOWN, 0.0, 0))
+        self._plan()
 
-    @property
-    def look_due(self) -> float:
-        """The sample before which the classifier next wants the signal."""
+    def _plan(self) -> None:
         due = self._weighing.look.due if self._weighing else None
-        return NEVER if due is None else self._look_start + due
+        # The sample before which the classifier next wants the signal, and the first at which there may be a decision.
+        self.look_due = NEVER if due is None else self._look_start + due
+        self.due = min(self.look_due, self._release_due)
 
-    @property
-    def due(self) -> float:
-        """The first sample at which there may be a new decision."""
-        return min(self.look_due, self._release_due)
+    def has_news(self, until: int) -> bool:
+        return self.due <= until or bool(self._said)
 
     @property
     def held(self) -> bool:
@@ -73,6 +72,7 @@ class Trial:
             else:
                 self._released = True
                 self._decide(int(due), "release", "its hold is over")
+            self._plan()
         said, self._said = self._said, []
         return said
 
@@ -88,6 +88,7 @@ class Trial:
         self._rules = rules
         if self._call and not self._released:
             self._judge(sample, self._call)
+        self._plan()
 
     def _begin_look(self) -> None:
         if self.classifier:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector.state import CLOG, ENDS, ROW
+from poreloop.engine.detector.state import CLOG, ENDS, FRAME, ROW
 from poreloop.engine.detector.steering import Steering
 from poreloop.engine.detector_settings import DetectorSettings
+from poreloop.errors import PoreloopError
 from poreloop.records import Blank, Event, GainChange, Gap, Mark, Pore, Samples, Source, VoltageChange
 
 __all__ = ["ENDS", "ROW", "Detector", "OpenCapture", "as_events", "warm_up"]
@@ -37,6 +38,7 @@ class Detector:
         self._steering = Steering(source, settings)
         self._machine = self._steering.machine
         self._state = self._machine.state
+        self._capture_fields = self._machine.states[list(OpenCapture._fields)]
         self._filler_pa, self._fill_until = 0.0, 0
         self.position = 0  # samples fed so far
         self.lookback = int(self._state["lookback"])  # the most that a capture's start lies behind its first showing
@@ -66,9 +68,9 @@ class Detector:
         if self._fill_until > self.position:
             pa = np.array(pa, np.float32)
             pa[: self._fill_until - self.position] = self._filler_pa
-        # Always read-only, or the kernel would be compiled once for each kind of array.
-        pa = np.ascontiguousarray(pa, np.float32).view()
-        pa.setflags(write=False)
+        pa = np.ascontiguousarray(pa, np.float32)
+        if pa.ndim != 1:
+            raise PoreloopError(f"The detector takes one channel, not an array of the shape {pa.shape}.")
         self.position += len(pa)
         self._steering.run(pa, self.position)
 
@@ -83,10 +85,12 @@ class Detector:
 
     @property
     def capture(self) -> OpenCapture | None:
+        return OpenCapture._make(self._capture_fields.item()) if self._state["live"] else None
+
+    def position_when_sure(self, sample: int) -> int:
+        """How far the signal must be fed, as things stand, for the capture's `sure_until` to reach that sample."""
         s = self._state
-        if not s["live"]:
-            return None
-        return OpenCapture(int(s["start"]), float(s["open_pa"]), float(s["noise_pa"]), int(s["sure_until"]))
+        return int(s["cursor"]) + FRAME * math.ceil((sample - int(s["sure_until"])) / FRAME)
 
     @property
     def pore(self) -> Pore:

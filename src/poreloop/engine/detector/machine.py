@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from poreloop.compiled import unchecked
 from poreloop.engine.detector import automaton as fsa
 from poreloop.engine.detector.levels import Level, Survey, survey
 from poreloop.engine.detector.state import (
@@ -46,6 +47,7 @@ class Machine:
         self.states = np.zeros(1, STATE)
         self._rows = np.zeros(1024, ROW)
         self._row_bytes = self._rows.view(np.uint8).data
+        self._scan = unchecked(fsa.scan, self.states, self.ring, self._rows, NO_SAMPLES, 0)
         self.found = bytearray()  # rows, for the caller to take; numpy is slow to join structured arrays
 
         self.state = s = self.states[0]
@@ -72,13 +74,14 @@ class Machine:
         self.state["low_rail"], self.state["high_rail"] = self.rails_pa
 
     def scan(self, pa: Samples, stop: int) -> int:
-        """Work through read-only samples that end before `stop`, until they run out or the automaton asks for help."""
-        why = fsa.scan(self.states, self.ring, self._rows, pa, stop)
+        """Work through contiguous samples that end before `stop`, until they run out or the automaton asks for help."""
+        why = self._scan(self.states, self.ring, self._rows, pa, stop)
         while why == FULL:
             self._collect()
-            why = fsa.scan(self.states, self.ring, self._rows, pa, stop)
-        if why:
-            self._collect()
+            why = self._scan(self.states, self.ring, self._rows, pa, stop)
+        if not why:
+            return DONE
+        self._collect()
         return DONE if why == ROWS else why
 
     def _collect(self) -> None:

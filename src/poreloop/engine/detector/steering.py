@@ -53,7 +53,7 @@ class Steering:
         self._learn_from(0, None)
 
     def run(self, pa: Samples, stop: int) -> None:
-        """Work through read-only samples, the last of which is the one before `stop`."""
+        """Work through contiguous samples, the last of which is the one before `stop`."""
         while why := self.machine.scan(pa, stop):
             s = self._state
             if why == EXCURSION:
