@@ -12,6 +12,7 @@ from poreloop.wire.messages import ENVELOPE_BIN_S, Entries, Envelope, Published,
 
 SNAPSHOT_S = 10.0
 SNAPSHOT_ENTRIES = 50_000
+_RAW_SAMPLES = 1 << 16  # in one message, which bounds the memory that a stalled subscriber's queue takes
 _TOPIC_OF = {Capture: "events", Event: "events", Decision: "decisions", Action: "decisions"}
 
 
@@ -38,7 +39,8 @@ class Publisher:
         self._sent[topic] += 1
 
     def publish_signal(self, start: int, pa: Samples) -> None:
-        self.publish("raw", Raw(self.run, self._sent["raw"], start, self._rate_hz), pa)
+        for at in range(0, len(pa), _RAW_SAMPLES):
+            self.publish("raw", Raw(self.run, self._sent["raw"], start + at, self._rate_hz), pa[at : at + _RAW_SAMPLES])
         if len(self._unbinned):
             pa = np.concatenate([self._unbinned, pa])
         whole = len(pa) - len(pa) % self._bin

@@ -75,7 +75,7 @@ class Server:
             elif self._control.poll(2 if pending else 100):
                 *route, request = self._control.recv_multipart()
                 try:
-                    pending.append(Pending(route[:2], handle(_parse(request))))
+                    pending.append(Pending(route[:2], handle(parse_command(request))))
                 except Exception as error:  # this thread must live, for it is the way to 0 V
                     self._control.send_multipart([*route[:2], msgspec.json.encode(Reply(False, str(error)))])
             for one in [one for one in pending if one.frames.done()]:
@@ -93,7 +93,7 @@ def _bind(socket: zmq.Socket, host: str, port: int) -> int:
     return int(socket.getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
 
 
-def _parse(request: bytes) -> AnyCommand:
+def parse_command(request: bytes) -> AnyCommand:
     check_command_size(request)
     try:
         command: AnyCommand = msgspec.json.decode(request, type=AnyCommand)
