@@ -196,7 +196,13 @@ def test_a_damaged_header_opens_or_is_refused_by_name(both_versions, version, da
 
 
 @pytest.mark.parametrize(
-    ("patch", "cause"), [((922, "f", 0), "no usable gain"), ((126, "f", 5), "uneven"), ((122, "f", -1), "sample rate")]
+    ("patch", "cause"),
+    [
+        ((922, "f", 0), "no usable gain"),
+        ((986, "f", 3e38), "not be finite"),
+        ((126, "f", 5), "uneven"),
+        ((122, "f", -1), "sample rate"),
+    ],
 )
 def test_a_header_that_cannot_be_trusted(tmp_path, patch, cause):
     with pytest.raises(PoreloopError, match=cause):

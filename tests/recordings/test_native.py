@@ -190,6 +190,9 @@ def test_a_journal_of_many_batches_that_another_program_saved(run, monkeypatch):
         ({"format": "other"}, "not the manifest"),
         ({"rate_hz": 0}, "cannot be a sample rate"),
         ({"scaling": {"coefficients": [1]}}, "2 to 8"),
+        ({"scaling": {"coefficients": [0, 1, 1e30]}}, "finite currents"),
+        ({"scaling": {"coefficients": [0, 1], "rails": [-1e300, 5]}}, "finite currents"),
+        ({"bias_mv": 1e300}, "cannot be a bias"),
         ({"metadata": {"x": "y" * 5_000_000}}, "larger than"),
     ],
 )
@@ -197,6 +200,46 @@ def test_a_bad_manifest_is_named(run, change, cause):
     (run / "manifest.json").write_text(json.dumps(json.loads((run / "manifest.json").read_text()) | change))
     with pytest.raises(PoreloopError, match=cause):
         poreloop.open(run)
+
+
+@pytest.mark.parametrize("filter_hz", [0, -1, 1e-300, 1e300])
+def test_an_impossible_filter_is_unknown(tmp_path, filter_hz):
+    RecordingWriter(tmp_path, Source(1000.0, filter_hz=filter_hz), {}).close()
+    assert poreloop.open(tmp_path).source.filter_hz is None
+
+
+@pytest.mark.parametrize(
+    "number", [-(2**63), -1, 2**63, 10**400], ids=["least", "negative", "past int64", "past float"]
+)
+def test_every_count_in_a_journal_has_a_range(run, number):
+    entries = [json.loads(line) for line in (run / "journal.jsonl").read_bytes().splitlines()]
+    for at, entry in enumerate(entries):
+        for name in (name for name, value in entry.items() if type(value) is int):
+            changed = [*entries[:at], entry | {name: number}, *entries[at + 1 :]]
+            (run / "journal.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in changed))
+            with pytest.raises(PoreloopError, match=f"line {at + 1}, is damaged"):
+                list(poreloop.open(run).journal())
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [VoltageChange(5, 1e300), Event(9, 8, 1.0, 1.0, 0.5, None, "clog"), Decision(9, 5, "keep", "", "a", 1e308)],
+    ids=["voltage", "event", "decision"],
+)
+def test_impossible_values_in_a_journal(run, entry):
+    (run / "journal.jsonl").write_bytes(journal.encode_entries([entry]))
+    with pytest.raises(PoreloopError, match="line 1, is damaged"):
+        list(poreloop.open(run).journal())
+
+
+@pytest.mark.parametrize("hole", [1, 50, 1000])
+def test_damage_never_hides_a_mark(run, monkeypatch, hole):
+    monkeypatch.setattr(journal, "MAX_LINE_BYTES", 300)
+    before, after = (journal.encode_entries(entries) for entries in ([ENTRIES[0]] * 9, MARKS[:2]))
+    for joined in (before[:-9] + after, before[:-1] + bytes(hole) + after[9:]):
+        (run / "journal.jsonl").write_bytes(joined)
+        with pytest.raises(PoreloopError, match="line 9, is damaged"):
+            poreloop.open(run)
 
 
 _JUNK = st.binary(max_size=6) | st.sampled_from([b"-", b"null", b"9" * 30, b"e30", b"[" * 5000, b"\n", b'"', b"0,"])

@@ -7,6 +7,8 @@ import numpy as np
 
 from poreloop.models.kernels import Distances, Kernel, similarity
 
+_HUGE = np.float64(1e15)
+
 
 @dataclass(eq=False)
 class Machine:
@@ -31,7 +33,7 @@ class Machine:
         vectors, used, pairs = len(self.support), len(self.columns), classes * (classes - 1) // 2
         arrays = self.columns, self.scales, self.support, self.dual, self.intercepts, self.slopes, self.offsets
         shapes = (used,), (used,), (vectors, used), (vectors, pairs), (pairs,), (pairs, classes), (classes,)
-        if tuple(array.shape for array in arrays) != shapes or not all((abs(array) < 1e15).all() for array in arrays):
+        if tuple(array.shape for array in arrays) != shapes or not all((abs(array) < _HUGE).all() for array in arrays):
             raise ValueError("its arrays do not fit each other")
         if self.scales.min() < 0:
             raise ValueError("it has a negative scale")

@@ -12,6 +12,7 @@ import numpy as np
 from poreloop.errors import PoreloopError
 from poreloop.recordings import abf_layout as layout
 from poreloop.recordings.abf_layout import BLOCK, EPISODIC, unpack
+from poreloop.recordings.contents import is_filter
 
 MAX_SECTION_BYTES = 1 << 20
 MAX_SECTION_ENTRIES = 1024
@@ -150,7 +151,7 @@ def _input(name: bytes, unit: bytes, adc: _Fields, protocol: _Fields) -> Input:
         decode(unit),
         protocol["fADCRange"] / (math.prod(gains) or math.nan),
         adc["fInstrumentOffset"] - adc["fSignalOffset"],
-        min((hz for hz in filters if 0 < hz < 1e9), default=None),
+        min(filter(is_filter, filters), default=None),
     )
 
 

@@ -14,6 +14,8 @@ from poreloop.recordings.recording import RawReader, ReadOptions, Recording
 from poreloop.recordings.voltage import RecordedVoltage
 from poreloop.records import JournalEntry, Mark, Scaling, Source, VoltageChange
 
+LARGEST = 1e38  # of a current or voltage: about what a float32 holds
+
 _RATE_TOLERANCE = 1e-3  # a rate as people round it: 403 for 403.226 Hz
 _LEAST_PEAK_PA = 0.5  # an amplifier's noise alone is more
 
@@ -32,6 +34,9 @@ class Channel:
     read_raw: RawReader
     scaling: Scaling = field(default_factory=Scaling)  # from stored values to `unit`
     filter_hz: float | None = None
+
+    def __post_init__(self) -> None:
+        self.filter_hz = self.filter_hz if is_filter(self.filter_hz) else None
 
     def __str__(self) -> str:
         return f"{self.name!r} ({self.unit or 'no unit'})"
@@ -83,6 +88,8 @@ class Contents:
         channel = self.choose(options.channel)
         self._check_agreement(channel, options)
         scaling = channel.scaled_by(self._pa_per_unit(channel, options))
+        if not is_usable(scaling, channel.dtype):
+            raise PoreloopError(f"{self.path} is damaged, or --scale is wrong: its samples would not be finite in pA.")
         notes = list(self.notes)
         if options.channel is None and len(self._currents() or self.channels) > 1:
             notes.append(f"{self.path.name}: reading the first channel that fits, {channel}; --channel picks another.")
@@ -197,6 +204,19 @@ def given_rate(path: Path, options: ReadOptions) -> float:
     if options.rate_hz is None:
         raise PoreloopError(f"{path} does not give its sample rate: give --rate, in Hz.")
     return options.rate_hz
+
+
+def is_filter(hz: float | None) -> bool:
+    """False for 0 and the other ways in which files say that the cutoff is unknown."""
+    return hz is not None and 1e-3 <= hz < 1e9
+
+
+def is_usable(scaling: Scaling, dtype: str) -> bool:
+    """Whether the rails and all whole numbers of that type give finite currents. Floats are checked when read."""
+    ends = (1.0,) if np.dtype(dtype).kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    with np.errstate(all="ignore"):
+        stored = np.abs(np.array([*ends, *(scaling.rails or ())], float)).max()
+        return bool(np.max([stored, np.polyval(np.abs(scaling.coefficients[::-1]), stored)]) < LARGEST)
 
 
 def is_sample_type(dtype: np.dtype) -> bool:

@@ -1,6 +1,5 @@
 """poreloop's own format: a folder of flat, append-only files. docs/formats.md specifies it."""
 
-import math
 import os
 import sys
 from codecs import BOM_UTF8
@@ -16,7 +15,7 @@ import numpy as np
 
 from poreloop import __version__
 from poreloop.errors import PoreloopError
-from poreloop.recordings.contents import Channel, Contents
+from poreloop.recordings.contents import LARGEST, Channel, Contents, is_usable
 from poreloop.recordings.flat import FlatFile
 from poreloop.recordings.journal import ENCODER, encode_entries, read_entries, read_marks
 from poreloop.recordings.recording import ReadOptions
@@ -162,7 +161,7 @@ def read_contents(folder: Path, options: ReadOptions) -> Contents:
     marks = read_marks(journal, samples)
     for mark in marks:
         if isinstance(mark, GainChange):
-            _check_scaling(mark.scaling, journal)
+            _check_scaling(mark.scaling, manifest.dtype, journal)
     channel = Channel(
         "current", "pA", manifest.rate_hz, samples, manifest.dtype, signal, manifest.scaling, manifest.filter_hz
     )
@@ -195,10 +194,12 @@ def _parse_manifest(text: bytes, path: Path) -> _Manifest:
         raise PoreloopError(
             f"{path} has format version {version}; this release reads {FORMAT_VERSION}. Update poreloop."
         )
-    _check_scaling(manifest.scaling, path)
+    _check_scaling(manifest.scaling, manifest.dtype, path)
+    if not abs(manifest.bias_mv or 0) < LARGEST:
+        raise PoreloopError(f"{path} is damaged: {manifest.bias_mv:g} mV cannot be a bias.")
     return manifest
 
 
-def _check_scaling(scaling: Scaling, path: Path) -> None:
-    if not 2 <= len(scaling.coefficients) <= MAX_COEFFICIENTS or not all(map(math.isfinite, scaling.coefficients)):
-        raise PoreloopError(f"{path}: a scaling needs 2 to {MAX_COEFFICIENTS} finite coefficients.")
+def _check_scaling(scaling: Scaling, dtype: str, path: Path) -> None:
+    if not 2 <= len(scaling.coefficients) <= MAX_COEFFICIENTS or not is_usable(scaling, dtype):
+        raise PoreloopError(f"{path}: a scaling needs 2 to {MAX_COEFFICIENTS} coefficients that give finite currents.")
