@@ -207,6 +207,18 @@ def test_a_truncated_last_line_is_left_out(read, cut):
     assert "truncated" in recording.notes[0]
 
 
+@pytest.mark.parametrize("later", ["ok", '5"'])
+def test_a_quote_that_is_left_open_swallows_no_rows(read, later):
+    remarks = ["ok"] * 620 + ['"open'] + ["ok"] * 20 + [later] + ["ok"] * 58
+    rows = (f"{pa},{remark}\n" for pa, remark in zip(PA, remarks, strict=True))
+    assert_true(read("I (pA),remark\n" + "".join(rows), rate_hz=250_000))
+
+
+def test_a_long_title_is_not_searched_to_its_end(read):
+    with pytest.raises(PoreloopError, match="no rows of numbers in its first 52 lines"):
+        read(("x" * 9999 + "\n") * 100 + CLEAN)
+
+
 def test_batches_keep_rows_and_line_numbers(read, monkeypatch):
     monkeypatch.setattr(trace_rows, "_BATCH_CHARACTERS", 333)
     assert_true(read(SAVED["empty rows"].rstrip()))

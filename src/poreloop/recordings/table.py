@@ -12,6 +12,7 @@ from poreloop.recordings.text import read_text
 
 SEPARATORS = "\t;|,"  # a comma comes last, as it may be a decimal mark
 MAX_TITLE_LINES = 200
+MAX_LINE_CHARACTERS = 1 << 14
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’ ])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 
@@ -57,7 +58,8 @@ def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[st
 def _find_header(lines: list[str], columns: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines[:MAX_TITLE_LINES], 1):
         for separator in SEPARATORS:
-            header = [re.sub(r"[\s-]+", "_", cell.casefold()) for cell in split_cells(line, separator)]
+            cells = split_cells(line[:MAX_LINE_CHARACTERS], separator)
+            header = [re.sub(r"[\s-]+", "_", cell.casefold()) for cell in cells]
             if set(columns) <= set(header):
                 if twice := [name for name in columns if header.count(name) > 1]:
                     raise PoreloopError(f"{path}, line {number}: two columns are named {twice[0]}.")

@@ -3,9 +3,10 @@
 import math
 import re
 from array import array
+from bisect import bisect
 from collections.abc import Iterator
 from functools import partial
-from itertools import filterfalse, islice
+from itertools import accumulate, filterfalse, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -15,19 +16,19 @@ from pyarrow import csv
 
 from poreloop.cores import in_threads
 from poreloop.errors import PoreloopError
-from poreloop.recordings.table import parse_number, split_cells
+from poreloop.recordings.table import MAX_LINE_CHARACTERS, parse_number, split_cells
 from poreloop.recordings.text import open_text
 from poreloop.recordings.trace_layout import TOP_LINES, Layout, is_blank
 
-MAX_LINE_CHARACTERS = 1 << 14
-
 _BATCH_CHARACTERS = 1 << 19
+_TOP_CHARACTERS = 1 << 19  # the layout takes microseconds a character to find
 _LARGEST = 1e30
 
 
 def top_lines(path: Path) -> list[str]:
     with open_text(path) as file:
-        return list(islice(_lines(file, path), TOP_LINES))
+        lines = list(islice(_lines(file, path), TOP_LINES))
+    return lines[: bisect(list(accumulate(map(len, lines))), _TOP_CHARACTERS)]
 
 
 def _lines(file: TextIO, path: Path) -> Iterator[str]:
@@ -112,6 +113,8 @@ def _parse_quickly(batch: str, layout: Layout) -> list[np.ndarray] | None:
         )
     except pa.ArrowInvalid:
         return None
+    if '"' in batch and table.num_rows != sum(map(bool, batch.split("\n"))):
+        return None  # a quote that is left open has swallowed the rows after it
     # Not `to_numpy`, which imports pandas.
     columns = [np.from_dlpack(column.combine_chunks()) for column in table.columns] if table.num_rows else []
     return columns if all(np.abs(column).max() < _LARGEST for column in columns) else None
