@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from poreloop.analysis.detector_choice import settings_for
 from poreloop.analysis.event_tables import Tables, measure
 from poreloop.analysis.lowpass import low_passed
-from poreloop.analysis.runs import run_table
 from poreloop.analysis.tables import joined
 from poreloop.engine.detector import ENDS, Detector
 from poreloop.engine.detector_settings import DetectorSettings
@@ -22,7 +21,7 @@ from poreloop.records import Block
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["analyse", "detect", "find_events", "prepared", "run_table", "scan"]
+__all__ = ["analyse", "detect", "find_events", "prepared", "scan"]
 
 Signal = Recording | str | PathLike[str] | ArrayLike
 

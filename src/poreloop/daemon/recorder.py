@@ -24,8 +24,8 @@ SYNC_EVERY_S = 0.08
 _RESERVE_S = 2.0  # of signal, on top of a megabyte: the run stops while what it has read still fits
 
 
-def dated_folder(parent: Path) -> Path:
-    stem = datetime.now().strftime("poreloop-%Y-%m-%d-%H%M%S")
+def dated_folder(parent: Path, kind: str = "poreloop") -> Path:
+    stem = f"{kind}-{datetime.now():%Y-%m-%d-%H%M%S}"
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     return next(parent / name for name in names if not (parent / name).exists())
 
