@@ -15,10 +15,11 @@ import psutil
 from peers_environments import python_of
 
 import poreloop
-from poreloop.analysis.batch import run_jobs, usable_cores
+from poreloop.analysis.batch import run_jobs
 from poreloop.analysis.levels import levels_of
 from poreloop.analysis.levels_response import response_of
 from poreloop.cli import main
+from poreloop.cores import usable_cores
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim import simulate
 from poreloop.recordings.formats import array_recording

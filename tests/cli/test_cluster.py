@@ -36,6 +36,14 @@ def test_a_cluster_gives_the_same_tables(cli, scheduler, tmp_path, monkeypatch):
     assert tables[0] == tables[1]
 
 
+def test_a_cluster_gives_the_same_kinetics(cli, scheduler, tmp_path):
+    for seed in range(2):
+        trace(staircases(30, seed=seed), seed=seed).pa.tofile(tmp_path / f"{seed}.f32")
+    command = "kinetics", tmp_path / "*.f32", "--rate", 250e3, "--json"
+    here, there = cli(*command), cli(*command, "--scheduler", scheduler)
+    assert (here.code, here.out) == (0, there.out)
+
+
 def test_a_lost_workers_items_are_done_again(scheduler, tmp_path):
     def job(lost, item):
         if item == 5 and not lost.exists():

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import threading
 import time
 from collections import deque
@@ -14,6 +13,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from poreloop.cores import usable_cores
 from poreloop.errors import PoreloopError, describe
 
 Item = TypeVar("Item")
@@ -65,11 +65,6 @@ def stream_jobs(
         while handed in early:
             yield early.pop(handed)
             handed += 1
-
-
-def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)  # a job on a shared machine may have only some of its cores
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 def _attempt(function: Callable[[Item], Result], item: Item) -> Result | Failure:

@@ -1,17 +1,21 @@
 """Calling the blockades of a recording as the live loop would have."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from poreloop.analysis.blockades import blockade_of
 from poreloop.analysis.event_columns import detector_columns, gaps_of
+from poreloop.analysis.event_tables import batches
 from poreloop.analysis.events import scan
 from poreloop.analysis.tables import Columns
-from poreloop.engine.detector import Detector, as_events
+from poreloop.cores import in_threads
+from poreloop.engine.detector import ROW, Detector, as_events
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.models.classifier import Call, Classifier, Conditions, Weighing
+from poreloop.models.paper import PaperClassifier
 from poreloop.models.store import check_fit, same_bias
 from poreloop.recordings.recording import Recording
 from poreloop.records import UNKNOWN, Event
@@ -30,19 +34,23 @@ def classify_events(recording: Recording, classifier: Classifier, settings: Dete
     gaps, last_stop = gaps_of(recording), np.nan
     fitting = strays = 0
     stray_mv = None
-    for rows in scan(recording.blocks(), Detector(source, settings)):
-        if not len(rows):
-            continue
+
+    def called(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Columns]:
         fits = same_bias(rows["bias_mv"], np.nan if trained_mv is None else trained_mv)
         events = zip(as_events(rows), fits, strict=True)
         calls = [calls_on(recording, event, classifier) if fit else [] for event, fit in events]
-        yield detector_columns(recording, rows, gaps, last_stop) | _call_columns(calls, source.rate_hz)
+        return rows, fits, _call_columns(calls, source.rate_hz)
+
+    # The paper's look is one long kernel. The early method's many short steps would only queue for the interpreter.
+    each: Callable[..., Iterator[Any]] = in_threads if isinstance(classifier, PaperClassifier) else map
+    for rows, fits, calls in each(called, batches(scan(recording.blocks(), Detector(source, settings)))):
+        yield detector_columns(recording, rows, gaps, last_stop) | calls
         last_stop = rows["stop"][-1]
         fitting, strays = fitting + fits.sum(), strays + (~fits).sum()
         stray_mv = stray_mv if fits.all() else float(rows["bias_mv"][~fits][0])
     if not fitting:
         check_fit(classifier, Conditions(source.rate_hz, bias_mv=stray_mv))
-        yield detector_columns(recording, rows, gaps) | _call_columns([], source.rate_hz)
+        yield detector_columns(recording, np.empty(0, ROW), gaps) | _call_columns([], source.rate_hz)
     if strays:
         recording.notes.append(f"{strays:,} events are {UNKNOWN} for not being at the model's {trained_mv:g} mV.")
 

@@ -1,25 +1,22 @@
 """The event and level tables, from the detector's rows and a second look at the signal."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.analysis.batch import usable_cores
 from poreloop.analysis.event_columns import detector_columns, gaps_of
 from poreloop.analysis.levels import levels_of
 from poreloop.analysis.levels_kernels import LEVEL
 from poreloop.analysis.levels_response import ENOUGH_EVENTS, response_of
 from poreloop.analysis.tables import Columns
+from poreloop.cores import in_threads
 from poreloop.engine.detector import ROW
 from poreloop.recordings.recording import Recording
 
 _BATCH_EVENTS = 1 << 13
 _BATCH_SAMPLES = 1 << 22  # events are read a second time, and should still be in the system's cache by then
-_MOST_THREADS = 4  # keep up with the detector even when the pore is always blocked
 
 
 class Tables(NamedTuple):
@@ -36,24 +33,13 @@ def measure(recording: Recording, found: Iterable[np.ndarray], *, levels: bool =
         yield _tables(recording, np.empty(0, ROW), np.empty(0, LEVEL), gaps, np.nan)
         return
     response = response_of(recording, np.concatenate(first, dtype=ROW))
-    threads = min(usable_cores(), _MOST_THREADS)
-    fitting: deque[tuple[np.ndarray, Future[np.ndarray]]] = deque()
     last_stop = np.nan
-
-    def finish_oldest() -> Tables:
-        nonlocal last_stop
-        rows, future = fitting.popleft()
-        tables = _tables(recording, rows, future.result(), gaps, last_stop)
+    for rows, fitted in in_threads(
+        lambda rows: (rows, levels_of(recording, rows, response)), batches(chain(first, found))
+    ):
+        tables = _tables(recording, rows, fitted, gaps, last_stop)
+        yield tables if levels else tables._replace(levels={})
         last_stop = rows["stop"][-1]
-        return tables if levels else tables._replace(levels={})
-
-    with ThreadPoolExecutor(threads) as pool:
-        for rows in _batches(chain(first, found)):
-            fitting.append((rows, pool.submit(levels_of, recording, rows, response)))
-            if len(fitting) > threads:
-                yield finish_oldest()
-        while fitting:
-            yield finish_oldest()
 
 
 def _tables(recording: Recording, rows: np.ndarray, levels: np.ndarray, gaps: np.ndarray, last_stop: float) -> Tables:
@@ -87,7 +73,7 @@ def _at_least(count: int, found: Iterator[np.ndarray]) -> list[np.ndarray]:
     return taken
 
 
-def _batches(found: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+def batches(found: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """The rows in batches that are worth a thread's while, and whose levels take little memory."""
     waiting: list[np.ndarray] = []
     count = since = 0

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -85,26 +85,40 @@ def _tally_all(
     scheme: "Scheme",
 ) -> Iterator["Tally"]:
     from poreloop.analysis.batch import Failure, stream_jobs
+    from poreloop.analysis.kinetics.tally import tallies_of
 
-    jobs = [(path.absolute(), share) for path, blockades in parts for share in blockades.shares()]
+    jobs = [(path.absolute(), share) for path, share in parts]
     with progress("Reading dwells") as advance:
-        tallies = stream_jobs(partial(_tally, detection, reading, scheme), jobs, scheduler=scheduler, progress=advance)
-        for (path, _), tally in zip(jobs, tallies, strict=True):
-            if isinstance(tally, Failure):
-                raise PoreloopError(f"{path} could not be read a second time: {tally.message}")
-            yield tally
+
+        def opened() -> Iterator[tuple["Recording", "Blockades"]]:
+            reopen = lru_cache(1)(partial(_reopen, detection, reading))  # a text file is parsed as it opens
+            for done, (path, share) in enumerate(jobs):
+                advance(done / len(jobs))
+                yield reopen(path), share
+
+        if not scheduler:
+            return (yield from tallies_of(opened(), scheme))
+        outcomes = stream_jobs(partial(_tally, detection, reading, scheme), jobs, scheduler=scheduler, progress=advance)
+        for (path, _), tallies in zip(jobs, outcomes, strict=True):
+            if isinstance(tallies, Failure):
+                raise PoreloopError(f"{path} could not be read a second time: {tallies.message}")
+            yield from tallies
 
 
 def _tally(
     detection: DetectionOptions, reading: FileOptions, scheme: "Scheme", job: tuple[Path, "Blockades"]
-) -> "Tally":
+) -> list["Tally"]:
+    from poreloop.analysis.kinetics.tally import tallies_of
+
+    path, share = job
+    return list(tallies_of([(_reopen(detection, reading, path), share)], scheme))
+
+
+def _reopen(detection: DetectionOptions, reading: FileOptions, path: Path) -> "Recording":
     from poreloop.analysis.events import prepared
-    from poreloop.analysis.kinetics.tally import tally_recording
     from poreloop.recordings.formats import open_with
 
-    path, blockades = job
-    recording, _ = prepared(open_with(path, reading.for_reading()), **detection.as_keywords())
-    return tally_recording(recording, blockades, scheme)
+    return prepared(open_with(path, reading.for_reading()), **detection.as_keywords())[0]
 
 
 def _lines(found: "Kinetics") -> Iterator[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from poreloop.analysis.kinetics.results import Kinetics, summarise
 from poreloop.analysis.kinetics.survey import Blockades, Survey, survey
-from poreloop.analysis.kinetics.tally import Scheme, Tally, combined, tally_recording
+from poreloop.analysis.kinetics.tally import Scheme, Tally, combined, tallies_of
 from poreloop.errors import PoreloopError, suggest
 from poreloop.models.dwell_duration import DurationHmm
 from poreloop.models.dwell_eva import FACTOR, Eva
@@ -48,11 +48,7 @@ def kinetics(
     """The kinetics of the blockades in these recordings, taken together."""
     reader = reader_of(method, eva_factor)
     surveys = [(each, found) for each in recordings for found in survey(each, files=len(recordings))]
-    return fit_kinetics(surveys, _tally_here, bias_mv, reader)[0]
-
-
-def _tally_here(parts: list[tuple[Recording, Blockades]], scheme: Scheme) -> Iterable[Tally]:
-    return (tally_recording(recording, share, scheme) for recording, blockades in parts for share in blockades.shares())
+    return fit_kinetics(surveys, tallies_of, bias_mv, reader)[0]
 
 
 def fit_kinetics(
@@ -71,7 +67,9 @@ def fit_kinetics(
         scheme = scheme._replace(predict=Eva(scheme.levels, reader.eva_factor).fit(frames).predict)
     elif reader.method == "duration":
         scheme = scheme._replace(predict=DurationHmm(scheme.levels, noise).fit(frames).predict)
-    total = reduce(combined, tally([(file, each.blockades) for file, each in surveys], scheme))
+    total = reduce(
+        combined, tally([(file, share) for file, each in surveys for share in each.blockades.shares()], scheme)
+    )
     count = sum(len(each.blockades.events) for _, each in surveys)
     return summarise(total, count, bias_mv, reader.method, notes), scheme.decode(samples[0])[0]
 

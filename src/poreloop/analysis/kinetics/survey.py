@@ -1,6 +1,6 @@
 """The first pass over a recording: its blockades, and a bounded sample of their frames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from poreloop.analysis.events import find_events
 from poreloop.engine.detector import ENDS
 from poreloop.engine.detector_settings import DetectorSettings
+from poreloop.models.classifier import as_fraction
 from poreloop.models.dwell_levels import edge_width, frame_width, typical_length
 from poreloop.models.dwell_likelihood import Molecules
 from poreloop.models.resample import frames_of
@@ -54,9 +55,9 @@ class Blockades(NamedTuple):
 
     def read(self, recording: Recording, spans: np.ndarray) -> Iterator[Samples]:
         for (start, stop, _), open_pa in zip(spans.tolist(), self.events["open_pa"][spans[:, 2]].tolist(), strict=True):
-            yield recording.read(start, stop) / np.float32(open_pa)
+            yield as_fraction(recording.read(start, stop), open_pa)
 
-    def molecules(self, fractions: Iterator[Samples], rate_hz: float) -> Molecules:
+    def molecules(self, fractions: Iterable[Samples], rate_hz: float) -> Molecules:
         frames = [frames_of(fraction, self.width) for fraction in fractions]
         bounds = np.cumsum([0, *map(len, frames)])
         return Molecules(np.concatenate(frames), bounds, self.width / rate_hz, -(-self.edge // self.width))
@@ -83,7 +84,7 @@ def _survey(recording: Recording, events: np.ndarray, bias_mv: float | None, roo
     lengths = events["stop"] - events["start"]
     typical = typical_length(lengths)
     longest = events[np.argsort(lengths)[-40:]][["start", "stop", "open_pa"]].tolist()
-    beginnings = [recording.read(start, min(stop, start + 5000)) / open_pa for start, stop, open_pa in longest]
+    beginnings = [as_fraction(recording.read(start, min(stop, start + 5000)), pa) for start, stop, pa in longest]
     edge = edge_width(beginnings, recording.rate_hz)
     blockades = Blockades(events, bias_mv, frame_width(edge, recording.rate_hz, typical), edge, min(edge, typical // 8))
     spans = blockades.spans()

@@ -1,12 +1,12 @@
 """The second pass: every blockade decoded at the shared levels, and summed into totals of fixed size."""
 
-from collections.abc import Callable
-from functools import reduce
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from poreloop.analysis.kinetics.survey import PIECE_SAMPLES, Blockades
+from poreloop.cores import in_threads
 from poreloop.engine.detector import ENDS
 from poreloop.models.dwell_likelihood import Decoding, Molecules
 from poreloop.models.spikes import count_spikes
@@ -54,7 +54,12 @@ def combined(first: Tally, second: Tally) -> Tally:
     return Tally._make(a + b for a, b in zip(first, second, strict=True))  # type: ignore[operator]
 
 
-def tally_recording(recording: Recording, blockades: Blockades, scheme: Scheme) -> Tally:
+def tallies_of(parts: Iterable[tuple[Recording, Blockades]], scheme: Scheme) -> Iterator[Tally]:
+    """One for each batch of these blockades, in order, worked out on all cores."""
+    return in_threads(lambda batch: _tally(scheme, *batch), (batch for part in parts for batch in _batches(*part)))
+
+
+def _batches(recording: Recording, blockades: Blockades) -> Iterator[tuple[Any, ...]]:
     spans = blockades.spans()
     last = np.append(spans[1:, 2] != spans[:-1, 2], True)
     escaped = last & (blockades.events["end"][spans[:, 2]] == ENDS.index("natural"))
@@ -62,21 +67,20 @@ def tally_recording(recording: Recording, blockades: Blockades, scheme: Scheme) 
     unread = lengths - np.bincount(spans[:, 2], spans[:, 1] - spans[:, 0], len(lengths))
     edges_s = last * (unread - blockades.unseen)[spans[:, 2]] / recording.rate_hz
     batches = np.cumsum(spans[:, 1] - spans[:, 0] + PIECE_SAMPLES // _BATCH_MOLECULES) // PIECE_SAMPLES
-    groups = np.split(np.arange(len(spans)), np.flatnonzero(np.diff(batches)) + 1)
-    tallies = (_tally(recording, blockades, scheme, spans[at], escaped[at], edges_s[at]) for at in groups)
-    return reduce(combined, tallies)
+    for at in np.split(np.arange(len(spans)), np.flatnonzero(np.diff(batches)) + 1):
+        yield recording, blockades, spans[at], escaped[at], edges_s[at]
 
 
 def _tally(
+    scheme: Scheme,
     recording: Recording,
     blockades: Blockades,
-    scheme: Scheme,
     spans: np.ndarray,
     escaped: np.ndarray,
     edges_s: np.ndarray,
 ) -> Tally:
     fractions = list(blockades.read(recording, spans))
-    molecules = blockades.molecules(iter(fractions), recording.rate_hz)
+    molecules = blockades.molecules(fractions, recording.rate_hz)
     decoding, times, switches = scheme.decode(molecules)
     final = np.eye(len(scheme.levels))[decoding.path[molecules.bounds[1:] - 1]]
     each = np.stack([times, switches.sum(2), times + final * edges_s[:, None], final * escaped[:, None]], -1)
@@ -108,8 +112,9 @@ def _spikes(decoding: Decoding, fractions: list[Samples], width: int, rate_hz: f
     at_level = np.pad(decoding.path == 0, (2, 1), "edge")
     clear = at_level[:-3] & at_level[1:-2] & at_level[2:-1] & at_level[3:]
     bounds = decoding.molecules.bounds.tolist()
-    lower = [
-        fraction.reshape(-1, width).compress(clear[start:stop], 0).ravel() - np.float32(level)
-        for fraction, start, stop, level in zip(fractions, bounds, bounds[1:], decoding.means[:, 0], strict=False)
-    ]
-    return count_spikes(np.concatenate(lower), rate_hz)
+    lower, filled = np.empty((np.count_nonzero(clear), width), np.float32), 0
+    for fraction, start, stop, level in zip(fractions, bounds, bounds[1:], decoding.means[:, 0], strict=False):
+        own = fraction.reshape(-1, width).compress(clear[start:stop], 0)
+        np.subtract(own, np.float32(level), out=lower[filled : filled + len(own)])
+        filled += len(own)
+    return count_spikes(lower.ravel(), rate_hz)

@@ -9,7 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from poreloop.analysis.batch import Failure, run_jobs, usable_cores
+from poreloop.analysis.batch import Failure, run_jobs
+from poreloop.cores import usable_cores
 from poreloop.errors import PoreloopError
 from poreloop.models.proteins.consensus import Consensus
 from poreloop.models.proteins.kernels import shuffles
