@@ -62,8 +62,10 @@ def test_a_comparison_takes_files_without_events_and_names_a_bad_one(cli, run, t
     np.zeros(3, "f4").tofile(tmp_path / "other" / "x.f32")
     files = [run, tmp_path / "x.f32", tmp_path / "other" / "x.f32", tmp_path / "absent.f32"]
     assert cli("report", *files, "--rate", 250e3, "--out", tmp_path / "r.html").code != 0
-    words = "\n".join(Page(tmp_path / "r.html").words).replace("\\", "/")
+    page = Page(tmp_path / "r.html")
+    words = "\n".join(page.words).replace("\\", "/")
     assert all(each in words for each in ("3 recordings compared", "other/x.f32", "absent.f32", "No events were found"))
+    assert "picture" not in page.tags and page.drawn.count("Share of the time") == 3
 
 
 def test_a_page_is_only_written_as_html(cli, run, tmp_path):

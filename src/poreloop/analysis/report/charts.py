@@ -19,15 +19,15 @@ from poreloop.palette import CLASS_COLOURS
 
 MOST_POINTS = 20_000
 _TRACE = "#9aa7b3"
-_BLUE, _AMBER, _GREEN, _, _, _RED, _ = CLASS_COLOURS
+_BLUE, _, _GREEN, _, _, _RED, _ = CLASS_COLOURS
 _RESIDUAL = "Residual current (I ÷ I₀)"
 
 
 def overview(drawing: Figure, survey: Survey, colour: str | None) -> None:
     """Events are in the file's colour if it has one, and else in their classes'."""
     axes = drawing.subplots()
-    lowest, highest = survey.envelope_pa
-    axes.stairs(highest, survey.edges_s, baseline=lowest, fill=True, color=_TRACE, alpha=0.55, lw=0, rasterized=True)
+    lowest, highest = (np.append(pa, pa[-1]) for pa in survey.envelope_pa)
+    axes.fill_between(survey.edges_s, lowest, highest, step="post", color=_TRACE, alpha=0.55, lw=0, rasterized=True)
     events = _thinned(survey.events)
     mean_pa = events["residual"] * events["open_pa"]
     by_label = not colour and events["label"].notna().any()

@@ -3,9 +3,12 @@
 import base64
 import io
 import math
+import operator
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +19,13 @@ from matplotlib import rc_context
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from poreloop import __version__
+from poreloop.analysis.batch import Failure, run_jobs
 from poreloop.analysis.plots import figure
 from poreloop.analysis.report import charts
 from poreloop.analysis.report.groups import NO_CALL, class_colours, file_groups, groups_of
 from poreloop.analysis.report.statistics import LEAST_TO_FIT
 from poreloop.analysis.report.survey import Survey
+from poreloop.errors import PoreloopError
 from poreloop.files import whole_file
 from poreloop.units import Seconds
 
@@ -38,6 +43,13 @@ def write_report(surveys: list[Survey], path: Path, failures: list[str]) -> None
         lstrip_blocks=True,
     )
     environment.filters |= {"time": _time, "number": _number, "percent": _percent, "count": "{:,}".format}
+    wanted: list[Callable[[], str]] = []
+
+    def picture(*arguments: Any) -> str:
+        """Its place in the page. Users' text is escaped, so none of it can look like this."""
+        wanted.append(partial(_picture, *arguments))
+        return f"<picture {len(wanted) - 1}>"
+
     page = environment.get_template("page.html").render(
         surveys=surveys,
         failures=failures,
@@ -45,7 +57,7 @@ def write_report(surveys: list[Survey], path: Path, failures: list[str]) -> None
         groups=groups_of(surveys),
         summaries=list(map(_summary, surveys)),
         charts=charts,
-        picture=_picture,
+        picture=picture,
         class_rows=_class_rows,
         flattened=_flattened,
         least_to_fit=LEAST_TO_FIT,
@@ -53,6 +65,11 @@ def write_report(surveys: list[Survey], path: Path, failures: list[str]) -> None
         version=__version__,
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
     )
+    # Another process takes longer to start than one recording's figures take to draw.
+    pictures = run_jobs(operator.call, wanted) if len(surveys) > 1 else [draw() for draw in wanted]
+    if failed := [each.message for each in pictures if isinstance(each, Failure)]:
+        raise PoreloopError(f"A figure of the report could not be drawn: {failed[0]}")
+    page = re.sub(r"<picture (\d+)>", lambda place: str(pictures[int(place[1])]), page)
     with whole_file(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
 
