@@ -1,80 +1,22 @@
 """`poreloop protein`: identify proteins, train a model, split a mixture, and plot a known protein's fit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App
 from msgspec.structs import asdict
 
-from poreloop.analysis.proteins.settings import Selection
 from poreloop.cli.batch import Batch, Scheduler
+from poreloop.cli.molecules import ALL_USABLE, MoleculeOptions
 from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions, JsonFlag
 from poreloop.cli.output import print_json, progress, tell
 from poreloop.errors import PoreloopError
 from poreloop.files import check_output
-from poreloop.units import Seconds, parse_seconds
 
 if TYPE_CHECKING:
-    from poreloop.analysis.proteins.nanospectra import Sample
     from poreloop.analysis.proteins.search import Identification
 
 protein = App(name="protein", help="Identify proteins from sub-nanopore blockades.")
-
-_USUAL = Selection()
-
-
-@Parameter(name="*", group="Which blockades to use")
-@dataclass(frozen=True)
-class MoleculeOptions:
-    molecules: int | None = None
-    """Use only the first N usable blockades."""
-    min_dwell: str = f"{_USUAL.min_dwell * 1000:g}ms"
-    """The shortest."""
-    max_dwell: str = f"{_USUAL.max_dwell * 1000:g}ms"
-    """The longest."""
-    min_depth: float = _USUAL.min_depth
-    """The least share of the open current that is blocked, on average."""
-    max_depth: float = _USUAL.max_depth
-    """The greatest."""
-    keep_folded: Annotated[bool, Parameter(negative="")] = False
-    """Use blockades with two distinct levels too."""
-
-    def read(self, files: Sequence[Path], reading: FileOptions, scheduler: str | None = None) -> "Sample":
-        """The molecules of several files as one sample. An answer from part of them would mislead, so all must open."""
-        from poreloop.analysis.proteins.matlab import read_blockades
-        from poreloop.analysis.proteins.nanospectra import Sample, sample_of, select
-
-        if self.molecules is not None and self.molecules < 1:
-            raise PoreloopError("--molecules must be at least 1.")
-        selection = Selection(
-            min_dwell=Seconds(parse_seconds(self.min_dwell)),
-            max_dwell=Seconds(parse_seconds(self.max_dwell)),
-            min_depth=self.min_depth,
-            max_depth=self.max_depth,
-            keep_folded=self.keep_folded,
-        )
-        paths = Batch(files, reading).files
-        parts = {
-            path: select(read_blockades(path), str(path), selection, self.molecules)
-            for path in paths
-            if path.suffix.lower() == ".mat" and not path.with_suffix(".log").exists()  # that pair is a Chimera's
-        }
-        if recordings := [path for path in paths if path not in parts]:
-            work = partial(sample_of, selection=selection, limit=self.molecules)
-            parts |= Batch(recordings, reading, scheduler).run(work, "Finding blockades")
-        if unread := [str(path) for path in paths if path not in parts]:
-            raise PoreloopError(f"Mend or leave out {', '.join(unread)}, and try again.")
-        sample = Sample()
-        for path in dict.fromkeys(paths):
-            sample.extend(parts[path], self.molecules)
-        sample.require_molecules(", ".join(map(str, paths)), selection)
-        return sample
-
-
-_ALL_USABLE = MoleculeOptions()
 
 
 @protein.command(sort_key=0)
@@ -89,7 +31,7 @@ def identify(
     top: int = 10,
     json: JsonFlag = False,
     scheduler: Scheduler = None,
-    choice: MoleculeOptions = _ALL_USABLE,
+    choice: MoleculeOptions = ALL_USABLE,
     reading: FileOptions = AS_THE_FILE_SAYS,
 ) -> None:
     """Search a database for the proteins in a sample.
@@ -148,7 +90,7 @@ def train(
     out: Path,
     regressor: Literal["additive", "rf", "svr", "mv"] = "additive",
     json: JsonFlag = False,
-    choice: MoleculeOptions = _ALL_USABLE,
+    choice: MoleculeOptions = ALL_USABLE,
     reading: FileOptions = AS_THE_FILE_SAYS,
 ) -> None:
     """Fit a model of the signal to recordings of known proteins.
@@ -200,7 +142,7 @@ def split(
     out: Path | None = None,
     plot: Path | None = None,
     json: JsonFlag = False,
-    choice: MoleculeOptions = _ALL_USABLE,
+    choice: MoleculeOptions = ALL_USABLE,
     reading: FileOptions = AS_THE_FILE_SAYS,
 ) -> None:
     """Split a mixture into clusters as the paper does, and identify each. `identify` needs no such step.
@@ -224,9 +166,7 @@ def split(
     """
     import numpy as np
 
-    from poreloop.analysis.plots import check_figure_output
     from poreloop.analysis.proteins import clusters, search
-    from poreloop.analysis.proteins.plots import plot_clusters
     from poreloop.analysis.tables import check_table_output, write_table
     from poreloop.models.proteins.fasta import read_fasta
     from poreloop.models.proteins.quadromers import load_or_mean_volume
@@ -235,6 +175,8 @@ def split(
     if out:
         check_table_output(out, inputs)
     if plot:
+        from poreloop.analysis.plots import check_figure_output
+
         check_figure_output(plot, inputs)
     sequences, table = read_fasta(database) if database else None, load_or_mean_volume(model)
     sample = choice.read(files, reading)
@@ -243,6 +185,8 @@ def split(
     if out:
         write_table(columns, out)
     if plot:
+        from poreloop.analysis.proteins.plots import plot_clusters
+
         plot_clusters(columns, plot)
 
     summaries, lines = [], [f"{sample.describe()}."]
@@ -271,7 +215,7 @@ def plot_known(
     sequences: Path,
     out: Path,
     model: Path | None = None,
-    choice: MoleculeOptions = _ALL_USABLE,
+    choice: MoleculeOptions = ALL_USABLE,
     reading: FileOptions = AS_THE_FILE_SAYS,
 ) -> None:
     """Draw how well a model fits a known protein: its nanospectrum, p-values and errors.
