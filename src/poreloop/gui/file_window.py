@@ -13,7 +13,7 @@ from poreloop.errors import PoreloopError
 from poreloop.files import check_output
 from poreloop.gui.board import Board
 from poreloop.gui.experiment import Experiment
-from poreloop.gui.loading import shareable, with_events
+from poreloop.gui.loading import with_events
 from poreloop.gui.naming import Naming
 from poreloop.gui.pyramid import Pyramid
 from poreloop.gui.strip import Strip
@@ -36,7 +36,7 @@ class FileWindow(Window):
     def __init__(self, recording: Recording, detection: DetectorSettings | None = None, options: str = "") -> None:
         """`options` are those of the command line that `poreloop train` will need too."""
         assert recording.path
-        self.path, self.recording = recording.path, shareable(recording)
+        self.path, self.recording = recording.path, recording
         self.signal = Pyramid(self.recording)
         board = Board(Experiment(self.signal, 0, 0), span_s=max(recording.duration_s, 1e-3), colour_by="name")
         readings = ("Length", "Sample rate", "Events", "Open current", "Noise (rms)", "Median dwell", "Gaps", "Named")

@@ -1,8 +1,6 @@
 """Making an experiment of a recording."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from threading import Lock
 
 import numpy as np
 
@@ -14,17 +12,6 @@ from poreloop.gui.experiment import Experiment, event_table
 from poreloop.gui.pyramid import Pyramid
 from poreloop.recordings.recording import Recording
 from poreloop.records import Alarm, JournalEntry, Note
-
-
-def shareable(recording: Recording) -> Recording:
-    """The same recording, safe to read from several threads: some readers move a file's position."""
-    lock = Lock()
-
-    def read_raw(start: int, stop: int) -> np.ndarray:
-        with lock:
-            return recording.read_raw(start, stop)
-
-    return replace(recording, read_raw=read_raw)
 
 
 def _with_marks(recording: Recording, signal: Pyramid) -> Experiment:
