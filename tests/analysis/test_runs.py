@@ -68,7 +68,9 @@ def test_the_table_is_the_same_in_pieces_of_any_size(tmp_path, monkeypatch, rows
     for start in range(0, 960, 60):
         end = "withdrawn" if 400 < start < 650 else "natural"
         entries += capture(start, Decision(start + 9, start, "eject", "rule", f"at {start}", 0.9), end=end)
-        entries.append(Action(start + 51, start - 60, "none", "the molecule had left"))  # after the next one's event
+        entries.append(
+            Action(start + 51, start - 60 if start else None, "none", "the molecule had left")
+        )  # one event late
     run = run_of(tmp_path / "run", [*entries, Capture(990, 120.0, 2.0)])
     write_run_table(run, tmp_path / "whole.csv")
     monkeypatch.setattr(runs, "_PIECE_ROWS", rows)

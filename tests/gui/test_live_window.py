@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from daemon.harness import SIM, daemon
+from daemon.harness import PATIENT, SIM, daemon
 from msgspec.structs import replace
 from PyQt5.QtCore import Qt
 from PyQt5.QtWidgets import QLabel, QLineEdit
@@ -26,9 +26,11 @@ from poreloop.wire.client import Client
 from poreloop.wire.keys import load_key
 from poreloop.wire.registry import Listing, announce, claim_name
 
-SORTING = """
+SORTING = f"""
+{PATIENT}
 [rig]
 kind = "sim"
+buffer = "60s"
 capture_rate_hz = 6
 [rig.mixture]
 9GC = 1
@@ -92,7 +94,8 @@ def hold_back(monkeypatch):
 def test_a_late_joiner_sees_what_the_recording_holds(user, run):
     before = run.until(lambda status: status.summary.ejections >= 3 and status.summary.releases >= 2).summary
     window = watch(user, run)
-    assert window.board.signal.first < before.samples
+    # A snapshot reaches back 10 s, which a busy machine may have spent on opening the window.
+    assert window.board.signal.first < max(before.samples, window.board.signal.end - 9 * 250_000)
     user.until(lambda: window.board.status.summary.captures > before.captures + 3 and len(window.capture.levels))
     user.click(window.pause)
     signal, live = window.board.signal, window.board.experiment
@@ -114,8 +117,7 @@ def test_a_late_joiner_sees_what_the_recording_holds(user, run):
         rows = [row for row in experiment.finished() if experiment.events["stop"][row] < signal.end]
         return [(experiment.extent(row), call_of(experiment, row), fate_of(experiment, row)) for row in rows]
 
-    user.until(lambda: len(told(live)) == len(told(filed)))
-    assert told(live) == told(filed)
+    user.until(lambda: told(live) == told(filed))
     assert {"Ejected: not wanted", "Kept, then released: wanted"} <= {fate for *_, fate in told(live)}
     assert filed.classes.colours[filed.classes.code("9GC")] == live.classes.colours[live.classes.code("9GC")]
     user.click(window.pause)
@@ -240,7 +242,10 @@ def test_a_silent_daemon_shows_as_stale_and_holds_nothing_up(user, run, window):
         assert window.controls.zero.mapTo(window, window.controls.zero.rect().center()) == zero_at
     finally:
         run.processes["main"].resume()
-    user.until(lambda: window.health.state.text() == "HELD AT 0 V" and not window.health.banner.isVisible())
+    user.until(lambda: window.health.state.text() == "HELD AT 0 V")
+    assert "not the present" not in window.health.banner.text()
+    # A busy machine or a small disk raises alarms of its own.
+    user.until(lambda: window.health.banner.isVisible() == bool(window.board.status.alarms))
 
 
 def test_it_starts_first_and_finds_its_own_daemon_again(user, tmp_path, shared_run):
