@@ -1,7 +1,6 @@
 """`poreloop check`"""
 
 import sys
-import time
 from pathlib import Path
 from typing import Annotated
 
@@ -103,7 +102,9 @@ def check(
 
 def _folder(out: Path | None, names: list[str]) -> Path:
     """Where the results will go. Yesterday's membrane cannot be measured again, so nothing is replaced."""
-    folder = out or Path(time.strftime("check-%Y-%m-%d-%H%M%S"))
+    from poreloop.daemon.recorder import dated_folder
+
+    folder = out or dated_folder(Path(), "check")
     if not folder.parent.is_dir() or folder.is_file():
         raise PoreloopError(f"Cannot make the folder {folder}.")
     for path in (folder / f"{name}{suffix}" for name in names for suffix in (".png", ".json")):
