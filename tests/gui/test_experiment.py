@@ -11,7 +11,7 @@ from poreloop.gui.pyramid import Pyramid
 from poreloop.gui.story import call_of, fate_of, measures_of
 from poreloop.gui.wording import duration
 from poreloop.recordings.formats import array_recording
-from poreloop.records import Action, Capture, Decision, Event, Gap, VoltageChange
+from poreloop.records import Action, Alarm, Capture, Decision, Event, Gap, Note, VoltageChange
 
 
 def experiment_of(entries, samples=100_000):
@@ -71,6 +71,11 @@ def test_a_withdrawn_capture_and_one_whose_end_was_missed_cover_nothing():
     experiment = experiment_of([*captures, event(10, 40, "withdrawn")], samples=200)
     assert [experiment.extent(row) for row in range(3)] == [(10, 10), (50, 50), (90, 200)]
     assert not len(experiment.finished())
+
+
+def test_a_note_does_not_hide_an_alarm_at_the_same_sample():
+    entries = [Alarm(500, "rupture", "The membrane has broken."), Note(500, "Stopped.")]
+    assert experiment_of(entries * 2).remarks["text"].tolist() == ["The membrane has broken. · Stopped."]
 
 
 def test_rate_and_enrichment_follow_their_definitions():

@@ -99,7 +99,9 @@ class Experiment:
             case Gap():
                 self.gaps.put(entry.sample, lost=entry.lost)
             case Note() | Alarm():
-                self.remarks.put(entry.sample, text=entry.text)
+                row = self.remarks.put(entry.sample)
+                if entry.text not in (said := self.remarks["text"][row] or ""):  # several may fall on one sample
+                    self.remarks.set(row, text=f"{said} · {entry.text}" if said else entry.text)
 
     def set_rails(self, sample: int, rails_pa: tuple[float, float]) -> None:
         self.rails.put(sample, low=rails_pa[0], high=rails_pa[1])
