@@ -1,9 +1,10 @@
-"""Speed and memory of offline analysis, on simulated traces. It needs 2 GB in the temporary folder.
+"""Speed and memory of offline analysis, on simulated traces. It needs 3 GB in the temporary folder.
 
-python benchmarks/analysis.py [accuracy] [fitting] [tables] [startup] [memory] [batch]
+python benchmarks/analysis.py [accuracy] [fitting] [tables] [startup] [memory] [journal] [batch]
 """
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,6 @@ import psutil
 from peers_environments import python_of
 
 import poreloop
-from poreloop.analysis.batch import run_jobs
 from poreloop.analysis.levels import levels_of
 from poreloop.analysis.levels_response import response_of
 from poreloop.cli import main
@@ -23,6 +23,8 @@ from poreloop.cores import usable_cores
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim import simulate
 from poreloop.recordings.formats import array_recording
+from poreloop.recordings.native import RecordingWriter
+from poreloop.records import Event, Source
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "tests" / "analysis"))
@@ -74,6 +76,14 @@ def run(*arguments):
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
 
+def command(folder, *paths):
+    """`poreloop detect --levels`, in this process."""
+    try:
+        main([*DETECT, *paths, *outputs(folder)])
+    except SystemExit as stop:
+        assert not stop.code, stop.code
+
+
 def accuracy(_):
     row = table("each level lasts", "right number of levels, from trace to table")
     for shortest_ms, longest_ms in ((0.3, 10), (0.2, 0.5), (0.1, 0.2)):
@@ -108,17 +118,11 @@ def fitting(folder):
 
 
 def tables(folder):
-    def command(path):
-        try:
-            main([*DETECT, path, *outputs(folder)])
-        except SystemExit as stop:
-            assert not stop.code, stop.code
-
     row = table("ten minutes, million samples a second (CPU, wall)", "`poreloop.detect`", "file to both CSV tables")
     for name, pa in signals():
         path = repeated(pa, 10, folder / "signal.i16")
         recording = poreloop.open(path, rate_hz=RATE_HZ, scale=PA_PER_UNIT)
-        works = (lambda: poreloop.detect(recording, levels=True), lambda: command(path))  # noqa: B023
+        works = (lambda: poreloop.detect(recording, levels=True), lambda: command(folder, path))  # noqa: B023
         row(name, *("{:.0f}, {:.0f}".format(*recording.samples / 1e6 / best_of(3, work)) for work in works))
 
 
@@ -131,38 +135,54 @@ def startup(folder):
         row(f"`poreloop {name}`", f"{seconds:.2f}", f"{seconds / imports:.2f}")
 
 
-def memory(folder):
-    def peak_mb(path):
-        process, peak = psutil.Popen([sys.executable, "-m", "poreloop", *DETECT, path, *outputs(folder)]), 0
-        while process.poll() is None:
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.005)
-        assert not process.returncode
-        return peak / 1e6
+def peak_mb(*arguments):
+    process, peak = psutil.Popen([sys.executable, "-m", "poreloop", *arguments]), 0
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.005)
+    assert not process.returncode
+    return peak / 1e6
 
+
+def memory(folder):
     toggling = [(0.35, 1000), (0.48, 1000)]
     long = trace([toggling * 50], gap=50_000).pa
     long = np.concatenate([long[:157_000], np.tile(long[157_000:253_000], 312), long[253_000:]])
     row = table("peak memory of `detect --levels`, MB", "six minutes", "one hour", "ratio")
     for name, pa in (*signals(), ("events of two minutes", long)):
-        short, hour = (peak_mb(repeated(pa, minutes, folder / "signal.i16")) for minutes in (6, 60))
+        short, hour = (
+            peak_mb(*DETECT, repeated(pa, minutes, folder / "signal.i16"), *outputs(folder)) for minutes in (6, 60)
+        )
         row(name, f"{short:.0f}", f"{hour:.0f}", f"{hour / short:.2f}")
+
+
+def journal(folder):
+    row = table("a run's events.csv from its journal", "wall s", "peak MB")
+    for millions in (0.5, 5):
+        run_folder, rng = folder / f"run-{millions}", np.random.default_rng(0)
+        with RecordingWriter(run_folder, Source(RATE_HZ, "int8", bias_mv=120.0), {}) as writer:
+            for first in range(0, round(millions * 1e6) * 50, 500_000):
+                starts, drawn = range(first, first + 500_000, 50), rng.normal([120, 2.7, 0.4], 0.1, (10_000, 3))
+                measures = zip(starts, drawn.tolist(), strict=True)
+                events = [Event(start, start + 20, *each, 120.0, "natural") for start, each in measures]
+                writer.write(np.zeros(500_000, np.int8), events)
+        began = time.perf_counter()
+        peak = peak_mb("detect", run_folder, "--journal", "--out", run_folder / "events.csv")
+        row(f"{millions} million events", f"{time.perf_counter() - began:.1f}", f"{peak:.0f}")
+        shutil.rmtree(run_folder)
 
 
 def batch(folder):
     *_, (_, pa) = signals()
     paths = [repeated(pa, 5, folder / "signal.i16")] * 16
 
-    def count(path):
-        return len(poreloop.detect(poreloop.open(path, rate_hz=RATE_HZ, scale=PA_PER_UNIT)))
-
     row = table(f"16 files of five minutes, {usable_cores()} cores", "CPU s", "wall s")
-    row("one by one", *map("{:.1f}".format, best_of(1, lambda: list(map(count, paths)))))
-    row("as a batch", *map("{:.1f}".format, best_of(1, lambda: run_jobs(count, paths))))
+    row("one by one", *map("{:.1f}".format, best_of(2, lambda: [command(folder, path) for path in paths])))
+    row("as a batch", *map("{:.1f}".format, best_of(2, lambda: command(folder, *paths))))
 
 
 if __name__ == "__main__":
-    topics = {topic.__name__: topic for topic in (accuracy, fitting, tables, startup, memory, batch)}
+    topics = {topic.__name__: topic for topic in (accuracy, fitting, tables, startup, memory, journal, batch)}
     with tempfile.TemporaryDirectory() as scratch:
         for chosen in sys.argv[1:] or topics:
             topics[chosen](Path(scratch))

@@ -32,13 +32,11 @@ def test_a_small_batch_starts_no_process():
     assert set(run_jobs(lambda _: os.getpid(), range(50))) == {os.getpid()}
 
 
-@pytest.fixture
-def eager_pool(monkeypatch):
-    monkeypatch.setattr(batch, "POOL_AFTER_S", 0.0)
+@pytest.mark.parametrize(("after_s", "lasting"), [(0.0, False), (3600.0, True)])
+def test_other_processes_join_in_and_one_that_dies_costs_one_item(monkeypatch, tmp_path, after_s, lasting):
+    monkeypatch.setattr(batch, "POOL_AFTER_S", after_s)
     monkeypatch.setattr(batch, "usable_cores", lambda: 2)
 
-
-def test_other_processes_join_in_and_one_that_dies_costs_one_item(eager_pool, tmp_path):
     def job(done, item):
         if item == 2:
             os._exit(1)
@@ -48,7 +46,7 @@ def test_other_processes_join_in_and_one_that_dies_costs_one_item(eager_pool, tm
             time.sleep(0.01)
         return os.getpid()
 
-    here, first, died, second = run_jobs(partial(job, tmp_path / "done"), range(4))
+    here, first, died, second = run_jobs(partial(job, tmp_path / "done"), range(4), lasting=lasting)
     assert here == os.getpid()
     assert len({here, first, second}) == 3
     assert "died" in died.message

@@ -38,12 +38,14 @@ def run_jobs(
     *,
     scheduler: str | None = None,
     progress: Callable[[float], None] | None = None,
+    lasting: bool = False,
 ) -> list[Result | Failure]:
     """`function` of each item, in order. An item that raises an error gives a `Failure`, and the rest go on.
 
     `scheduler` is the address of a Dask scheduler. `progress` is told the share of the items that is done.
+    Work that is known to be `lasting` starts its other processes at once.
     """
-    return list(stream_jobs(function, items, scheduler=scheduler, progress=progress))
+    return list(stream_jobs(function, items, scheduler=scheduler, progress=progress, lasting=lasting))
 
 
 def stream_jobs(
@@ -52,13 +54,14 @@ def stream_jobs(
     *,
     scheduler: str | None = None,
     progress: Callable[[float], None] | None = None,
+    lasting: bool = False,
 ) -> Iterator[Result | Failure]:
     """Like `run_jobs`, but each outcome is handed over as soon as those before it have been."""
     items = list(items)
     job = partial(_attempt, function)
     early: dict[int, Result | Failure] = {}
     handed = 0
-    for index, outcome in _on_cluster(job, items, scheduler) if scheduler else _on_cores(job, items):
+    for index, outcome in _on_cluster(job, items, scheduler) if scheduler else _on_cores(job, items, lasting):
         early[index] = outcome
         if progress:
             progress((handed + len(early)) / len(items))
@@ -79,7 +82,7 @@ def _failure(error: Exception) -> Failure:
     return Failure(describe(error) if expected else f"{type(error).__name__}: {error}")
 
 
-def _on_cores(job: Callable[[Item], Any], items: list[Item]) -> _Finished:
+def _on_cores(job: Callable[[Item], Any], items: list[Item], lasting: bool) -> _Finished:
     """Work through the items here. If that lasts, a process for each other core joins in."""
     waiting = deque(enumerate(items))
     finished: SimpleQueue[tuple[int, Any]] = SimpleQueue()
@@ -87,7 +90,7 @@ def _on_cores(job: Callable[[Item], Any], items: list[Item]) -> _Finished:
     over = threading.Event()
 
     def assist() -> None:
-        if over.wait(POOL_AFTER_S) or not waiting:
+        if over.wait(0 if lasting else POOL_AFTER_S) or not waiting:
             return
         # loky, unlike multiprocessing, does not run the user's script again in each process.
         from joblib.externals.loky import ProcessPoolExecutor

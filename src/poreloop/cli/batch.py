@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+_LASTING_BYTES = 1 << 29  # of recordings, which take longer to work through than a process takes to start
+
 Scheduler = Annotated[
     str | None,
     Parameter(help="Address of a Dask scheduler to work on. Its workers must see the files at the same paths."),
@@ -57,7 +59,8 @@ class Batch:
             # A cluster's workers have a working folder of their own.
             items = [(path.absolute() if self._scheduler else path, path) for path in self.files]
             job = partial(_all_pieces, work, self._options)
-            outcomes = stream_jobs(job, items, scheduler=self._scheduler, progress=advance)
+            lasting = sum(map(_size, self.files[1:])) > _LASTING_BYTES
+            outcomes = stream_jobs(job, items, scheduler=self._scheduler, progress=advance, lasting=lasting)
             for path, outcome in zip(self.files, outcomes, strict=True):
                 if isinstance(outcome, Failure):
                     self.failures.append(_about(path, outcome.message))
@@ -98,6 +101,13 @@ def _matches(pattern: Path) -> list[Path]:
     """Windows' shells leave `*.abf` to the program."""
     found = [] if pattern.exists() else sorted(glob.glob(str(pattern)))  # noqa: PTH207 (Path.glob refuses a full path)
     return [Path(name) for name in found] or [pattern]
+
+
+def _size(path: Path) -> int:
+    try:
+        return sum(part.stat().st_size for part in (path.iterdir() if path.is_dir() else [path]))
+    except OSError:  # its own job will say what is wrong
+        return 0
 
 
 def _one_piece(work: Callable[["Recording"], Result], recording: "Recording") -> list[Result]:

@@ -66,7 +66,7 @@ def write_report(surveys: list[Survey], path: Path, failures: list[str]) -> None
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
     )
     # Another process takes longer to start than one recording's figures take to draw.
-    pictures = run_jobs(operator.call, wanted) if len(surveys) > 1 else [draw() for draw in wanted]
+    pictures = run_jobs(operator.call, wanted, lasting=True) if len(surveys) > 1 else [draw() for draw in wanted]
     if failed := [each.message for each in pictures if isinstance(each, Failure)]:
         raise PoreloopError(f"A figure of the report could not be drawn: {failed[0]}")
     page = re.sub(r"<picture (\d+)>", lambda place: str(pictures[int(place[1])]), page)
