@@ -101,7 +101,8 @@ def _fate_columns(piece: Journalled, rate_hz: float) -> Columns:
     decided = starts.searchsorted(list(piece.fates))  # where events come by the thousand, few have a fate
 
     def column(name: str, dtype: type = object) -> np.ndarray:
-        values = np.array([getattr(Fate(), name)], dtype).repeat(len(starts))
+        values: np.ndarray = np.empty(len(starts), dtype)
+        values.fill(getattr(Fate(), name))
         values[decided] = np.fromiter(map(attrgetter(name), fates), dtype, len(fates))
         return values
 

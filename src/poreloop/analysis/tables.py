@@ -91,7 +91,7 @@ def _cells(columns: Columns) -> Iterator[list[bytes]]:
             else:
                 values = columns[name].tolist()
                 cell_of = {value: _text_cell(value) for value in set(values)}
-                yield list(map(cell_of.__getitem__, values))
+                yield [*cell_of.values()] * len(values) if len(cell_of) == 1 else list(map(cell_of.__getitem__, values))
 
 
 def _number_rows(columns: list[np.ndarray]) -> list[bytes]:
