@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from recordings.makers import pore
 
 import poreloop
 from poreloop import PoreloopError
@@ -49,7 +50,7 @@ ENTRIES = [
     GainChange(60, Scaling((0.0, 2.0))),
     Alarm(100, "disk", "The disk is full."),
 ]
-MARKS = [entry for entry in ENTRIES if isinstance(entry, (VoltageChange, Gap, GainChange))]
+MARKS = [entry for entry in ENTRIES if isinstance(entry, (VoltageChange, Gap, Blank, GainChange))]
 
 
 @pytest.fixture
@@ -84,6 +85,15 @@ def test_a_run_opens_with_the_source_and_marks_that_the_live_detector_had(tmp_pa
         writer.write(RAW, [VoltageChange(0, 120.0)])
     recording = poreloop.open(tmp_path)
     assert (recording.source.bias_mv, recording.marks, recording.first_bias_mv) == (0, [VoltageChange(0, 120.0)], 120)
+
+
+def test_a_blanked_reset_is_no_event_offline_as_it_was_none_live(tmp_path):
+    pa = pore(21_000)
+    pa[11_000:11_040] = 100  # the last good sample was a low one
+    for name, marks, events in (("flagged", [Blank(11_000, 40)], 10), ("bare", [], 11)):
+        with RecordingWriter(tmp_path / name, Source(100_000.0), {}) as writer:
+            writer.write(pa, marks)
+        assert len(poreloop.detect(tmp_path / name)) == events
 
 
 def test_nothing_is_overwritten(run, tmp_path):

@@ -36,7 +36,7 @@ MAX_LINE_BYTES = 1 << 20
 MAX_COUNT = 1 << 53  # of samples
 
 # Nearly all of a journal is about molecules. Opening a run passes over those lines without decoding them.
-_OTHER_LINES = re.compile(rb'\n(?!\{"kind":"(?:capture|event|decision|action|jump|blank)")([^\n]+)')
+_OTHER_LINES = re.compile(rb'\n(?!\{"kind":"(?:capture|event|decision|action|jump)")([^\n]+)')
 _FLOAT_FIELDS = {
     kind.__struct_config__.tag: [name for name, hint in kind.__annotations__.items() if hint is float]
     for kind in get_args(JournalEntry)
@@ -72,13 +72,15 @@ def encode_entries(entries: Iterable[JournalEntry]) -> bytes:
 
 
 def read_marks(path: Path, samples: int) -> list[Mark]:
-    """The changes of voltage and gain, and the gaps, that fall on the first `samples` samples, in order."""
+    """All that the live detector was told of the first `samples` samples, in order."""
     marks: list[Mark] = []
     for offset, lines in _whole_lines(path):
         wanted = b"\n".join(_OTHER_LINES.findall(b"\n" + lines)) if _has_one_entry_a_line(lines) else lines
         entries = _decode(wanted, path, offset, lines)
         marks += [
-            entry for entry in entries if isinstance(entry, (VoltageChange, GainChange, Gap)) and entry.sample < samples
+            entry
+            for entry in entries
+            if isinstance(entry, (VoltageChange, GainChange, Gap, Blank)) and entry.sample < samples
         ]
     marks.sort(key=attrgetter("sample"))
     return marks
