@@ -1,3 +1,4 @@
+import gzip
 import subprocess
 import sys
 import tracemalloc
@@ -95,3 +96,11 @@ def test_arrays():
     for bad, rate_hz, cause in (([[1]], 1, "one-dimensional"), ([1], 0, "sample rate"), ([1, np.nan], 1, "NaN")):
         with pytest.raises(PoreloopError, match=cause):
             array_recording(bad, rate_hz).read()
+
+
+@pytest.mark.parametrize("name", ["", "a.csv"])
+def test_a_gzipped_file_is_named_for_what_it_is(tmp_path, name):
+    with (path := tmp_path / "a.csv.gz").open("wb") as file, gzip.GzipFile(name, "wb", fileobj=file) as packed:
+        packed.write(b"1.5\n" * 100)
+    with pytest.raises(PoreloopError, match="compressed with gzip"):
+        poreloop.open(path)

@@ -215,7 +215,7 @@ def test_a_quote_that_is_left_open_swallows_no_rows(read, later):
 
 
 def test_a_long_title_is_not_searched_to_its_end(read):
-    with pytest.raises(PoreloopError, match="no rows of numbers in its first 52 lines"):
+    with pytest.raises(PoreloopError, match="no rows of numbers up to line 52"):
         read(("x" * 9999 + "\n") * 100 + CLEAN)
 
 

@@ -98,7 +98,7 @@ class Contents:
         bias_mv, marks = self._voltage(channel)
         return Recording(
             self.path,
-            Source(channel.rate_hz, channel.dtype, scaling, bias_mv, channel.filter_hz),
+            Source(float(channel.rate_hz), channel.dtype, scaling, bias_mv, channel.filter_hz),
             channel.samples,
             channel.read_raw,
             len(self.channels),

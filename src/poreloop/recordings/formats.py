@@ -20,7 +20,8 @@ _READER_BY_SUFFIX |= dict.fromkeys((".csv", ".tsv", ".txt", ".atf"), "trace_text
 _READER_BY_SIGNATURE = {b"ABF ": "abf", b"ABF2": "abf", b"\x93NUMPY": "npy", b"TDSm": "tdms"}
 _NOT_READ = {
     b"PK\3\4": "a zip archive (.xlsx, .npz)",
-    b"\x1f\x8b\x08\x08": "compressed with gzip",
+    b"\x1f\x8b\x08\x00": "compressed with gzip",
+    b"\x1f\x8b\x08\x08": "compressed with gzip",  # with the name of its file
     b"\x89HDF": "an HDF5 file",
     b"MATLAB": "a MATLAB file",
     b"PAR1": "a Parquet table",

@@ -52,7 +52,7 @@ def find_layout(lines: list[str], path: Path) -> Layout:
     shapes = Counter((_numeric(cells), len(cells)) for cells in (split_cells(line, separator) for line in body))
     places, width = max(shapes, key=lambda shape: (bool(shape[0]), shapes[shape], shape), default=((), 0))
     if not places:
-        raise PoreloopError(f"{path} has no rows of numbers in its first {len(lines)} lines, so it is not a recording.")
+        raise PoreloopError(f"{path} has no rows of numbers up to line {len(lines)}, so it is not a recording.")
     if width > MAX_COLUMNS:
         raise PoreloopError(
             f"{path} has {width:,} columns; a recording has a row for each sample, and at most {MAX_COLUMNS} columns."

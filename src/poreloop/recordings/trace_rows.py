@@ -20,7 +20,7 @@ from poreloop.recordings.table import MAX_LINE_CHARACTERS, parse_number, split_c
 from poreloop.recordings.text import open_text
 from poreloop.recordings.trace_layout import TOP_LINES, Layout, is_blank
 
-_BATCH_CHARACTERS = 1 << 19
+_BATCH_CHARACTERS = 1 << 20
 _TOP_CHARACTERS = 1 << 19  # the layout takes microseconds a character to find
 _LARGEST = 1e30
 
