@@ -150,12 +150,18 @@ def test_capacitor_resets_are_blanked_and_flagged(new_card, biased, block_s):
 
 @pytest.mark.parametrize("where", ["card", "computer"])
 def test_an_overflow_is_a_gap_and_the_run_goes_on(card, biased, where):
-    rig = biased(card.settings(buffer=Seconds(0.3)))
+    rig = biased(card.settings(buffer=Seconds(20)))
+    (task,) = (task for task in card.library.tasks.values() if task.kind == "ai")
+    assert task.buffer_samples == pytest.approx(20 * 250e3, abs=4096)
     before = read_for(rig, 0.1)
     due_before_s = rig.due_s(0)
-    card.panel.overflow = where == "card"
-    time.sleep(0.05 if where == "card" else 0.4)
-    block = join([before, *(rig.read(2500) for _ in range(5))])
+    with pytest.MonkeyPatch.context() as patch:
+        card.panel.overflow = where == "card"
+        if where == "computer":  # for one read only, or a busy machine would overflow it at other times too
+            patch.setattr(task, "buffer_samples", 75_000)
+        time.sleep(0.05 if where == "card" else 0.4)
+        failed = rig.read(2500)
+    block = join([before, failed, *(rig.read(2500) for _ in range(4))])
     (gap,) = of_kind(Gap, block)
     assert (gap.sample, gap.cause) == (before.start + len(before.pa), "overflow")
     assert gap.lost / 250e3 >= (0.05 if where == "card" else 0.4)
