@@ -16,13 +16,13 @@ from msgspec.structs import replace
 from scipy.stats import kstest, spearmanr
 from sklearn.metrics import adjusted_rand_score
 
-from poreloop.analysis.batch import usable_cores
 from poreloop.analysis.proteins.clusters import fluctuation_hz, split
 from poreloop.analysis.proteins.decoys import Workers, screen, with_decoys
 from poreloop.analysis.proteins.diagnostics import median_p_value
 from poreloop.analysis.proteins.nanospectra import sample_of
 from poreloop.analysis.proteins.search import identify
 from poreloop.analysis.proteins.training import train
+from poreloop.cores import usable_cores
 from poreloop.daemon.settings import load_settings
 from poreloop.drivers.sim import simulate
 from poreloop.models.proteins.consensus import Consensus, TemperedConsensus, normalised

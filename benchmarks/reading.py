@@ -1,7 +1,7 @@
 """Speed and memory of reading and exporting, beside the library that one would otherwise use.
 
 The signal is simulated: noise about 120 pA at 250 kHz. Each job runs in a process of its own, with the file in the
-system's cache. Times are processor time without imports; memory is how far the peak rose above that of the imports.
+system's cache. Times leave the imports out; memory is how far the peak rose above that of the imports.
 """
 
 import argparse
@@ -32,12 +32,12 @@ def peak_mb():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 before_mb, times, peaks = peak_mb(), [], []
 for _ in range(3):
-    start = time.process_time()
+    start = np.array([time.perf_counter(), time.process_time()])
     exec({job!r}, dict(globals()))
-    times.append(time.process_time() - start)
+    times.append([time.perf_counter(), time.process_time()] - start)
     peaks.append(peak_mb())
     gc.collect()
-print(min(times), peaks[0] - before_mb)
+print(*np.min(times, axis=0), peaks[0] - before_mb)
 """
 OURS = "import poreloop, poreloop.recordings.formats, poreloop.recordings.{}"
 WHOLE = "for block in poreloop.open({}).blocks(): pass"
@@ -74,6 +74,14 @@ JOBS = [
         "nptdms.TdmsFile.read('a.tdms')['g']['I'][:]",
     ),
     (
+        "TDMS in segments of 0.1 s",
+        "tdms",
+        WHOLE.format("'streamed.tdms'"),
+        "npTDMS",
+        "import nptdms",
+        "nptdms.TdmsFile.read('streamed.tdms')['g']['I'][:]",
+    ),
+    (
         "CSV, 2 million rows",
         "trace_text",
         WHOLE.format("'a.csv'"),
@@ -106,8 +114,12 @@ def make_files(folder: Path, seconds: int) -> None:
     pa.tofile(folder / "a.f32")
     with RecordingWriter(folder / "run", Source(RATE_HZ, "int16", Scaling((0.0, 0.1))), {}) as writer:
         writer.write((pa * 10).astype(np.int16))
-    with TdmsWriter(folder / "a.tdms") as tdms:
-        tdms.write_segment([ChannelObject("g", "I", pa, {"unit_string": "pA", "wf_increment": 1 / RATE_HZ})])
+    for name, segments in (("a.tdms", 1), ("streamed.tdms", 10 * seconds)):
+        properties = {"unit_string": "pA", "wf_increment": 1 / RATE_HZ}
+        with TdmsWriter(folder / name) as tdms:
+            for piece in np.split(pa, segments):
+                tdms.write_segment([ChannelObject("g", "I", piece, properties)])
+                properties = {}
 
     # pyabf's writer is slow, so it writes one second, whose samples are then repeated.
     writeABF1(second[None], str(folder / "a.abf"), RATE_HZ)
@@ -129,10 +141,10 @@ def make_files(folder: Path, seconds: int) -> None:
             )
 
 
-def measure(folder: Path, imports: str, job: str) -> tuple[float, float]:
+def measure(folder: Path, imports: str, job: str) -> list[float]:
+    """Seconds on the clock and of the processor, and megabytes."""
     script = HARNESS.format(imports=imports, job=job)
-    seconds, megabytes = subprocess.check_output([sys.executable, "-c", script], cwd=folder).split()
-    return float(seconds), float(megabytes)
+    return list(map(float, subprocess.check_output([sys.executable, "-c", script], cwd=folder).split()))
 
 
 def main() -> None:
@@ -141,14 +153,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         make_files(folder, parser.parse_args().seconds)
-        print("| job | poreloop ms | poreloop MB | peer | peer ms | peer MB | times as fast |")
-        print("|---|--:|--:|---|--:|--:|--:|")
+        print("| job | poreloop ms | of all cores | poreloop MB | peer | peer ms | peer MB | times as fast |")
+        print("|---|--:|--:|--:|---|--:|--:|--:|")
         for title, module, job, peer, imports, peer_job in JOBS:
-            ours_s, ours_mb = measure(folder, OURS.format(module), job)
-            peer_s, peer_mb = measure(folder, imports, peer_job)
+            ours_s, busy_s, ours_mb = measure(folder, OURS.format(module), job)
+            peer_s, _, peer_mb = measure(folder, imports, peer_job)
             print(
-                f"| {title} | {ours_s * 1e3:.1f} | {ours_mb:.0f} | {peer} | {peer_s * 1e3:.1f} | {peer_mb:.0f} "
-                f"| {peer_s / max(ours_s, 1e-6):.1f} |",
+                f"| {title} | {ours_s * 1e3:.1f} | {busy_s * 1e3:.1f} | {ours_mb:.0f} "
+                f"| {peer} | {peer_s * 1e3:.1f} | {peer_mb:.0f} | {peer_s / max(ours_s, 1e-6):.1f} |",
                 flush=True,
             )
 
