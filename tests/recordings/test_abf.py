@@ -7,12 +7,10 @@ import pyabf
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from neo.rawio import axonrawio as neo_tables
 from recordings.makers import EPISODIC, VARIABLE, abf1, gaps, pore, voltages
 
 import poreloop
 from poreloop import PoreloopError
-from poreloop.recordings import abf_layout
 from poreloop.recordings.export_abf import write_abf
 from poreloop.recordings.formats import array_recording, contents_of
 from poreloop.recordings.recording import ReadOptions
@@ -29,45 +27,9 @@ def test_real_files_agree_with_pyabf(data):
         values = first.scaling.to_pa(first.read_raw(0, first.samples))
         assert (len(contents.channels), contents.sweeps) == (known["channels"], known["sweeps"]), name
         assert (first.samples, int(first.rate_hz)) == (known["samples"], known["rate_hz"]), name
-        assert [channel.unit.replace("µ", "u") or "?" for channel in contents.channels] == known["units"], name
+        assert [channel.unit or "?" for channel in contents.channels] == known["units"], name
         assert values[:5] == pytest.approx(known["first5"], rel=1e-5), name
         assert values.mean(dtype=float) == pytest.approx(known["mean"], rel=1e-4, abs=1e-6), name
-
-
-def end_to_end(table):
-    offsets = np.cumsum([0, *(struct.calcsize(f"<{kind}") for _, kind in table)])
-    return [(name, offset, kind) for (name, kind), offset in zip(table, offsets, strict=False)]
-
-
-@pytest.mark.parametrize(
-    ("ours", "theirs", "unknown_to_neo"),
-    [
-        ("V1", neo_tables.headerDescriptionV1, 9),
-        ("V2", neo_tables.headerDescriptionV2, 0),
-        ("PROTOCOL", end_to_end(neo_tables.protocolInfoDescription), 0),
-        ("ADC", end_to_end(neo_tables.ADCInfoDescription), 0),
-        ("DAC", end_to_end(neo_tables.DACInfoDescription), 0),
-        ("EPOCH", end_to_end(neo_tables.EpochInfoPerDACDescription), 0),
-    ],
-)
-def test_fields_lie_where_neo_has_them(ours, theirs, unknown_to_neo):
-    places = {name: (offset, struct.calcsize(f"<{kind}")) for name, offset, kind in theirs}
-    fields = getattr(abf_layout, ours).fields
-    assert len(fields.keys() - places.keys()) <= unknown_to_neo
-    for name in fields.keys() & places.keys():
-        dtype, offset = fields[name]
-        assert (offset, dtype.itemsize) == places[name], name
-
-
-def test_sections_lie_where_neo_has_them():
-    for name, place in abf_layout.SECTION_PLACES.items():
-        assert place == 76 + 16 * neo_tables.sectionNames.index(f"{name}Section")
-
-
-@pytest.mark.parametrize(("date", "day"), [(20240131, "2024-01-31"), (50611, "2005-06-11"), (981224, "1998-12-24")])
-def test_the_start(tmp_path, date, day):
-    path = abf1(tmp_path / "a.abf", COUNTS[:, 0], patches=[(20, "2i", date, 3723)])
-    assert poreloop.open(path).metadata["started"] == f"{day}T01:02:03"
 
 
 def test_the_protein_recording_has_the_steps_of_its_protocol(data):

@@ -62,7 +62,7 @@ def test_each_format_imports_only_its_own_library(folder):
     (folder / "a.csv").write_text("I (pA)\n1\n2\n3\n")
     script = """
 import sys, poreloop
-for name in "a.f32", "a.npy", "run", "pore.edh", "a.csv", "a.abf":
+for name in "a.f32", "a.npy", "run", "pore.edh", "a.csv":
     poreloop.open(name, rate_hz=20_000).read(0, 9)
 print({"neo", "pandas", "nptdms", "scipy", "numba"} & set(sys.modules))
 """

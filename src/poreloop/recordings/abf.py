@@ -5,8 +5,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from poreloop.errors import PoreloopError
-from poreloop.recordings.abf_header import Header, Input, read_header
-from poreloop.recordings.abf_layout import EPISODIC, GAP_FREE
+from poreloop.recordings.abf_header import EPISODIC, GAP_FREE, Header, Input, read_header
 from poreloop.recordings.abf_marks import find_sweeps, tagged_gaps, voltage_changes
 from poreloop.recordings.contents import Channel, Contents
 from poreloop.recordings.flat import FlatFile

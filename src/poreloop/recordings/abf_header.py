@@ -1,34 +1,32 @@
-"""The header of an Axon Binary File, version 1 or 2, in one shape."""
+"""The header of an Axon Binary File, version 1 or 2, in one shape.
 
-import math
+neo parses it. Its reader is not used for the rest, since it refuses a truncated file, and takes samples for
+telegraph fields in versions before 1.6.
+"""
+
+import struct
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from operator import itemgetter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
+from neo.rawio.axonrawio import parse_axon_soup, sectionNames
 
 from poreloop.errors import PoreloopError
-from poreloop.recordings import abf_layout as layout
-from poreloop.recordings.abf_layout import BLOCK, EPISODIC, unpack
 from poreloop.recordings.contents import is_filter
 
-MAX_SECTION_BYTES = 1 << 20
+BLOCK = 512  # bytes; sections start at whole blocks
+SECTION_MAP = 76  # where version 2 lists its sections
+SECTION = struct.Struct("<IIq")  # first block, bytes an entry, entries
+TAG = np.dtype([("time", "<u4"), ("comment", "S56"), ("kind", "<i2"), ("number", "<i2")])
+GAP_FREE, EPISODIC = 3, 5
+MAX_HEADER_BYTES = 1 << 24
 MAX_SECTION_ENTRIES = 1024
 
-_V1_CHANNELS = 16
-_EPOCH_FIELDS = (
-    "nEpochType",
-    "fEpochInitLevel",
-    "fEpochLevelInc",
-    "lEpochInitDuration",
-    "lEpochDurationInc",
-    "lEpochPulsePeriod",
-    "lEpochPulseWidth",
-)
-
-_Fields = dict[str, Any]
+_SYNCH = np.dtype([("time", "<u4"), ("values", "<u4")])
+_V1_BYTES, _OLD_V1_BYTES = 6144, 2048
+_PARSED_SECTIONS = ("Protocol", "ADC", "DAC", "Epoch", "EpochPerDAC", "Strings")
 
 
 class Input(NamedTuple):
@@ -45,8 +43,8 @@ class Epoch(NamedTuple):
     level_step: float  # added at each sweep
     samples: int
     samples_step: int
-    pulse_period: int
-    pulse_width: int
+    pulse_period: int = 0
+    pulse_width: int = 0
 
 
 class Output(NamedTuple):
@@ -83,16 +81,17 @@ class Header:
 
 def read_header(path: Path) -> Header:
     with path.open("rb") as file:
-        head = file.read(layout.V1.itemsize)
+        head = bytearray(file.read(_V1_BYTES))
     if head[:4] not in (b"ABF ", b"ABF2"):
         raise PoreloopError(f"{path} is not an ABF file: it {'lacks the ABF signature' if head else 'is empty'}.")
-    if len(head) < (BLOCK if head[:4] == b"ABF2" else layout.OLD_V1_BYTES):
+    if len(head) < (BLOCK if head[:4] == b"ABF2" else _OLD_V1_BYTES):
         raise _truncated(path)
     try:
-        header = _version_2(path, head) if head[:4] == b"ABF2" else _version_1(path, head)
+        with np.errstate(all="ignore"):
+            header = _version_2(path, head) if head[:4] == b"ABF2" else _version_1(path, head)
     except PoreloopError:
         raise
-    except (LookupError, ValueError, ArithmeticError) as error:
+    except (struct.error, LookupError, ValueError, ArithmeticError) as error:
         raise PoreloopError(f"{path} has a damaged ABF header ({error}).") from None
     if not header.inputs or min(header.values, header.data_offset - 1) < 0 or not 0 <= header.tick_us < 1e9:
         raise PoreloopError(f"{path} has a damaged ABF header: its channels, length or clock make no sense.")
@@ -107,6 +106,19 @@ def _truncated(path: Path) -> PoreloopError:
     return PoreloopError(f"{path} is truncated or damaged: its header runs past the end of the file.")
 
 
+def _parse(head: bytearray, date_at: int) -> dict[str, Any]:
+    """neo takes only a file's name, so it gets a copy of the header, and one without a date if that is invalid."""
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, "header.abf")
+        copy.write_bytes(head)
+        try:
+            return parse_axon_soup(str(copy))
+        except (ValueError, OverflowError):
+            struct.pack_into("<I", head, date_at, 0)
+            copy.write_bytes(head)
+            return parse_axon_soup(str(copy))
+
+
 def _table(path: Path, dtype: np.dtype, block: int, entries: int) -> np.ndarray:
     """A table that lies behind the samples. A truncated file has lost it."""
     if block <= 0 or entries <= 0 or block * BLOCK + entries * dtype.itemsize > path.stat().st_size:
@@ -114,149 +126,144 @@ def _table(path: Path, dtype: np.dtype, block: int, entries: int) -> np.ndarray:
     return np.fromfile(path, dtype, entries, offset=block * BLOCK)
 
 
-def _started(date: int, seconds: float) -> str | None:
-    """From the digits YYYYMMDD, or YYMMDD in old files. None for a date that is missing or impossible."""
-    try:
-        day = datetime.strptime(f"{date:06}", "%y%m%d" if date < 1_000_000 else "%Y%m%d")
-        return (day + timedelta(seconds=seconds)).isoformat(timespec="seconds")
-    except (ValueError, OverflowError):
-        return None
-
-
-def _header(fields: _Fields, interval_us: float, **rest: Any) -> Header:
-    if fields["nDataFormat"] not in (0, 1):
-        raise ValueError(f"sample format {fields['nDataFormat']}")
+def _header(soup: dict[str, Any], protocol: dict[str, Any], interval_us: float, **fields: Any) -> Header:
+    if soup["nDataFormat"] not in (0, 1):
+        raise ValueError(f"sample format {soup['nDataFormat']}")
     return Header(
-        mode=fields["nOperationMode"],
+        version=round(soup["fFileVersionNumber"], 2),
+        mode=protocol["nOperationMode"],
         rate_hz=float(f"{1e6 / interval_us:.7g}"),  # the interval is a float32: further digits are noise
-        is_float=fields["nDataFormat"] == 1,
-        sweep_values=fields["lNumSamplesPerEpisode"],
-        sweep_interval_s=fields["fEpisodeStartToStart"],
-        tick_us=fields["fSynchTimeUnit"],
-        full_scale=fields["lADCResolution"],
-        **rest,
+        is_float=soup["nDataFormat"] == 1,
+        sweep_values=protocol["lNumSamplesPerEpisode"],
+        tick_us=protocol["fSynchTimeUnit"],
+        full_scale=protocol["lADCResolution"],
+        started=soup["rec_datetime"] and soup["rec_datetime"].isoformat(timespec="seconds"),
+        protocol=soup["sProtocolPath"],
+        **fields,
     )
 
 
-def _input(name: bytes, unit: bytes, adc: _Fields, protocol: _Fields) -> Input:
+def _input(name: bytes, unit: bytes, adc: dict[str, Any], protocol: dict[str, Any]) -> Input:
+    telegraphed = adc["nTelegraphEnable"] == 1
     gains = [protocol["lADCResolution"], adc["fInstrumentScaleFactor"], adc["fSignalGain"], adc["fADCProgrammableGain"]]
-    filters = []
-    if adc["nTelegraphEnable"] == 1:
+    if telegraphed:
         gains.append(adc["fTelegraphAdditGain"])
-        filters.append(adc["fTelegraphFilter"])
-    if adc.get("nPostProcessLowpassFilterType"):
+    filters = [adc["fTelegraphFilter"]] if telegraphed else []
+    if adc.get("nPostProcessLowpassFilterType", b"\0") != b"\0":
         filters.append(adc["fPostProcessLowpassFilter"])
     return Input(
         decode(name),
         decode(unit),
-        protocol["fADCRange"] / (math.prod(gains) or math.nan),
-        adc["fInstrumentOffset"] - adc["fSignalOffset"],
-        min(filter(is_filter, filters), default=None),
+        float(protocol["fADCRange"] / np.prod(gains)),
+        float(adc["fInstrumentOffset"] - adc["fSignalOffset"]),
+        min(filter(is_filter, map(float, filters)), default=None),
     )
 
 
-def _output(name: bytes, unit: bytes, dac: _Fields, epochs: list[Epoch], varied: bool) -> Output:
-    """Source 1 is the epoch table, unless a user list varies it. Source 2 is a stimulus file."""
-    played: list[Epoch] | None = None
-    if not dac["nWaveformEnable"] or dac["nWaveformSource"] == 0:
-        played = []
-    elif dac["nWaveformSource"] == 1 and not varied:
-        played = [epoch for epoch in epochs if epoch.kind]
-    return Output(decode(name), decode(unit), dac["fDACHoldingLevel"], played, bool(dac["nInterEpisodeLevel"]))
+def _played(epochs: list[Epoch], enabled: bool, source: int, varied: bool) -> list[Epoch] | None:
+    """The epochs that an output played. Source 2 is a stimulus file; a user list varies the table."""
+    if not enabled or source == 0:
+        return []
+    return [epoch for epoch in epochs if epoch.kind] if source == 1 and not varied else None
 
 
-def _column(fields: _Fields, number: int) -> _Fields:
-    """Version 1 keeps an array for each field, where version 2 has a record for each input or output."""
-    return {name: value[number] for name, value in fields.items() if isinstance(value, list) and number < len(value)}
+def _version_1(path: Path, head: bytearray) -> Header:
+    def at(offset: int, layout: str) -> tuple[Any, ...]:
+        return struct.unpack_from(f"<{layout}", head, offset)
 
-
-def _version_1(path: Path, head: bytes) -> Header:
-    size = layout.V1.itemsize
-    fields = unpack(layout.V1, head[: layout.OLD_V1_BYTES].ljust(size, b"\0"))
-    old = None
-    if not (fields["fFileVersionNumber"] >= 1.599 and fields["lDataSectionPtr"] * BLOCK >= size):
-        old = unpack(layout.OLD_V1, head)  # samples lie where later versions have more fields
-    elif len(head) < size:
+    (version,), (data_block, tag_block, tag_count) = at(4, "f"), at(40, "3i")
+    extended = version >= 1.599 and data_block * BLOCK >= _V1_BYTES
+    if extended and len(head) < _V1_BYTES:
         raise _truncated(path)
-    else:
-        fields = unpack(layout.V1, head)
-    channels, interval_us = fields["nADCNumChannels"], fields["fADCSampleInterval"]
-    if not 1 <= channels <= _V1_CHANNELS:
+    if not extended:  # samples lie where later versions have more fields
+        head[_OLD_V1_BYTES:] = bytes(_V1_BYTES - _OLD_V1_BYTES)
+    struct.pack_into("<i", head, 48, 0)  # tags lie outside the copy
+    soup = _parse(head, date_at=20)
+    channels = soup["nADCNumChannels"]
+    if not 1 <= channels <= 16:
         raise ValueError(f"{channels} channels")
-    if fields["nOperationMode"] == EPISODIC and fields["fADCSecondSampleInterval"] not in (0, interval_us):
+    if soup["nOperationMode"] == EPISODIC and at(126, "f")[0] not in (0, soup["fADCSampleInterval"]):
         raise PoreloopError(f"{path} changes its sample rate inside each sweep (a split clock): its times are uneven.")
     header = _header(
-        fields,
-        interval_us * channels,
-        version=round(fields["fFileVersionNumber"], 2),
-        data_offset=fields["lDataSectionPtr"] * BLOCK
-        + fields["nNumPointsIgnored"] * (4 if fields["nDataFormat"] else 2),
-        values=fields["lActualAcqLength"],
-        started=_started(fields["lFileStartDate"], fields["lFileStartTime"]),
-        protocol=decode(fields["sProtocolPath"]),
-        synch=_table(path, layout.SYNCH, fields["lSynchArrayPtr"], fields["lSynchArraySize"]),
-        tags=_table(path, layout.TAG, fields["lTagSectionPtr"], fields["lNumTagEntries"]),
+        soup,
+        soup,
+        soup["fADCSampleInterval"] * channels,
+        data_offset=data_block * BLOCK + soup["nNumPointsIgnored"] * (4 if soup["nDataFormat"] else 2),
+        values=soup["lActualAcqLength"],
+        sweep_interval_s=at(178, "f")[0],
+        synch=_table(path, _SYNCH, soup["lSynchArrayPtr"], soup["lSynchArraySize"]),
+        tags=_table(path, TAG, tag_block, tag_count),
     )
 
-    sequence = fields["nADCSamplingSeq"][:channels]
+    soup["fTelegraphFilter"] = np.array(at(4640, "16f"))
+    enabled, wired, _, gain, filter_hz = at(262, "3h2f")  # the one telegraph of old versions
+    if not extended and enabled == 1 and 0 <= wired < 16 and 1e-3 <= gain <= 1e5:
+        soup["nTelegraphEnable"][wired], soup["fTelegraphAdditGain"][wired] = 1, gain
+        soup["fTelegraphFilter"][wired] = filter_hz
+    sequence = soup["nADCSamplingSeq"][:channels].tolist()
     for number in sequence if min(sequence) >= 0 and len(set(sequence)) == channels else range(channels):
-        adc = _column(fields, number)
-        if old and old["nAutosampleEnable"] == 1 and old["nAutosampleADCNum"] == number:
-            gain, filter_hz = old["fAutosampleAdditGain"], old["fAutosampleFilter"]
-            adc.update(nTelegraphEnable=1e-3 <= gain <= 1e5, fTelegraphAdditGain=gain, fTelegraphFilter=filter_hz)
-        header.inputs.append(_input(adc["sADCChannelName"], adc["sADCUnits"], adc, fields))
+        adc = {key: value[number] for key, value in soup.items() if np.shape(value) == (16,)}
+        header.inputs.append(_input(adc["sADCChannelName"], adc["sADCUnits"], adc, soup))
 
-    varied = bool(old["nListEnable"]) if old else any(fields["nULEnable"])
-    for number in range(2):
-        dac = _column(fields, number)
-        if old:
-            dac.update(old, nWaveformEnable=fields["nActiveDACChannel"] == number)
-        epochs = [Epoch(*row) for row in zip(*(dac[name] for name in _EPOCH_FIELDS), strict=True)]
-        header.outputs.append(_output(dac["sDACChannelName"], dac["sDACChannelUnits"], dac, epochs, varied))
+    for dac in range(2):
+        if extended:
+            layout = ((2308, "h"), (2348, "f"), (2428, "f"), (2508, "i"), (2588, "i"), (2136, "i"), (2216, "i"))
+            columns = [at(offset, f"20{kind}")[10 * dac : 10 * dac + 10] for offset, kind in layout]
+            enabled, source, keeps = (at(offset, "2h")[dac] for offset in (2296, 2300, 2304))
+            varied = any(at(3360, "4h"))
+        else:
+            columns = [at(1444, "10h"), at(1464, "10f"), at(1504, "10f"), at(1544, "10h"), at(1564, "10h")]
+            source, active, keeps = at(1438, "3h")
+            enabled, varied = active == dac, bool(at(1966, "h")[0])
+        epochs = _played([Epoch(*row) for row in zip(*columns, strict=True)], enabled, source, varied)
+        name, unit = decode(at(1306 + 10 * dac, "10s")[0]), decode(at(1346 + 8 * dac, "8s")[0])
+        header.outputs.append(Output(name, unit, at(1394, "4f")[dac], epochs, bool(keeps)))
     return header
 
 
-def _version_2(path: Path, head: bytes) -> Header:
-    sections = {name: layout.SECTION.unpack_from(head, place) for name, place in layout.SECTION_PLACES.items()}
-
-    def entries(name: str, record: np.dtype) -> list[_Fields]:
-        block, size, count = sections[name]
-        if not 0 <= count <= MAX_SECTION_ENTRIES:
-            raise ValueError(f"{count} entries in its {name} section")
-        content = _section(path, block, size * count) + bytes(record.itemsize)
-        return [unpack(record, content, size * number) for number in range(count)]
-
-    (protocol,) = entries("Protocol", layout.PROTOCOL)
-    fields = unpack(layout.V2, head) | protocol
-    if fields["bEnableFileCompression"]:
+def _version_2(path: Path, head: bytearray) -> Header:
+    places = {name.removesuffix("Section"): SECTION_MAP + SECTION.size * n for n, name in enumerate(sectionNames)}
+    sections = {name: SECTION.unpack_from(head, place) for name, place in places.items()}
+    end = BLOCK
+    for name in _PARSED_SECTIONS:
+        block, size, entries = sections[name]
+        if not 0 <= entries <= MAX_SECTION_ENTRIES:
+            raise ValueError(f"{entries} entries in its {name} section")
+        end = max(end, block * BLOCK + size * (1 if name == "Strings" else entries))
+    if end > path.stat().st_size:
+        raise _truncated(path)
+    if end > MAX_HEADER_BYTES:
+        raise ValueError(f"it is longer than {MAX_HEADER_BYTES:,} bytes")
+    with path.open("rb") as file:
+        head = bytearray(file.read(end + BLOCK))
+    SECTION.pack_into(head, places["Tag"], 0, 0, 0)  # tags lie outside the copy
+    soup = _parse(head, date_at=16)
+    protocol = soup["protocol"]
+    if protocol["bEnableFileCompression"]:
         raise PoreloopError(f"{path} is a compressed ABF file, whose times are uneven; save it without compression.")
-    # The strings follow a header that ends in zeros. They count from 1, and 0 stands for none.
-    strings = [b"", *_section(path, *sections["Strings"][:2]).rpartition(b"\0\0")[2].split(b"\0")]
     header = _header(
-        fields,
-        fields["fADCSequenceInterval"],
-        version=round(sum(digit / 10**place for place, digit in enumerate(reversed(fields["fFileVersionNumber"]))), 2),
+        soup,
+        protocol,
+        protocol["fADCSequenceInterval"],
         data_offset=sections["Data"][0] * BLOCK,
         values=sections["Data"][2],
-        started=_started(fields["uFileStartDate"], fields["uFileStartTimeMS"] / 1000),
-        protocol=decode(strings[fields["uProtocolPathIndex"]]),
-        synch=_table(path, layout.SYNCH, *sections["SynchArray"][::2]),
-        tags=_table(path, layout.TAG, *sections["Tag"][::2]),
+        sweep_interval_s=protocol["fEpisodeStartToStart"],
+        synch=_table(path, _SYNCH, *sections["SynchArray"][::2]),
+        tags=_table(path, TAG, *sections["Tag"][::2]),
     )
-    for adc in entries("ADC", layout.ADC):
-        header.inputs.append(_input(strings[adc["lADCChannelNameIndex"]], strings[adc["lADCUnitsIndex"]], adc, fields))
-    varied = bool(sections["UserList"][2] or fields["nAlternateDACOutputState"])
-    table = sorted(entries("EpochPerDAC", layout.EPOCH), key=itemgetter("nEpochNum"))
-    for dac in entries("DAC", layout.DAC):
-        epochs = [Epoch(*(row[name] for name in _EPOCH_FIELDS)) for row in table if row["nDACNum"] == dac["nDACNum"]]
-        name, unit = strings[dac["lDACChannelNameIndex"]], strings[dac["lDACChannelUnitsIndex"]]
-        header.outputs.append(_output(name, unit, dac, epochs, varied))
+    header.inputs = [_input(adc["ADCChNames"], adc["ADCChUnits"], adc, protocol) for adc in soup["listADCInfo"]]
+    varied = bool(sections["UserList"][2] or protocol["nAlternateDACOutputState"])
+    keys = ("nEpochType", "fEpochInitLevel", "fEpochLevelInc", "lEpochInitDuration", "lEpochDurationInc")
+    for dac in soup["listDACInfo"]:
+        table = sorted(soup["dictEpochInfoPerDAC"].get(dac["nDACNum"], {}).items())
+        epochs = [Epoch(*(row[key] for key in (*keys, "lEpochPulsePeriod", "lEpochPulseWidth"))) for _, row in table]
+        header.outputs.append(
+            Output(
+                decode(dac["DACChNames"]),
+                decode(dac["DACChUnits"]),
+                dac["fDACHoldingLevel"],
+                _played(epochs, dac["nWaveformEnable"], dac["nWaveformSource"], varied),
+                bool(dac["nInterEpisodeLevel"]),
+            )
+        )
     return header
-
-
-def _section(path: Path, block: int, size: int) -> bytes:
-    if block * BLOCK + size > path.stat().st_size:
-        raise _truncated(path)
-    if size > MAX_SECTION_BYTES:
-        raise ValueError(f"a section is longer than {MAX_SECTION_BYTES:,} bytes")
-    return np.fromfile(path, np.uint8, size, offset=block * BLOCK).tobytes()

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.recordings.abf_header import Epoch, Header, Output, decode
-from poreloop.recordings.abf_layout import EPISODIC, GAP_FREE
+from poreloop.recordings.abf_header import EPISODIC, GAP_FREE, Epoch, Header, Output, decode
 from poreloop.recordings.quantities import unit_size
 from poreloop.records import Gap, Mark, VoltageChange
 

@@ -6,13 +6,14 @@ Samples are float32 in pA, which Clampfit writes too: no scale has to be chosen,
 import struct
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from neo.rawio import axonrawio as layouts
 
 from poreloop.errors import PoreloopError
 from poreloop.files import whole_file
-from poreloop.recordings import abf_layout as layout
-from poreloop.recordings.abf_layout import BLOCK, GAP_FREE, TAG, pack
+from poreloop.recordings.abf_header import BLOCK, GAP_FREE, SECTION, SECTION_MAP, TAG
 from poreloop.recordings.abf_marks import OUTPUT_NAME, tag_text
 from poreloop.recordings.recording import Recording
 from poreloop.records import Gap, VoltageChange
@@ -64,8 +65,9 @@ def _interval_us(rate_hz: float) -> float:
 
 def _header(recording: Recording, samples: int, holding_mv: float | None, tags: int) -> bytes:
     filter_hz = recording.source.filter_hz
-    protocol = pack(
-        layout.PROTOCOL,
+    protocol = _pack(
+        layouts.protocolInfoDescription,
+        BLOCK,
         nOperationMode=GAP_FREE,
         fADCSequenceInterval=_interval_us(recording.rate_hz),
         uFileCompressionRatio=1,
@@ -79,8 +81,9 @@ def _header(recording: Recording, samples: int, holding_mv: float | None, tags: 
         lADCResolution=32768,
         lDACResolution=32768,
     )
-    adc = pack(
-        layout.ADC,
+    adc = _pack(
+        layouts.ADCInfoDescription,
+        128,
         nTelegraphEnable=int(filter_hz is not None),
         fTelegraphAdditGain=1.0,
         fTelegraphFilter=filter_hz or 0.0,
@@ -91,8 +94,9 @@ def _header(recording: Recording, samples: int, holding_mv: float | None, tags: 
         lADCChannelNameIndex=2,
         lADCUnitsIndex=3,
     )
-    dac = pack(
-        layout.DAC,
+    dac = _pack(
+        layouts.DACInfoDescription,
+        256,
         fDACScaleFactor=20.0,
         fDACHoldingLevel=holding_mv or 0.0,
         fDACCalibrationFactor=1.0,
@@ -103,17 +107,9 @@ def _header(recording: Recording, samples: int, holding_mv: float | None, tags: 
     strings = struct.pack("<4s4I24x", b"SSCH", 1, len(words), max(map(len, words)) - 1, sum(map(len, words)))
     strings += b"".join(words)
 
-    head = bytearray(
-        pack(
-            layout.V2,
-            fFileSignature=b"ABF2",
-            fFileVersionNumber=(0, 0, 0, 2),
-            uFileInfoSize=BLOCK,
-            nFileType=1,
-            nDataFormat=1,  # floats
-            uCreatorNameIndex=1,
-        )
-    )
+    head = bytearray(BLOCK)
+    # Signature, version 2.0.0.0, size of this block; no sweeps and no date; an ABF file of floats; the creator's name.
+    struct.pack_into("<4s4BI16x2H28xI", head, 0, b"ABF2", 0, 0, 0, 2, BLOCK, 1, 1, 1)
     sections = {
         "Protocol": (len(protocol), 1, len(protocol)),
         "ADC": (len(adc), 1, len(adc)),
@@ -125,9 +121,19 @@ def _header(recording: Recording, samples: int, holding_mv: float | None, tags: 
     block = 1
     for name, (size, entries, length) in sections.items():
         if entries:
-            layout.SECTION.pack_into(head, layout.SECTION_PLACES[name], block, size, entries)
+            place = SECTION_MAP + SECTION.size * layouts.sectionNames.index(f"{name}Section")
+            SECTION.pack_into(head, place, block, size, entries)
         block += -(-length // BLOCK)
     return b"".join(map(_padded, (bytes(head), protocol, adc, dac, strings)))
+
+
+def _pack(layout: list[tuple[str, str]], size: int, **values: Any) -> bytes:
+    """One of neo's layouts, with zeros in the fields that are not given."""
+    fields = (
+        struct.pack(f"<{kind}", values[name]) if name in values else bytes(struct.calcsize(f"<{kind}"))
+        for name, kind in layout
+    )
+    return b"".join(fields).ljust(size, b"\0")
 
 
 def _padded(content: bytes) -> bytes:
