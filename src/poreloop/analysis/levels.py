@@ -8,10 +8,11 @@ from poreloop.analysis.levels_kernels import LEVEL, Response, fit_spans
 from poreloop.analysis.levels_response import response_from_noise
 from poreloop.engine.detector import ENDS
 from poreloop.errors import PoreloopError
-from poreloop.recordings.recording import BLOCK_SAMPLES, Recording
+from poreloop.recordings.recording import Recording
 
 PIECE_SAMPLES = 1 << 17  # a longer event is fitted in pieces, so that memory does not grow with its length
-_SKIP_SAMPLES = 1 << 15  # more open pore than this between two events is cheaper to skip than to read
+_GROUP_SAMPLES = 1 << 19  # the events that start in so many are read and fitted in one go
+_SKIP_SAMPLES = 1 << 16  # more open pore than this between two events is cheaper to skip than to read
 
 
 def fit_levels(fraction: np.ndarray, rate_hz: float, noise: float) -> np.ndarray:
@@ -34,7 +35,7 @@ def levels_of(recording: Recording, events: np.ndarray, response: Response) -> n
     starts, stops, open_pa, noise_pa = (events[name].copy() for name in ("start", "stop", "open_pa", "noise_pa"))
     whole = events["end"] == ENDS.index("natural")
     long = stops - starts > PIECE_SAMPLES
-    apart = (np.diff(starts // BLOCK_SAMPLES) > 0) | (starts[1:] - stops[:-1] > _SKIP_SAMPLES) | long[1:] | long[:-1]
+    apart = (np.diff(starts // _GROUP_SAMPLES) > 0) | (starts[1:] - stops[:-1] > _SKIP_SAMPLES) | long[1:] | long[:-1]
     margin = round(response.rise) + 1
     found = []
     for first, last in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(events)]):
