@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 import poreloop
 from poreloop.analysis.lowpass import low_passed
 from poreloop.recordings.formats import array_recording
-from poreloop.records import Scaling, Source, VoltageChange
+from poreloop.records import Blank, Scaling, Source, VoltageChange
 
 NOISE = np.random.default_rng(0).normal(100, 10, 300_001).astype(np.float32)
 
@@ -42,6 +42,11 @@ def test_a_voltage_step_stays_sharp_and_clipping_stays_clipping():
     (mark,) = filtered.marks
     assert filtered.read(0, mark.sample) == pytest.approx(100)
     assert filtered.read(mark.sample, mark.sample + 4).tolist() == [filtered.source.scaling.rails_pa[0]] * 4
+
+
+def test_a_blanked_reset_keeps_its_length_in_time():
+    recording = replace(array_recording(NOISE[:10_000], 1e6), marks=[Blank(1000, 500)])
+    assert low_passed(recording, 1e4).marks == [Blank(200, 100)]
 
 
 def test_it_brings_out_events_that_wide_band_noise_buries():

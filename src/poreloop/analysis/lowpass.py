@@ -10,7 +10,7 @@ from msgspec.structs import replace as replace_fields
 from poreloop.compiled import kernel
 from poreloop.errors import PoreloopError
 from poreloop.recordings.recording import BLOCK_SAMPLES, Recording
-from poreloop.records import GainChange, Gap, Mark, Samples, Scaling, Source, VoltageChange
+from poreloop.records import Blank, GainChange, Gap, Mark, Samples, Scaling, Source, VoltageChange
 
 MOST_OVERSAMPLING = 100_000  # rate ÷ cutoff
 _KEPT_OVERSAMPLING = 20  # rate ÷ cutoff past which samples are left out: they would say nothing new
@@ -61,6 +61,8 @@ def low_passed(recording: Recording, cutoff_hz: float) -> Recording:
             return GainChange(thinned(mark.sample), _in_pa(mark.scaling))
         if isinstance(mark, Gap):
             return replace_fields(mark, sample=thinned(mark.sample), lost=thinned(mark.lost))
+        if isinstance(mark, Blank):
+            return Blank(thinned(mark.sample), thinned(mark.sample + mark.samples) - thinned(mark.sample))
         return replace_fields(mark, sample=thinned(mark.sample))
 
     own_hz = recording.source.filter_hz or math.inf
