@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from poreloop.analysis.event_columns import END_WORDS
+from poreloop.analysis.fates import Fate
 from poreloop.analysis.runs import read_run
 from poreloop.analysis.tables import Columns, joined
 from poreloop.engine.detector_settings import DetectorSettings
@@ -49,7 +50,8 @@ def _read_run(recording: Recording, experiment: Experiment, progress: Callable[[
         if isinstance(entry, Note | Alarm):
             experiment.add(entry)
 
-    pieces, fates = [], {}
+    pieces: list[Columns] = []
+    fates: dict[int, Fate] = {}
     for piece in read_run(recording, add_remark):
         pieces.append(piece.rows)
         fates |= piece.fates
