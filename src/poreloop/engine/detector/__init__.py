@@ -38,10 +38,9 @@ class Detector:
         self._steering = Steering(source, settings)
         self._machine = self._steering.machine
         self._state = self._machine.state
-        self._capture_fields = self._machine.states[list(OpenCapture._fields)]
         self._filler_pa, self._fill_until = 0.0, 0
         self.position = 0  # samples fed so far
-        self.lookback = int(self._state["lookback"])  # the most that a capture's start lies behind its first showing
+        self.lookback = self._state.lookback  # the most that a capture's start lies behind its first showing
 
     def feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> np.ndarray:
         """Take the next samples, with the marks that fall on them, and return the events that ended."""
@@ -85,39 +84,40 @@ class Detector:
 
     @property
     def capture(self) -> OpenCapture | None:
-        return OpenCapture._make(self._capture_fields.item()) if self._state["live"] else None
+        s = self._state
+        return OpenCapture(s.start, s.open_pa, s.noise_pa, s.sure_until) if s.live else None
 
     def position_when_sure(self, sample: int) -> int:
         """How far the signal must be fed, as things stand, for the capture's `sure_until` to reach that sample."""
         s = self._state
-        return int(s["cursor"]) + FRAME * math.ceil((sample - int(s["sure_until"])) / FRAME)
+        return s.cursor + FRAME * math.ceil((sample - s.sure_until) / FRAME)
 
     @property
     def pore(self) -> Pore:
         if self._steering.idle:
             return self._steering.idle
-        if self._state["start"] < 0:
+        if self._state.start < 0:
             return "open"
-        return "clogged" if self._state["end"] == CLOG else "blocked"
+        return "clogged" if self._state.end == CLOG else "blocked"
 
     @property
     def open_pa(self) -> float:
         """The open pore's current, signed; NaN until it is known at the present voltage."""
-        return float(self._state["polarity"] * self._state["open"]) if self._steering.known else math.nan
+        return self._state.polarity * self._state.open if self._steering.known else math.nan
 
     @property
     def noise_pa(self) -> float:
-        return float(self._state["noise"][0]) if self._steering.known else math.nan
+        return self._state.noise[0] if self._steering.known else math.nan
 
     @property
     def open_samples(self) -> int:
         """How many samples have been seen as open pore."""
-        return int(self._state["open_samples"])
+        return self._state.open_samples
 
     @property
     def clipped_samples(self) -> int:
         """How many samples have been at a rail, or no number."""
-        return int(self._state["clipped"])
+        return self._state.clipped
 
 
 def as_events(rows: np.ndarray) -> list[Event]:

@@ -1,6 +1,8 @@
 """The few ways in which Python may read and steer the automaton."""
 
 import math
+from collections.abc import Callable
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -20,6 +22,8 @@ from poreloop.engine.detector.state import (
     TRUNCATED,
     UNLISTED,
     WITHDRAWN,
+    Fields,
+    State,
 )
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.records import Samples, Scaling, Source
@@ -35,6 +39,11 @@ _LONGEST_RING = 1 << 24
 _LARGEST_PA = 1e15  # stands in for unknown rails, and keeps squares finite
 
 
+@cache
+def _typed_scan() -> Callable[..., int]:
+    return unchecked(fsa.scan, np.empty(1, STATE), np.empty(1, np.float32), np.empty(1, ROW), NO_SAMPLES, 0)
+
+
 class Machine:
     def __init__(self, source: Source, settings: DetectorSettings) -> None:
         self.rate_hz = source.rate_hz
@@ -47,19 +56,20 @@ class Machine:
         self.states = np.zeros(1, STATE)
         self._rows = np.zeros(1024, ROW)
         self._row_bytes = self._rows.view(np.uint8).data
-        self._scan = unchecked(fsa.scan, self.states, self.ring, self._rows, NO_SAMPLES, 0)
+        self._scan = _typed_scan()
         self.found = bytearray()  # rows, for the caller to take; numpy is slow to join structured arrays
 
-        self.state = s = self.states[0]
-        s["mask"], s["second"], s["min_depth"] = length - 1, source.rate_hz, settings.min_depth
-        s["lookback"] = 2 * self.first_look + 2 * REACH
-        s["hold"] = min(self.samples(0.001, 2 * FRAME), 16 * FRAME)
-        s["memory"] = self.samples(0.02, 16 * FRAME)
-        s["direction"] = self.direction = {"blockade": 1, "enhancement": -1, "both": 0}[settings.direction]
-        s["bias_mv"] = math.nan if source.bias_mv is None else source.bias_mv
-        s["step_look"] = self.step_look
-        s["shortest_span"], s["longest_span"] = self.samples(0.00025, FRAME // 2), self.samples(0.002, FRAME)
-        s["start"], s["cut_at"] = -1, NEVER
+        self.state: State = Fields.from_buffer(self.states)
+        s = self.state
+        s.mask, s.second, s.min_depth = length - 1, source.rate_hz, settings.min_depth
+        s.lookback = 2 * self.first_look + 2 * REACH
+        s.hold = min(self.samples(0.001, 2 * FRAME), 16 * FRAME)
+        s.memory = self.samples(0.02, 16 * FRAME)
+        s.direction = self.direction = {"blockade": 1, "enhancement": -1, "both": 0}[settings.direction]
+        s.bias_mv = math.nan if source.bias_mv is None else source.bias_mv
+        s.step_look = self.step_look
+        s.shortest_span, s.longest_span = self.samples(0.00025, FRAME // 2), self.samples(0.002, FRAME)
+        s.start, s.cut_at = -1, NEVER
         self.set_scaling(source.scaling)
 
         self._resumed: tuple[int, Cause] = (-1, "edge")
@@ -71,7 +81,7 @@ class Machine:
     def set_scaling(self, scaling: Scaling) -> None:
         self.scaling = scaling
         self.rails_pa = np.clip(scaling.rails_pa, -_LARGEST_PA, _LARGEST_PA).astype(np.float32).tolist()
-        self.state["low_rail"], self.state["high_rail"] = self.rails_pa
+        self.state.low_rail, self.state.high_rail = self.rails_pa
 
     def scan(self, pa: Samples, stop: int) -> int:
         """Work through contiguous samples that end before `stop`, until they run out or the automaton asks for help."""
@@ -85,8 +95,8 @@ class Machine:
         return DONE if why == ROWS else why
 
     def _collect(self) -> None:
-        self.found += self._row_bytes[: self.state["rows"] * ROW.itemsize]
-        self.state["rows"] = 0
+        self.found += self._row_bytes[: self.state.rows * ROW.itemsize]
+        self.state.rows = 0
 
     def history(self, start: int, stop: int) -> Samples:
         length = len(self.ring) - FRAME
@@ -108,7 +118,7 @@ class Machine:
     def rewind(self, wanted: int, now: int) -> int:
         """Where a replay may begin. Each begins later than the last, so verdicts cannot undo each other for ever."""
         self._rewind_stride = 2 * self._rewind_stride if wanted < self._rewind_floor else FRAME
-        oldest = int(self.state["horizon"]) - self.history_samples
+        oldest = self.state.horizon - self.history_samples
         begin = min(max(wanted, self._rewind_floor, oldest), now)
         self._rewind_floor = min(begin + self._rewind_stride, now + FRAME)
         return begin
@@ -116,14 +126,13 @@ class Machine:
     @property
     def level(self) -> Level:
         s = self.state
-        pa = float(min(s["settled"], s["open"]))
-        return Level(float(s["polarity"]), pa, s["variance"].copy(), s["roughness"], s["step_pa"], int(s["lessons"]))
+        return Level(s.polarity, min(s.settled, s.open), np.array(s.variance[:]), s.roughness, s.step_pa, s.lessons)
 
     @property
     def cause(self) -> Cause:
         """What came just before the present blockade."""
         at, cause = self._resumed
-        return cause if at == self.state["summed_from"] else "edge"
+        return cause if at == self.state.summed_from else "edge"
 
     def resume_open(self, level: Level, at: int, open_pa: float, cause: Cause, stepped_at: int = -NEVER) -> None:
         """Look for events from `at` on, where the pore is open, perhaps on the tail of a voltage step."""
@@ -135,24 +144,24 @@ class Machine:
         self.resume_open(level, at, level.pa, cause, stepped_at)
         depth = level.pa - level.polarity * float(self.history(at, at + FRAME // 2).mean())
         sign = float(self.direction) or math.copysign(1.0, depth)
-        if cause not in ("edge", "break") or sign * depth > max(self.state["least_depth"], 4 * level.noise_pa):
+        if cause not in ("edge", "break") or sign * depth > max(self.state.least_depth, 4 * level.noise_pa):
             fsa.begin_unseen(self.states, at, abs(depth), sign)
-            self.state["end"] = TRUNCATED if cause == "break" else UNLISTED
+            self.state.end = TRUNCATED if cause == "break" else UNLISTED
             self._resumed = (at, cause)
 
     def close(self, stop: int, end: int) -> None:
         s = self.state
-        s["stop"], s["end"] = max(stop, s["sure_until"]), end
+        s.stop, s.end = max(stop, s.sure_until), end
         fsa.close(self.states, self.ring, self._rows)
         self._collect()
 
     def retract(self, sure_until: int) -> None:
         """Take back how long the event was said to last. If it was a capture, that ends, and it goes on unseen."""
         before = self.states.copy()
-        if self.state["live"]:
+        if self.state.live:
             self.close(sure_until, WITHDRAWN)
         self.states[:] = before
-        self.state["live"], self.state["sure_until"] = 0, sure_until
+        self.state.live, self.state.sure_until = 0, sure_until
 
     def cut(self, at: int, end: int) -> None:
         """End what is open at a sample."""

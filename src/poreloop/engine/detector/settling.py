@@ -63,59 +63,59 @@ class Settling:
         self._cause = cause
         self._state = s = machine.state
         # Where a file does not name its rails, a large current with no noise on it is at one.
-        has_noise = s["noise"][0] > max(1e-3 * s["open"], s["step_pa"])
-        s["noiseless_rail_pa"] = 1.1 * s["open"] if has_noise else math.inf
-        s["after_pulse"], s["untold"] = cause == "pulse", cause == "transient"
-        s["unlearnt_from"], s["was_absent"] = begin, 0
+        has_noise = s.noise[0] > max(1e-3 * s.open, s.step_pa)
+        s.noiseless_rail_pa = 1.1 * s.open if has_noise else math.inf
+        s.after_pulse, s.untold = cause == "pulse", cause == "transient"
+        s.unlearnt_from, s.was_absent = begin, 0
         self._expect()
         fsa.begin_tail(machine.states, begin)
 
     @property
     def pore(self) -> Pore:
-        return PORES[self._state["tail_pore"]]
+        return PORES[self._state.tail_pore]
 
     def look(self, now: int) -> bool:
         """Act on a verdict. True when the automaton looks for events again."""
         s = self._state
-        if s["verdict"] == IS_NEW:
-            self._learn(now - int(s["verdict_samples"]), now)
+        if s.verdict == IS_NEW:
+            self._learn(now - s.verdict_samples, now)
             return False
-        level = self._memory.level(s["verdict_polarity"])
+        level = self._memory.level(s.verdict_polarity)
         assert level
-        if s["verdict"] == IS_OPEN:
-            self._machine.resume_open(level, now, s["verdict_pa"], self._cause, int(s["stepped_at"]))
+        if s.verdict == IS_OPEN:
+            self._machine.resume_open(level, now, s.verdict_pa, self._cause, s.stepped_at)
         else:
-            self._machine.resume(level, now - FRAME // 2, self._cause, int(s["stepped_at"]))
+            self._machine.resume(level, now - FRAME // 2, self._cause, s.stepped_at)
         return True
 
     def hurry(self, now: int) -> bool:
         """This voltage or the signal ends. Learn from what there is; True if the automaton has that to go over."""
         s = self._state
-        run = now - int(max(s["calm_from"], s["unlearnt_from"]))
-        if self.pore != "settling" or s["untold"] or self._memory.level(s["tail_sign"]) or run < 16 * FRAME:
+        run = now - max(s.calm_from, s.unlearnt_from)
+        if self.pore != "settling" or s.untold or self._memory.level(s.tail_sign) or run < 16 * FRAME:
             return False
         self._learn(now - run // 2, now)
         return True
 
     def _expect(self) -> None:
         s = self._state
-        s["absent_pa"] = self._memory.absent_pa
+        s.absent_pa = self._memory.absent_pa
         for side, level in enumerate((self._memory.level(1.0), self._memory.level(-1.0))):
-            s["known_pa"][side] = level.pa if level else math.nan
+            s.known_pa[side] = level.pa if level else math.nan
             if level:
-                np.sqrt(level.variances, out=s["known_noise"][side])
+                s.known_noise[side][:] = np.sqrt(level.variances).tolist()
 
     def _learn(self, begin: int, now: int) -> None:
         machine, s = self._machine, self._state
         level = machine.survey(begin, now, before_reversal(machine.history(begin, now), None)[0]).level
         if self._memory.is_absent(level):
             self._memory.keep_absent(level)
-            s["tail_pore"], s["was_absent"], s["calm_from"], s["review_at"] = ABSENT, 1, now, now + s["span"]
+            s.tail_pore, s.was_absent, s.calm_from, s.review_at = ABSENT, 1, now, now + s.span
         else:
-            if s["plateau_pa"] > 1.5 * level.pa and machine.direction >= 0:  # a molecule came in the meantime
-                level = level._replace(pa=0.9 * float(s["plateau_pa"]))
+            if s.plateau_pa > 1.5 * level.pa and machine.direction >= 0:  # a molecule came in the meantime
+                level = level._replace(pa=0.9 * s.plateau_pa)
             # The tail may not be over, so the level is taken a little low.
             self._memory.keep(level._replace(pa=0.95 * level.pa) if machine.direction >= 0 else level)
-            fsa.begin_tail(machine.states, int(max(s["calm_from"], s["unlearnt_from"])))
-            s["unlearnt_from"] = now
+            fsa.begin_tail(machine.states, max(s.calm_from, s.unlearnt_from))
+            s.unlearnt_from = now
         self._expect()

@@ -57,24 +57,24 @@ class Steering:
         while why := self.machine.scan(pa, stop):
             s = self._state
             if why == EXCURSION:
-                crossing = int(s["review_at"])
-                judge = partial(self._judge_excursion, int(s["mode"]), int(s["entered"]), crossing)
+                crossing = s.review_at
+                judge = partial(self._judge_excursion, s.mode, s.entered, crossing)
                 self._wait(crossing + self.machine.samples(2 * _GLITCH_S, 6), judge, judge)
             elif why == RISE:
                 self._learn_rise()
-            elif s["mode"] == BLOCKED:
-                self._reviewer.review(int(s["cursor"]))
+            elif s.mode == BLOCKED:
+                self._reviewer.review(s.cursor)
             elif self._when_due:
-                self._when_due(int(s["review_at"]))
+                self._when_due(s.review_at)
         if self._settling:
             self.idle = self._settling.pore
-            self.known &= not self._state["was_absent"]
+            self.known &= not self._state.was_absent
 
     def _wait(
         self, until: int, when_due: Step | None = None, when_hurried: Step | None = None, tail: Settling | None = None
     ) -> None:
         s = self._state
-        s["mode"], s["review_at"], s["settling"] = WAITING, until, tail is not None
+        s.mode, s.review_at, s.settling = WAITING, until, tail is not None
         self._when_due, self._when_hurried, self._settling = when_due, when_hurried, tail
 
     def _resume(self, level: Level, at: int, cause: Cause) -> None:
@@ -90,8 +90,8 @@ class Steering:
         self._conclude(now)
         if not change.pulse:
             self._reviewer.end_sweep(self._stepped_at, now)
-        if (s := self._state)["live"] or s["mode"] == OPEN:
-            s["before_pulse"] = abs(s["open_pa"]) if s["live"] else s["open"]
+        if (s := self._state).live or s.mode == OPEN:
+            s.before_pulse = abs(s.open_pa) if s.live else s.open
         self._cut(now, EJECTED)
         cause: Cause = "pulse" if self._pulsing and same else "step"
         self._pulsing = change.pulse
@@ -101,7 +101,7 @@ class Steering:
             return
         self.known &= same
         self._memory.change_bias(change.mv)
-        self._state["bias_mv"] = math.nan if change.mv is None else change.mv
+        self._state.bias_mv = math.nan if change.mv is None else change.mv
         self._settle_from(now + change.uncertainty, cause)
 
     def interrupt(self, now: int) -> None:
@@ -124,7 +124,7 @@ class Steering:
     def _rescale(self, factor: float, now: int) -> None:
         """Correct the levels if they were learnt with the wrong gain. Noise tells, whatever is in the pore."""
         roughness = np.median(self.machine.history(now - 8 * FRAME, now).reshape(-1, FRAME).var(axis=1))
-        if (roughness / self._state["roughness"] - factor) * (factor - 1) > 0:
+        if (roughness / self._state.roughness - factor) * (factor - 1) > 0:
             self._memory.rescale(factor)
             self.known = False
         self._settle_from(now, "step")
@@ -132,16 +132,16 @@ class Steering:
     def filler_pa(self, now: int) -> float | None:
         """What to put for blanked samples: the open level if the pore is open, since one held sample is all noise."""
         s = self._state
-        open_pa = float(s["polarity"] * s["open"])
-        near = abs(self.machine.history(now - 1, now)[0] - open_pa) < 5 * s["noise"][0]
-        return open_pa if s["mode"] == OPEN and near else None
+        open_pa = s.polarity * s.open
+        near = abs(self.machine.history(now - 1, now)[0] - open_pa) < 5 * s.noise[0]
+        return open_pa if s.mode == OPEN and near else None
 
     def _conclude(self, now: int) -> None:
         """Decide all that is undecided with the samples before `now`."""
         s = self._state
-        s["horizon"] = max(now, s["horizon"])
+        s.horizon = max(now, s.horizon)
         for may_replay in (True, False):
-            while s["mode"] == WAITING and (step := self._when_hurried):
+            while s.mode == WAITING and (step := self._when_hurried):
                 self._wait(NEVER)
                 step(now)
                 self.run(NO_SAMPLES, now)
@@ -149,7 +149,7 @@ class Steering:
                 self.run(NO_SAMPLES, now)
 
     def _cut(self, at: int, end: int) -> None:
-        if self._state["mode"] != WAITING:
+        if self._state.mode != WAITING:
             self._memory.keep(self.machine.level)
             self.machine.cut(at, end)
 
@@ -157,9 +157,9 @@ class Steering:
 
     def _learn_rise(self) -> None:
         s = self._state
-        if s["start"] >= 0:
-            self.machine.close(s["stop"], s["end"])
-        begin = self.machine.rewind(int(max(s["high_from"], s["open_from"])), int(s["cursor"]) - FRAME)
+        if s.start >= 0:
+            self.machine.close(s.stop, s.end)
+        begin = self.machine.rewind(max(s.high_from, s.open_from), s.cursor - FRAME)
         self._learn_from(begin, self.machine.level)
 
     def _learn_from(self, begin: int, former: Level | None, look: int = 0) -> None:
@@ -185,7 +185,7 @@ class Steering:
             return
         else:
             self._resume(found.level.after(former), begin, "edge" if former else "break")
-        self._state["high_ignored_until"] = max(begin + usable, self._state["high_ignored_until"])
+        self._state.high_ignored_until = max(begin + usable, self._state.high_ignored_until)
 
     def _usable(self, pa: Samples, polarity: float | None) -> tuple[float, int]:
         """The current's sign, and how many samples come before it reverses or stays at a rail."""
@@ -195,7 +195,7 @@ class Steering:
         return polarity, int(clipped[0]) if len(clipped) > usable / 100 else usable
 
     def _is_established(self) -> bool:
-        return bool(self._state["open_samples"] > self.machine.rate_hz / 2)
+        return self._state.open_samples > self.machine.rate_hz / 2
 
     def _may_be_a_molecule(self, found: Survey) -> bool:
         """Whether this could be the top one of a blockade's own levels, so that the open pore is yet to be seen."""
@@ -214,25 +214,25 @@ class Steering:
     def _judge_excursion(self, mode: int, foot: int, crossing: int, now: int) -> None:
         """Bridge a glitch, such as a capacitor's reset. Take anything longer for a change of voltage."""
         machine, s = self.machine, self._state
-        if mode != BLOCKED and s["start"] >= 0 and s["stop"] >= foot - 2:  # its edge only seemed to end the event
-            mode, s["cursor"], s["depth"] = BLOCKED, s["summed_to"], s["plateau"]
-        if mode == BLOCKED and foot < s["cursor"]:
-            s["cursor"] = foot = max(foot, int(s["summed_from"]))
+        if mode != BLOCKED and s.start >= 0 and s.stop >= foot - 2:  # its edge only seemed to end the event
+            mode, s.cursor, s.depth = BLOCKED, s.summed_to, s.plateau
+        if mode == BLOCKED and foot < s.cursor:
+            s.cursor = foot = max(foot, s.summed_from)
             fsa.sum_up_to(machine.states, machine.ring, foot)
-        if mode == BLOCKED and foot - s["start"] <= 2 + (crossing - foot) // 4:  # its edge only seemed to be an event
-            machine.close(foot, WITHDRAWN if s["live"] else UNLISTED)
-            mode, s["cursor"], s["open_from"] = OPEN, foot, foot
-        s["mode"], s["mid"], s["slow"] = BLOCKED if mode == BLOCKED else OPEN, 0, 0
+        if mode == BLOCKED and foot - s.start <= 2 + (crossing - foot) // 4:  # its edge only seemed to be an event
+            machine.close(foot, WITHDRAWN if s.live else UNLISTED)
+            mode, s.cursor, s.open_from = OPEN, foot, foot
+        s.mode, s.mid, s.slow = BLOCKED if mode == BLOCKED else OPEN, 0, 0
 
         over = max((crossing + now + 1) // 2, foot + 1)
         if self._bridged_until <= crossing and over < now and self._is_as_before(machine.history(over, now)):
             self._bridged_until = over
             machine.overwrite(foot, np.full(over - foot, machine.history(over, now).mean(), np.float32))
         elif not self._reviewer.review_last(foot):
-            if s["mode"] == BLOCKED and s["sure_until"] > foot:  # a slow edge was taken for part of the event
+            if s.mode == BLOCKED and s.sure_until > foot:  # a slow edge was taken for part of the event
                 machine.retract(foot)
             self._cut(foot, EJECTED)
-            if machine.direction > 0 and (s["polarity"] * machine.history(crossing, now) > s["open"]).all():
+            if machine.direction > 0 and (s.polarity * machine.history(crossing, now) > s.open).all():
                 judge = partial(self._judge_leap, crossing, machine.level)
                 self.idle = "learning"
                 self._wait(crossing + machine.first_look, judge, judge)
@@ -247,19 +247,21 @@ class Steering:
             # A rail has no noise, and a tail seems to have much.
             if level.pa > 2 * former.pa and 0.4 < level.noise_pa / former.noise_pa < 3:
                 self._resume(level, begin, "edge")
-                self._state["high_ignored_until"] = begin + usable
+                self._state.high_ignored_until = begin + usable
                 return
         self._settle_from(begin, "transient")
 
     def _is_as_before(self, pa: Samples) -> bool:
         s = self._state
-        sizes = s["polarity"] * pa
-        low, high = fsa.limits(self.machine.states)
-        if s["mode"] == BLOCKED:
-            before, leeway = s["open"] - s["sign"] * s["depth"], 0.2 * s["open"]
+        sizes = s.polarity * pa
+        if s.mode == BLOCKED:
+            before, leeway = s.open - s.sign * s.depth, 0.2 * s.open
         else:
-            before, leeway = s["open"], max(4 * s["noise"][0], s["least_depth"])
-        return bool(low < sizes.min() and sizes.max() < high and abs(sizes.mean() - before) < leeway)
+            before, leeway = s.open, max(4 * s.noise[0], s.least_depth)
+        if abs(sizes.sum() / len(sizes) - before) >= leeway:
+            return False
+        low, high = fsa.limits(self.machine.states)
+        return bool(low < sizes.min() and sizes.max() < high)
 
     def _settle_from(self, begin: int, cause: Cause) -> None:
         self.idle, self._stepped_at = "settling", begin
@@ -270,10 +272,10 @@ class Steering:
                 return
             self.idle, self.known, self._settling = None, True, None
             if cause == "pulse":  # a turned gain knob must be known before a retry
-                self._state["review_after"] = self.machine.samples(0.01, 1024)
+                self._state.review_after = self.machine.samples(0.01, 1024)
 
         def hurry(now: int) -> None:
             if settling.hurry(now):
-                self._wait(self._state["review_at"], look, tail=settling)
+                self._wait(self._state.review_at, look, tail=settling)
 
-        self._wait(self._state["review_at"], look, hurry, settling)
+        self._wait(self._state.review_at, look, hurry, settling)
