@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,12 @@ from poreloop.analysis.tables import Columns
 from poreloop.cores import in_threads
 from poreloop.engine.detector import ROW
 from poreloop.recordings.recording import Recording
+from poreloop.records import Block
 
 _BATCH_EVENTS = 1 << 13
 _BATCH_SAMPLES = 1 << 22  # events are read a second time, and should still be in the system's cache by then
+
+Piece = TypeVar("Piece", bound=tuple[np.ndarray, ...])  # some of the detector's rows, and what goes with them
 
 
 class Tables(NamedTuple):
@@ -24,19 +27,31 @@ class Tables(NamedTuple):
     levels: Columns  # empty unless asked for; `event` counts from this piece's first
 
 
-def measure(recording: Recording, found: Iterable[np.ndarray], *, levels: bool = False) -> Iterator[Tables]:
+class Found(NamedTuple):
+    rows: np.ndarray
+    block: Block | None = None  # that they ended in, if it is still at hand
+
+
+def measure(recording: Recording, found: Iterable[Found], *, levels: bool = False) -> Iterator[Tables]:
     """The tables, in one or more pieces, of rows as they are found. Other threads fit the levels meanwhile."""
     gaps = gaps_of(recording)
-    found = iter(found)
+    found = (piece for piece in found if len(piece.rows))
     first = _at_least(ENOUGH_EVENTS, found)
     if not first:
         yield _tables(recording, np.empty(0, ROW), np.empty(0, LEVEL), gaps, np.nan)
         return
     response = response_of(recording, np.concatenate(first, dtype=ROW))
+
+    def fit(piece: Found) -> tuple[np.ndarray, np.ndarray]:
+        return piece.rows, levels_of(recording, piece.rows, response, piece.block)
+
     last_stop = np.nan
-    for rows, fitted in in_threads(
-        lambda rows: (rows, levels_of(recording, rows, response)), batches(chain(first, found))
-    ):
+    for pieces in _gathered(in_threads(fit, chain(map(Found, batches(first)), found))):
+        before = 0
+        for rows, fitted in pieces:
+            fitted["event"] += before
+            before += len(rows)
+        rows, fitted = (np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(*pieces, strict=True))
         tables = _tables(recording, rows, fitted, gaps, last_stop)
         yield tables if levels else tables._replace(levels={})
         last_stop = rows["stop"][-1]
@@ -63,10 +78,10 @@ def _tables(recording: Recording, rows: np.ndarray, levels: np.ndarray, gaps: np
     return Tables(events, {"event": event.copy(), "start_s": start_s, "dwell_s": dwell_s, "residual": residual.copy()})
 
 
-def _at_least(count: int, found: Iterator[np.ndarray]) -> list[np.ndarray]:
-    """The first pieces, up to so many rows or to the end."""
+def _at_least(count: int, found: Iterator[Found]) -> list[np.ndarray]:
+    """The rows of the first pieces, up to so many or to the end."""
     taken = []
-    for rows in filter(len, found):
+    for rows, _ in found:
         taken.append(rows)
         if (count := count - len(rows)) <= 0:
             break
@@ -75,13 +90,18 @@ def _at_least(count: int, found: Iterator[np.ndarray]) -> list[np.ndarray]:
 
 def batches(found: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """The rows in batches that are worth a thread's while, and whose levels take little memory."""
-    waiting: list[np.ndarray] = []
+    for pieces in _gathered((rows,) for rows in found if len(rows)):
+        yield np.concatenate([rows for (rows,) in pieces], dtype=ROW)
+
+
+def _gathered(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    waiting: list[Piece] = []
     count = since = 0
-    for rows in filter(len, found):
-        waiting.append(rows)
-        count += len(rows)
-        if count >= _BATCH_EVENTS or rows["stop"][-1] - since >= _BATCH_SAMPLES:
-            yield np.concatenate(waiting, dtype=ROW)
-            waiting, count, since = [], 0, rows["stop"][-1]
+    for piece in pieces:
+        waiting.append(piece)
+        count, stop = count + len(piece[0]), piece[0]["stop"][-1]
+        if count >= _BATCH_EVENTS or stop - since >= _BATCH_SAMPLES:
+            yield waiting
+            waiting, count, since = [], 0, stop
     if waiting:
-        yield np.concatenate(waiting, dtype=ROW)
+        yield waiting

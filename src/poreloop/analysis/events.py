@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poreloop.analysis.detector_choice import settings_for
-from poreloop.analysis.event_tables import Tables, measure
+from poreloop.analysis.event_tables import Found, Tables, measure
 from poreloop.analysis.lowpass import low_passed
 from poreloop.analysis.tables import joined
 from poreloop.engine.detector import ENDS, Detector
@@ -20,8 +20,6 @@ from poreloop.records import Block
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-__all__ = ["analyse", "detect", "find_events", "prepared", "scan"]
 
 Signal = Recording | str | PathLike[str] | ArrayLike
 
@@ -63,7 +61,7 @@ def analyse(
 ) -> Iterator[Tables]:
     """The tables of `detect`, in one or more pieces, as the recording is worked through."""
     recording, chosen = prepared(recording, lowpass_hz=lowpass_hz, **settings)
-    return measure(recording, scan(recording.blocks(), Detector(recording.source, chosen)), levels=levels)
+    return measure(recording, scan_blocks(recording.blocks(), Detector(recording.source, chosen)), levels=levels)
 
 
 def prepared(
@@ -88,9 +86,13 @@ def find_events(
 
 def scan(blocks: Iterable[Block], detector: Detector) -> Iterator[np.ndarray]:
     """The events that end in each block, and last the one that the end cuts short."""
+    return (found.rows for found in scan_blocks(blocks, detector))
+
+
+def scan_blocks(blocks: Iterable[Block], detector: Detector) -> Iterator[Found]:
     for block in blocks:
-        yield _real(detector.feed(block.pa, block.marks))
-    yield _real(detector.finish())
+        yield Found(_real(detector.feed(block.pa, block.marks)), block)
+    yield Found(_real(detector.finish()))
 
 
 def _real(rows: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from poreloop.analysis.levels_response import response_from_noise
 from poreloop.engine.detector import ENDS
 from poreloop.errors import PoreloopError
 from poreloop.recordings.recording import Recording
+from poreloop.records import Block, Samples
 
 PIECE_SAMPLES = 1 << 17  # a longer event is fitted in pieces, so that memory does not grow with its length
 _GROUP_SAMPLES = 1 << 19  # the events that start in so many are read and fitted in one go
@@ -20,7 +21,7 @@ def fit_levels(fraction: np.ndarray, rate_hz: float, noise: float) -> np.ndarray
 
     `fraction` is current ÷ open current, and `noise` the open pore's rms on that scale.
     """
-    fraction = np.require(fraction, np.float32, ["C", "W"])
+    fraction = np.asarray(fraction, np.float32)
     if not (np.isfinite(fraction).all() and np.isfinite(noise)):
         raise PoreloopError("Levels cannot be fitted to a signal or a noise that is not finite.")
     levels = np.empty(0, LEVEL)
@@ -30,8 +31,11 @@ def fit_levels(fraction: np.ndarray, rate_hz: float, noise: float) -> np.ndarray
     return np.rec.fromarrays(columns, dtype=[("start_s", float), ("dwell_s", float), ("residual", float)])
 
 
-def levels_of(recording: Recording, events: np.ndarray, response: Response) -> np.ndarray:
-    """The levels of consecutive events, at least one for each. `event` counts from the first of these."""
+def levels_of(recording: Recording, events: np.ndarray, response: Response, block: Block | None = None) -> np.ndarray:
+    """The levels of consecutive events, at least one for each. `event` counts from the first of these.
+
+    What lies in `block` is not read again.
+    """
     starts, stops, open_pa, noise_pa = (events[name].copy() for name in ("start", "stop", "open_pa", "noise_pa"))
     whole = events["end"] == ENDS.index("natural")
     long = stops - starts > PIECE_SAMPLES
@@ -44,17 +48,30 @@ def levels_of(recording: Recording, events: np.ndarray, response: Response) -> n
             levels["event"] = first
         else:
             offset, group = max(int(starts[first]) - margin, 0), slice(first, last)
-            pa = recording.read(offset, int(stops[last - 1]) + margin)
+            pa = _samples(recording, block, offset, min(int(stops[last - 1]) + margin, recording.samples))
             spans = starts[group], stops[group], open_pa[group], noise_pa[group], whole[group]
-            levels = fit_spans(pa, offset, first, *spans, *response)
+            levels = fit_spans(_read_only(pa), offset, first, *spans, *response)
         found.append(levels)
     return np.concatenate(found, dtype=LEVEL)
+
+
+def _samples(recording: Recording, block: Block | None, start: int, stop: int) -> Samples:
+    if block and block.start <= start and stop <= block.start + len(block.pa):
+        return block.pa[start - block.start : stop - block.start]
+    return recording.block(start, stop).pa
+
+
+def _read_only(pa: Samples) -> Samples:
+    """Or the kernel would be compiled once for each kind of array."""
+    pa = np.ascontiguousarray(pa).view()
+    pa.setflags(write=False)
+    return pa
 
 
 def _fit_stretch(pa: np.ndarray, start: int, open_pa: float, noise_pa: float, response: Response) -> np.ndarray:
     bounds = np.array([start]), np.array([start + len(pa)])
     pore = np.array([open_pa], float), np.array([noise_pa], float)
-    return fit_spans(pa, start, 0, *bounds, *pore, np.zeros(1, bool), *response)
+    return fit_spans(_read_only(pa), start, 0, *bounds, *pore, np.zeros(1, bool), *response)
 
 
 def _fit_in_pieces(recording: Recording, event: np.void, response: Response) -> np.ndarray:

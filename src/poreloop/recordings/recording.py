@@ -1,5 +1,6 @@
 """The lazy recording that every format opens as."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -104,7 +105,8 @@ class Recording:
         # Stored pA need no copy, which would take longer than the reading did.
         as_stored = raw.dtype == np.float32 and scaling.coefficients == (0, 1) and not changes
         pa = raw if as_stored else scale_block(start, raw, scaling, changes)
-        if raw.dtype.kind == "f" and not np.isfinite(pa).all():
+        # The sum of squares is the quickest look at every sample.
+        if raw.dtype.kind == "f" and not math.isfinite(np.vdot(pa, pa)) and not np.isfinite(pa).all():
             at = int(np.isfinite(pa).argmin())
             what = "NaN (not a number)" if np.isnan(pa[at]) else "infinite"
             raise PoreloopError(

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from poreloop.analysis.event_tables import measure
+from poreloop.analysis.event_tables import Found, batches, measure
 from poreloop.analysis.events import prepared, scan
 from poreloop.analysis.levels import levels_of
 from poreloop.analysis.levels_kernels import Response
@@ -69,7 +69,7 @@ def survey(original: Recording, *, lowpass_hz: float | None = None, **changes: A
     detector, health = Detector(recording.source, settings), Health(recording)
     found = list(scan(health.watch(recording, detector), detector))
     health.conclude(detector)
-    events = pd.DataFrame(joined(piece.events for piece in measure(recording, found)))
+    events = pd.DataFrame(joined(piece.events for piece in measure(recording, map(Found, batches(found)))))
     rows = np.concatenate(found, dtype=ROW)
     voltages = list(map(Voltage.of, rows["bias_mv"].tolist(), rows["open_pa"].tolist()))
     captures, opened = Counter(compress(voltages, events["end"] != "clog")), health.open_samples()
