@@ -97,9 +97,9 @@ def test_sample_indices_pass_two_to_the_32():
     detector = Detector(Source(250e3))
     detector.feed(pa[:50_000])
     detector.position += skipped
-    detector._state["position"] += skipped  # five hours, without the wait
-    detector._state["cursor"] += skipped
-    detector._state["start"] = -1
+    detector._state.position += skipped  # five hours, without the wait
+    detector._state.cursor += skipped
+    detector._state.start = -1
     rows = detector.feed(pa[50_000 : ring // 4], [Gap(skipped + 50_000, 0)])
     assert len(rows) > 10
     assert (spans(rows[-10:]) - skipped).tolist() == spans(
