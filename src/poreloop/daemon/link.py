@@ -7,7 +7,7 @@ from poreloop.engine.policy import Rules
 from poreloop.records import Alarm, JournalEntry, Pore, Source
 from poreloop.wire.messages import AnyCommand
 
-BATCH_S = 0.02  # of the clock, between batches
+BATCH_S = 0.03  # of the clock, between batches: one of the monitor's frames
 BUFFER_S = 60.0  # that each of the two processes holds while the next stage stalls
 # How long a busy thread (loading a model, building a table) may keep the interpreter lock. A block or a batch needs
 # the lock back many times, so at Python's own 5 ms each takes longer to handle than it lasts.

@@ -20,7 +20,7 @@ from poreloop.recordings.formats import open_recording
 from poreloop.recordings.native import RecordingWriter
 from poreloop.records import Action, Decision, Event, GainChange, JournalEntry, Source, VoltageChange
 
-SYNC_EVERY_S = 0.08
+SYNC_EVERY_S = 0.07  # with the wait for its batch, a sample is on the disk within 100 ms
 _RESERVE_S = 2.0  # of signal, on top of a megabyte: the run stops while what it has read still fits
 
 
