@@ -54,7 +54,7 @@ def ask(folder, tool, trace, setting=None, repeats=1, table=None):
     """Run a tool at all of its settings, or at the one with this number."""
     job = {"tool": tool, "trace": trace, "setting": setting, "repeats": repeats, "table": table}
     job |= {"warm_up": "warm.bin", "answer": "answer.json"}
-    command = [sys.executable if tool == "poreloop" else python_of(tool), HERE / "peers_worker.py", json.dumps(job)]
+    command = [python_of(tool) if tool in VERSIONS else sys.executable, HERE / "peers_worker.py", json.dumps(job)]
     done = subprocess.run(command, cwd=folder, env=os.environ | ONE_THREAD, capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{tool} failed:\n{done.stderr}")
@@ -69,8 +69,8 @@ def best_setting(folder, tool, stored, truth):
 
 
 def timed(folder, tool, stored, setting, table=None):
-    is_brief = tool == "poreloop" or (tool == "poriscope" and not table)
-    outcomes, peak_mb = ask(folder, tool, stored, setting, 3 if is_brief else 1, table)
+    is_brief = tool not in VERSIONS or (tool == "poriscope" and not table)
+    outcomes, peak_mb = ask(folder, tool, stored, setting, 9 if is_brief else 1, table)
     return min(outcome["seconds"] for outcome in outcomes), peak_mb
 
 
@@ -86,8 +86,14 @@ def detection(folder, tools, _):
             setting, score = best_setting(folder, tool, stored, trace.events)
             seconds[tool], peak_mb = timed(folder, tool, stored, setting)
             quality = f"{score.precision:.3f}", f"{score.recall:.3f}", f"{score.edge_error / trace.rate_hz * 1e6:.0f}"
-            cost = f"{len(trace.pa) / seconds[tool] / 1e6:,.1f}", f"{peak_mb:.0f}"
-            print_row(name, tool, *quality, *cost, lead(seconds, tool))
+            print_row(name, tool, *quality, *cost(trace, seconds[tool], peak_mb), lead(seconds, tool))
+            if tool == "poreloop":
+                whole = timed(folder, "poreloop.detect", stored, 0)
+                print_row(name, "`poreloop.detect`", *quality, *cost(trace, *whole), "")
+
+
+def cost(trace, seconds, peak_mb):
+    return f"{len(trace.pa) / seconds / 1e6:,.1f}", f"{peak_mb:.0f}"
 
 
 def tables(folder, tools, minutes):

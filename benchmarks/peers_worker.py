@@ -42,6 +42,17 @@ def poreloop():
     return work
 
 
+def poreloop_detect():
+    """Beyond finding events, this fits their levels and builds the whole table."""
+    import poreloop
+
+    def work(trace, *_):
+        events = poreloop.detect(poreloop.open(trace.path, rate_hz=trace.rate_hz, dtype="float32"))
+        return np.column_stack([events.start_s, events.start_s + events.dwell_s]) * trace.rate_hz
+
+    return work
+
+
 def poriscope():
     from poriscope.plugins.datareaders.SingleBinaryDecoder import SingleBinaryDecoder
     from poriscope.plugins.eventfinders.BoundedBlockageFinder import BoundedBlockageFinder
@@ -138,6 +149,7 @@ def nano_ext():
 SHARES = (0.08, 0.1, 0.125, 0.16, 0.28)  # thresholds, as a share of the open current
 TOOLS = {
     "poreloop": (poreloop, [None]),
+    "poreloop.detect": (poreloop_detect, [None]),
     "poriscope": (poriscope, [(share, bounded) for share in SHARES for bounded in (0, 0.17, 0.3)]),
     "ionique": (ionique, SHARES),
     "nanotrace": (nanotrace, SHARES),
