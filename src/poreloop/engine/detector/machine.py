@@ -59,7 +59,7 @@ class Machine:
         self._scan = _typed_scan()
         self.found = bytearray()  # rows, for the caller to take; numpy is slow to join structured arrays
 
-        self.state: State = Fields.from_buffer(self.states)
+        self.state: State = Fields.from_buffer(self.states.data)
         s = self.state
         s.mask, s.second, s.min_depth = length - 1, source.rate_hz, settings.min_depth
         s.lookback = 2 * self.first_look + 2 * REACH
