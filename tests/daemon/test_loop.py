@@ -130,6 +130,15 @@ def test_a_second_pore_disarms(seed):
     assert not pulses(bench.play(1))
 
 
+@pytest.mark.parametrize("seed", [66, 173, 396])
+def test_a_molecule_that_enters_as_the_bias_is_applied_is_not_taken_for_a_lone_pore(seed):
+    bench = Bench(sim={"mixture": {"9GC": 1, "9TA": 1}}, rules=BRIEF_HOLD, seed=seed)
+    bench.play(6)
+    assert bench.rig.truth[0].start < 0.002 * RATE
+    assert (codes(bench), bench.state.armed) == ([], True)
+    assert bench.all(Event)[-1].open_pa == pytest.approx(120, rel=0.05)
+
+
 @pytest.mark.parametrize("factor", [0.1, 0.5, 2, 5])
 def test_a_turned_gain_knob_disarms_until_the_gain_is_given(factor):
     bench = Bench(sim={"capture_rate_hz": 4} | trouble("gain", 3, factor=factor), rules=BRIEF_HOLD)

@@ -131,3 +131,14 @@ def test_a_molecule_that_enters_on_a_pulses_tail_is_measured_against_the_true_op
     rows = np.concatenate([detector.feed(block.pa, block.marks) for block in recording.blocks()])
     assert rows["live"].sum() > 100
     assert rows["open_pa"][rows["live"]] == pytest.approx(120, rel=0.02)
+
+
+@pytest.mark.parametrize("ohmic", [0.7, 1.0, 1.2])
+@pytest.mark.parametrize("bias_mv", [80.0, 180.0])
+def test_a_molecule_that_stays_through_a_change_of_bias_is_not_taken_for_the_open_pore(bias_mv, ohmic):
+    sketch = Sketch(3).hairpin(0.3, 0.9).event(2.0, 0.01, 0.4).event(2.5, 0.01, 0.4)
+    sketch.baseline[500 * MS :] = ohmic * bias_mv / 120
+    watch = Watch(sketch.record().pa, [VoltageChange(500 * MS, bias_mv)])
+    assert [round(event.sample / MS) for event in watch.events] == [300, 2000, 2500]
+    assert watch.pore[1000] == "blocked"
+    assert watch.open_pa[-1] == pytest.approx(ohmic * bias_mv, rel=0.02)

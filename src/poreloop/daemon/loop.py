@@ -69,7 +69,7 @@ class Loop:
         self.gate = Gate(rig, settings.limits)
         refuse(replace(settings, limits=self.gate.limits).conflicts(), "past what the card's output can give")
         self._ejector = Ejector(rig, self.gate, self.engine, settings.ejection, self._say)
-        self._watch = PoreWatch(self.engine.detector, self._rate_hz, began_empty=rig.adjustable)
+        self._watch = PoreWatch(self.engine.detector, self._rate_hz)
 
     def start(self) -> None:
         """Apply the bias. The rig has been started."""

@@ -17,16 +17,15 @@ _WRONG_VOLTAGE_S = 0.3
 _GAIN_STEP = 1.7  # the least step of a gain knob is 2
 _LEAST_SECOND_PORE = 1.28  # a second pore doubles the current, but a molecule may be in one of the two
 _MOST_SECOND_PORE = 2.3
+_LONGEST_FIRST_BLOCKADE_S = 120.0  # a molecule that enters as the voltage is applied passes for the open pore
 
 
 class PoreWatch:
-    def __init__(self, detector: Detector, rate_hz: float, *, began_empty: bool) -> None:
-        """A run that starts from 0 V `began_empty`; a file may begin in a long blockade, whose end is no new pore."""
+    def __init__(self, detector: Detector, rate_hz: float) -> None:
         self._detector = detector
-        self._began_empty = began_empty
         self._rate_hz = rate_hz
         self._pore = detector.pore
-        self._since = self._voltage_right_at = 0
+        self._since = self._level_since = self._voltage_right_at = 0
         self.waiting = False  # for a pore to insert
         self._levels: deque[tuple[int, float, float]] = deque()  # open samples so far, open current, noise
         self._jumped_at: int | None = None
@@ -35,7 +34,7 @@ class PoreWatch:
         """The bias or the gain has changed by a known hand, so the open current will too."""
         self._levels.clear()
         self._jumped_at = None
-        self._since = self._detector.position
+        self._since = self._level_since = self._detector.position
 
     def look(self, biased: bool) -> Iterator[Alarm | Note]:
         pore, now = self._detector.pore, self._detector.position
@@ -84,11 +83,14 @@ class PoreWatch:
         elif self._jumped_at is None:
             self._jumped_at = seen
         elif seen - self._jumped_at >= _CONFIRM_S * self._rate_hz:
+            may_have_been_blocked = now - self._level_since < _LONGEST_FIRST_BLOCKADE_S * self._rate_hz
             self.forget()
             change = f"The open current went from {was_pa:.4g} to {open_pa:.4g} pA"
             # A gain knob scales the noise with the current. More pores add little to the amplifier's own.
             if ratio < 1 or (ratio > _GAIN_STEP and noise_pa > 0.8 * ratio * noise_was_pa):
                 text = f"{change}: was the gain turned? Disarmed until `poreloop ctl gain MV_PER_PA`."
                 yield Alarm(now, "gain", text, disarm=True)
-            elif ratio < _MOST_SECOND_PORE or self._began_empty:
+            elif ratio >= _MOST_SECOND_PORE and may_have_been_blocked:
+                yield Note(now, f"{change}: a molecule may have been in the pore when its level was learnt.")
+            else:
                 yield Alarm(now, "second-pore", f"{change}: a second pore may have inserted. Disarmed.", disarm=True)

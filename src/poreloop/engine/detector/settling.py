@@ -24,13 +24,19 @@ class Memory:
         self._levels: dict[tuple[float | None, float], Level] = {}
         self._absent_pa: dict[float | None, float] = {}
 
-    def change_bias(self, mv: float | None) -> None:
+    def change_bias(self, mv: float | None, may_be_blocked: bool) -> None:
+        """A small step is near enough ohmic. Any other is taken to be, where a molecule could pass for the pore."""
         if len(self._levels) + len(self._absent_pa) > _MOST_VOLTAGES:
             self._levels.clear()
             self._absent_pa.clear()
-        if mv and self.bias_mv and 0.85 < (ratio := mv / self.bias_mv) < 1.15:
-            for level in filter(None, (self.level(1.0), self.level(-1.0))):  # so small a step is near enough ohmic
-                self._levels.setdefault((mv, level.polarity), level._replace(pa=level.pa * ratio))
+        ratio = mv / self.bias_mv if mv and self.bias_mv else 0.0
+        is_small = 0.85 < ratio < 1.15
+        if is_small or (may_be_blocked and ratio > 0):
+            factor = ratio if is_small else 0.93 * ratio  # a level that is too low is soon put right
+            for level in filter(None, (self.level(1.0), self.level(-1.0))):
+                expected = level._replace(pa=level.pa * factor)
+                if is_small or expected.pa > 10 * level.noise_pa:
+                    self._levels.setdefault((mv, level.polarity), expected)
         self.bias_mv = mv
 
     def rescale(self, factor: float) -> None:

@@ -92,6 +92,7 @@ class Steering:
             self._reviewer.end_sweep(self._stepped_at, now)
         if (s := self._state).live or s.mode == OPEN:
             s.before_pulse = abs(s.open_pa) if s.live else s.open
+        may_be_blocked = s.mode != OPEN
         self._cut(now, EJECTED)
         cause: Cause = "pulse" if self._pulsing and same else "step"
         self._pulsing = change.pulse
@@ -100,7 +101,7 @@ class Steering:
             self._wait(NEVER)
             return
         self.known &= same
-        self._memory.change_bias(change.mv)
+        self._memory.change_bias(change.mv, may_be_blocked)
         self._state.bias_mv = math.nan if change.mv is None else change.mv
         self._settle_from(now + change.uncertainty, cause)
 
