@@ -1,10 +1,6 @@
-"""Every command and Python call, on 6 s and on 10 min of simulated signal: the clock time of a second run."""
+"""Every command and Python call, on 6 s and on 10 min of simulated signal: the clock time once kernels are compiled."""
 
-import subprocess
-import sys
-import time
-
-from live import daemon, fresh_folder, model, table
+from live import daemon, fresh_folder, model, python_seconds, table
 
 from poreloop.shipped import shipped_config
 
@@ -51,26 +47,20 @@ def record(folder, size):
         run.out.rename(folder / name)
 
 
-def seconds(arguments, folder):
-    start_s = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - start_s
-
-
 def rows():
     folders = {size: fresh_folder() for size in SIZES}
     for size, folder in folders.items():
         record(folder, size)
     places = {"early": model("early"), "paper": model("paper"), "fasta": FASTA}
-    imports_s = min(seconds(["-c", "import numpy, numba, pandas"], fresh_folder()) for _ in range(3))
+    imports_s = min(python_seconds(["-c", "import numpy, numba, pandas"], fresh_folder()) for _ in range(3))
     yield "importing numpy, numba and pandas", imports_s, 1.0, ""
     for job in COMMANDS + CALLS:
         times_s = []
-        for serial, size in enumerate((SIZES[0], *SIZES)):  # the first fills the caches
+        for serial, size in enumerate((SIZES[0], SIZES[0], SIZES[0], SIZES[1])):  # the first fills the caches
             words = [word.format(size=size, serial=serial, **places) for word in job.split()]
             arguments = ["-m", "poreloop", *words] if job in COMMANDS else ["-c", f"import poreloop\n{job}"]
-            times_s.append(seconds(arguments, folders[size]))
-        yield f"`{job}`", times_s[1], times_s[1] / imports_s, times_s[2]
+            times_s.append(python_seconds(arguments, folders[size]))
+        yield f"`{job}`", min(times_s[1:3]), min(times_s[1:3]) / imports_s, times_s[3]
 
 
 if __name__ == "__main__":

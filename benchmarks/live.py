@@ -1,6 +1,7 @@
 """What the benchmarks of the running loop share: real daemons, trained models, and an empty loop to compare with."""
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -20,7 +21,7 @@ from standin.card import StandInCard
 from poreloop.daemon.demo import train_on_simulation
 from poreloop.drivers.settings import SimSettings
 
-__all__ = ["Bench", "StandInCard", "daemon", "empty_loop", "fresh_folder", "memory_mb", "model", "sorting", "table"]
+__all__ = ["Bench", "StandInCard", "daemon"]  # from the tests, for the benchmarks to import
 
 _scratch = tempfile.TemporaryDirectory(prefix="poreloop-benchmark-")
 SCRATCH = Path(_scratch.name)
@@ -57,6 +58,12 @@ def empty_loop(seconds):
         late_s[tick] = time.perf_counter() - due_s
     me.nice(usual)
     return late_s * 1000
+
+
+def python_seconds(arguments, folder):
+    start_s = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - start_s
 
 
 def memory_mb(run):

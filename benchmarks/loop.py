@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import numpy as np
 import pandas as pd
 import psutil
-from live import StandInCard, daemon, empty_loop, fresh_folder, model, sorting, table
+from live import StandInCard, daemon, empty_loop, fresh_folder, model, python_seconds, sorting, table
 
 import poreloop
 from poreloop.drivers.rigs import open_rig
@@ -26,7 +26,7 @@ def finish(run):
 
 def latency(seconds):
     def row(method, watcher):
-        with daemon(fresh_folder(), sorting(method)) as run, ExitStack() as stack:
+        with daemon(fresh_folder(), sorting(method), "--seed", 1) as run, ExitStack() as stack:
             if watcher != "none":
                 command = [sys.executable, "-m", "poreloop", "monitor", "--name", run.name]
                 window = subprocess.Popen(
@@ -79,29 +79,20 @@ def unpaced(seconds):
     def row(method, minutes):
         with daemon(fresh_folder(), source, "--fast", "--for", f"{minutes}min", "--seed", 7, connect=False) as made:
             made.process.wait()
-        command = [
-            "replay",
-            made.out,
-            "--fast",
-            "--model",
-            model(method),
-            "--keep",
-            "9GC",
-            "--out",
-            made.folder / "again",
-        ]
-        start_s = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "poreloop", *command], check=True, capture_output=True)
-        took_s = time.perf_counter() - start_s
-        return method, minutes, took_s, poreloop.open(made.folder / "again").duration_s / took_s
+        command = ["-m", "poreloop", "replay", made.out, "--fast", "--model", model(method), "--keep", "9GC", "--out"]
+        took_s = min(python_seconds([*command, f"again{turn}"], made.folder) for turn in range(3))
+        return method, minutes, took_s, poreloop.open(made.folder / "again0").duration_s / took_s
 
     cases = [(method, minutes) for method in ("paper", "early") for minutes in (1, 10)]
-    table(["method", "minutes in the file", "whole command, s", "× real time"], (row(*case) for case in cases))
+    table(
+        ["method", "minutes in the file", "whole command, best of three, s", "× real time"],
+        (row(*case) for case in cases),
+    )
 
 
 def rates(seconds):
     def row(name, settings):
-        with daemon(fresh_folder(), settings) as run:
+        with daemon(fresh_folder(), settings, "--seed", 1) as run:
             backlogs_ms = []
             for _ in range(round(seconds * 5)):
                 time.sleep(0.2)
@@ -118,9 +109,8 @@ def rates(seconds):
         return rig + f'mixture = {{9GC = 1}}\nhairpins.9GC.stay = "{stay}"\n'
 
     cases = [(f"{rate_hz / 1e6:g} MHz, early method", fast(rate_hz)) for rate_hz in (1e6, 5e6, 1e7, 2e7)]
-    cases += [
-        (f"1 MHz, {stay} blockades, no model", busy(per_s, stay)) for per_s, stay in ((2000, "100us"), (12_000, "50us"))
-    ]
+    crowds = (2000, "100us"), (8000, "50us"), (12_000, "50us")
+    cases += [(f"1 MHz, {stay} blockades, no model", busy(per_s, stay)) for per_s, stay in crowds]
     table(["signal", "events a second", "% of a core", "longest backlog, ms", "lost"], (row(*case) for case in cases))
 
 
