@@ -1,4 +1,4 @@
-"""Every command and Python call, on 6 s and on 10 min of simulated signal: the clock time once kernels are compiled."""
+"""Every command and Python call, on 6 s and on 10 min of simulated signal: the clock time of a second run."""
 
 from live import daemon, fresh_folder, model, python_seconds, table
 
@@ -56,11 +56,11 @@ def rows():
     yield "importing numpy, numba and pandas", imports_s, 1.0, ""
     for job in COMMANDS + CALLS:
         times_s = []
-        for serial, size in enumerate((SIZES[0], SIZES[0], SIZES[0], SIZES[1])):  # the first fills the caches
+        for serial, size in enumerate((SIZES[0], *SIZES)):  # the first fills the caches
             words = [word.format(size=size, serial=serial, **places) for word in job.split()]
             arguments = ["-m", "poreloop", *words] if job in COMMANDS else ["-c", f"import poreloop\n{job}"]
             times_s.append(python_seconds(arguments, folders[size]))
-        yield f"`{job}`", min(times_s[1:3]), min(times_s[1:3]) / imports_s, times_s[3]
+        yield f"`{job}`", times_s[1], times_s[1] / imports_s, times_s[2]
 
 
 if __name__ == "__main__":
