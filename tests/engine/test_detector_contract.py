@@ -1,5 +1,8 @@
 """What holds for any signal at all: the same output for any blocks, and a row for each capture."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from engine.detecting import all_rows, blocks, detect, ends, spans
@@ -7,7 +10,7 @@ from engine.traces import Sketch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poreloop.engine.detector import ENDS, Detector
+from poreloop.engine.detector import ENDS, Detector, automaton
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.records import Blank, GainChange, Gap, Scaling, Source, VoltageChange
 
@@ -121,3 +124,15 @@ def test_a_very_short_array_gives_its_event(samples, noise_pa):
     rows = detect(pa)
     assert (spans(rows).tolist(), ends(rows)) == ([[samples // 2, samples * 2 // 3]], ["natural"])
     assert rows["residual"][0] == pytest.approx(0.4, abs=0.02)
+
+
+def test_no_kernel_is_left_to_compile_after_the_warm_up():
+    """A compiler at work in the running loop would pass for a hang."""
+    kernels = {name: one for name, one in vars(automaton).items() if hasattr(one, "targetoptions")}
+    entries = [name for name, one in kernels.items() if not one.targetoptions.get("no_cpython_wrapper")]
+    code = "from poreloop.engine.detector import automaton, warm_up; warm_up()\n"
+    code += f"print(*{{len(getattr(automaton, name).signatures) for name in {entries}}})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1"]
+    for seed in range(20):
+        check_contract(*chaos(seed, 15_000), [3000])
+    assert max(len(kernels[name].signatures) for name in entries) == 1

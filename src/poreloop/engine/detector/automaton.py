@@ -12,9 +12,7 @@ import numpy as np
 from poreloop.engine.detector.blocked_pore import enter, watch_blocked
 from poreloop.engine.detector.excursions import possible_sizes
 from poreloop.engine.detector.frames import repeat_first_frame, take
-from poreloop.engine.detector.noise import (
-    set_thresholds,
-)
+from poreloop.engine.detector.noise import set_thresholds
 from poreloop.engine.detector.open_pore import watch_open
 from poreloop.engine.detector.rows import close_event, open_event, sum_to
 from poreloop.engine.detector.state import (

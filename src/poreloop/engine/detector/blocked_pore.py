@@ -7,13 +7,7 @@ import numpy as np
 from poreloop.engine.detector.edges import find_edge, find_return, strongest
 from poreloop.engine.detector.excursions import find_excursion, is_excursion
 from poreloop.engine.detector.frames import frame_depths, total_depth
-from poreloop.engine.detector.noise import (
-    FAINT_MEMORY_S,
-    blocked_noise_ratio,
-    noise_over,
-    slack,
-    threshold,
-)
+from poreloop.engine.detector.noise import FAINT_MEMORY_S, blocked_noise_ratio, noise_over, slack, threshold
 from poreloop.engine.detector.rows import close_event, is_cut, open_event, sum_to
 from poreloop.engine.detector.state import (
     BLOCKED,

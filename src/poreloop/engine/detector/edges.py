@@ -3,18 +3,8 @@
 import math
 
 from poreloop.engine.detector.frames import depth_at, total_depth
-from poreloop.engine.detector.noise import (
-    threshold,
-)
-from poreloop.engine.detector.state import (
-    CLEAR,
-    FRAME,
-    FRAME_SCALE,
-    MID_SCALE,
-    WIDTHS,
-    State,
-    bare_kernel,
-)
+from poreloop.engine.detector.noise import threshold
+from poreloop.engine.detector.state import CLEAR, FRAME, FRAME_SCALE, MID_SCALE, WIDTHS, State, bare_kernel
 from poreloop.records import Samples
 
 

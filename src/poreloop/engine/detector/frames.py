@@ -8,13 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from poreloop.engine.detector.state import (
-    CHUNK,
-    FRAME,
-    State,
-    bare_kernel,
-    inlined_kernel,
-)
+from poreloop.engine.detector.state import CHUNK, FRAME, State, bare_kernel, inlined_kernel
 from poreloop.records import Samples
 
 _intrinsic: Any = intrinsic  # its typed signature counts the typing context as an argument

@@ -5,11 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector.state import (
-    FRAME,
-    FRAME_SCALE,
-    WIDTHS,
-)
+from poreloop.engine.detector.state import FRAME, FRAME_SCALE, WIDTHS
 from poreloop.records import Samples
 
 _MOST_POINTS = 4096

@@ -6,12 +6,7 @@ from poreloop.engine.detector import automaton as fsa
 from poreloop.engine.detector.levels import Level
 from poreloop.engine.detector.machine import Machine
 from poreloop.engine.detector.settling import Memory
-from poreloop.engine.detector.state import (
-    BLOCKED,
-    CLOG,
-    FRAME,
-    UNLISTED,
-)
+from poreloop.engine.detector.state import BLOCKED, CLOG, FRAME, UNLISTED
 
 _LONGEST_CAPTURE_S = 120.0  # past this even a blockade that keeps moving is a clog
 _TOGGLES_OF_A_MOLECULE = 6

@@ -7,9 +7,7 @@ import numpy as np
 from poreloop.engine.detector import automaton as fsa
 from poreloop.engine.detector.levels import Level, before_reversal, least_pore_pa
 from poreloop.engine.detector.machine import Cause, Machine
-from poreloop.engine.detector.state import (
-    FRAME,
-)
+from poreloop.engine.detector.state import FRAME
 from poreloop.engine.detector.tails import ABSENT, IS_NEW, IS_OPEN, PORES
 from poreloop.records import Pore
 
