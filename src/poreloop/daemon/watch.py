@@ -68,7 +68,7 @@ class PoreWatch:
             )
             yield Alarm(now, "voltage", text, disarm=True)
 
-    def _compare_level(self, now: int) -> Iterator[Alarm]:
+    def _compare_level(self, now: int) -> Iterator[Alarm | Note]:
         seen, open_pa, noise_pa = level = (self._detector.open_samples, self._detector.open_pa, self._detector.noise_pa)
         established = _ESTABLISHED_S * self._rate_hz
         then, was_pa, noise_was_pa = self._levels[0] if self._levels else level
