@@ -16,14 +16,14 @@ import psutil
 from peers_environments import python_of
 
 import poreloop
-from poreloop.analysis.levels import levels_of
-from poreloop.analysis.levels_response import response_of
+from poreloop.analysis.levels.fit import levels_of
+from poreloop.analysis.levels.response import response_of
 from poreloop.cli import main
 from poreloop.cores import usable_cores
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim import simulate
 from poreloop.recordings.formats import array_recording
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Event, Source
 
 HERE = Path(__file__).resolve().parent

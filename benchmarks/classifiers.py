@@ -16,7 +16,7 @@ from poreloop.analysis.detector_choice import settings_for
 from poreloop.drivers.settings import FIVE_HAIRPINS, SimSettings
 from poreloop.drivers.sim import hairpin_blockades, simulate
 from poreloop.models import Conditions, HmmFeatures, PaperClassifier, train, weigh_blockade
-from poreloop.models.hmm import quantise
+from poreloop.models.hmm.features import quantise
 from poreloop.models.training import new_classifier
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))

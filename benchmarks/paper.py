@@ -13,11 +13,11 @@ import numpy as np
 from poreloop.analysis.plots import figure, save_figure
 from poreloop.drivers.settings import FIVE_HAIRPINS
 from poreloop.drivers.sim import hairpin_blockades
+from poreloop.dsp.resample import resample
 from poreloop.models import HmmFeatures, KernelSvm, Vote
-from poreloop.models.kernels import Kernel
+from poreloop.models.dwell.spikes import spike_density
 from poreloop.models.paper import balancing_scales
-from poreloop.models.resample import resample
-from poreloop.models.spikes import spike_density
+from poreloop.models.svm.kernels import Kernel
 
 TAUGHT, TESTED = 150, 400  # molecules of each species
 RATE_HZ = 50_000

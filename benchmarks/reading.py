@@ -14,7 +14,7 @@ import numpy as np
 from nptdms import ChannelObject, TdmsWriter
 from pyabf.abfWriter import writeABF1
 
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Action, Capture, Decision, Event, Scaling, Source, VoltageChange
 
 RATE_HZ = 250_000

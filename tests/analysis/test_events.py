@@ -7,10 +7,10 @@ from analysis.pulses import trace
 
 import poreloop
 from poreloop import PoreloopError
-from poreloop.analysis import event_tables
 from poreloop.analysis.blockades import blockade_of
 from poreloop.analysis.detector_choice import settings_for
 from poreloop.analysis.events import find_events
+from poreloop.analysis.tables import events as event_tables
 from poreloop.engine.detector import as_events
 from poreloop.recordings.formats import array_recording
 from poreloop.records import Gap

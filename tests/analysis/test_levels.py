@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import poreloop
-from poreloop.analysis.levels import PIECE_SAMPLES, fit_levels, levels_of
-from poreloop.analysis.levels_kernels import Response
-from poreloop.analysis.levels_response import response_from_noise, response_of
+from poreloop.analysis.levels.fit import PIECE_SAMPLES, fit_levels, levels_of
+from poreloop.analysis.levels.kernels import Response
+from poreloop.analysis.levels.response import response_from_noise, response_of
 from poreloop.recordings.formats import array_recording
 
 BESSEL_10K = Response(rise=8.6, correlation=12.0)  # at 250 kHz: 0.345 ÷ cutoff, and half the rate ÷ noise bandwidth

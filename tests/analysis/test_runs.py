@@ -8,10 +8,10 @@ import pytest
 
 import poreloop
 from poreloop import PoreloopError
-from poreloop.analysis import runs
-from poreloop.analysis.runs import run_table, write_run_table
+from poreloop.analysis.tables import runs
+from poreloop.analysis.tables.runs import run_table, write_run_table
 from poreloop.recordings.formats import array_recording
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Action, Capture, Decision, Event, Gap, Source, VoltageChange
 
 
@@ -86,7 +86,7 @@ def test_a_piece_is_handed_over_before_the_journal_has_been_read(tmp_path):
 
 
 def test_the_end_of_a_run_waits_for_no_heavy_library():
-    script = "import sys, poreloop.analysis.runs; sys.exit('numba' in sys.modules or 'pandas' in sys.modules)"
+    script = "import sys, poreloop.analysis.tables.runs; sys.exit('numba' in sys.modules or 'pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

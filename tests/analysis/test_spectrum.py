@@ -3,7 +3,7 @@ import pytest
 from scipy.signal import welch
 
 from poreloop import PoreloopError
-from poreloop.analysis.spectrum import noise_spectrum
+from poreloop.dsp.spectrum import noise_spectrum
 
 
 def test_white_noise_and_hum_have_their_power():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poreloop import PoreloopError
-from poreloop.analysis.tables import as_cell, from_cell, table_writer, write_table
+from poreloop.analysis.tables.writing import as_cell, from_cell, table_writer, write_table
 
 FRAME = pd.DataFrame(
     {

@@ -5,8 +5,8 @@ import pytest
 from recordings.makers import gaps, pore, voltages
 
 import poreloop
-from poreloop.recordings import export_abf
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.abf import export as export_abf
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Decision, Gap, Source, VoltageChange
 
 

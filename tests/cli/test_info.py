@@ -3,7 +3,7 @@ import json
 import numpy as np
 from recordings.makers import EPISODIC, abf1, elements
 
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Action, Capture, Decision, Event, Gap, Note, Source
 
 

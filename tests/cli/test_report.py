@@ -9,7 +9,7 @@ from analysis.pulses import staircases, trace
 from poreloop.analysis.events import find_events
 from poreloop.engine.detector import as_events
 from poreloop.recordings.formats import array_recording
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Action, Decision, Note, Source
 
 ODD = r"<script>$\frac$ & 孔"

@@ -10,7 +10,7 @@ import poreloop
 from poreloop.analysis.labels import write_labels
 from poreloop.engine.engine import Engine
 from poreloop.models import load_model
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Decision, Source, VoltageChange
 
 MIXED = ["deep", "shallow", "shallow"] * 12

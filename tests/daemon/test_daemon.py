@@ -267,7 +267,7 @@ def test_an_overflow_is_a_journalled_gap_and_the_run_goes_on(tmp_path):
 def test_a_disk_that_stalls_for_ten_seconds_loses_nothing(tmp_path):
     stall = """
 import time
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 write, stalls = RecordingWriter.write, [10]
 def slow(self, *arguments):
     time.sleep(stalls.pop() if stalls and self.samples > 50_000 else 0)
@@ -297,7 +297,7 @@ shutil.disk_usage = lambda folder: types.SimpleNamespace(free=2_500_000 - used(f
 def test_what_cannot_be_written_is_rescued_elsewhere(tmp_path, home):
     failing = """
 import errno
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 write = RecordingWriter.write
 def full(self, *arguments):
     if self.folder.name == "run" and self.samples > 100_000:

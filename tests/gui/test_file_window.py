@@ -12,7 +12,7 @@ import poreloop
 from poreloop.analysis.labels import read_labels
 from poreloop.gui.file_window import FileWindow
 from poreloop.palette import CLASS_COLOURS
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Event, Gap, Note, Scaling, Source, VoltageChange
 
 RATE_HZ = 50_000

@@ -12,8 +12,8 @@ import poreloop
 from poreloop.drivers.sim import hairpin_blockades
 from poreloop.errors import PoreloopError
 from poreloop.models import HmmFeatures
-from poreloop.models.hmm import learn_window, quantise
-from poreloop.models.hmm_em import fit_hmm
+from poreloop.models.hmm.baum_welch import fit_hmm
+from poreloop.models.hmm.features import learn_window, quantise
 
 PAPERS_WINDOW = (0.2, 0.7)
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poreloop.models.resample import frames_of, resample, samples_needed
+from poreloop.dsp.resample import frames_of, resample, samples_needed
 
 RATES = st.sampled_from([403.226, 20e3, 44.1e3, 50e3, 250e3, 250e3 / 3, 5e6])
 

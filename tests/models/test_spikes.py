@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from models.toggles import blockade, hairpin
 
-from poreloop.models.spikes import THRESHOLDS, extrapolate, spike_density
+from poreloop.models.dwell.spikes import THRESHOLDS, extrapolate, spike_density
 
 
 @pytest.mark.parametrize(("rate", "fixed"), [(3.6, False), (17.6, False), (17.6, True)])

@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from poreloop.errors import PoreloopError
 from poreloop.models import AdaBoostSelector, KernelSvm
-from poreloop.models.kernels import FLOOR, Distances, similarity
+from poreloop.models.svm.kernels import FLOOR, Distances, similarity
 
 REFERENCES = {
     "gaussian": "sqeuclidean",

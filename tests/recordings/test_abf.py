@@ -11,7 +11,7 @@ from recordings.makers import EPISODIC, VARIABLE, abf1, gaps, pore, voltages
 
 import poreloop
 from poreloop import PoreloopError
-from poreloop.recordings.export_abf import write_abf
+from poreloop.recordings.abf.export import write_abf
 from poreloop.recordings.formats import array_recording, contents_of
 from poreloop.recordings.recording import ReadOptions
 

@@ -11,9 +11,9 @@ from recordings.makers import abf1, elements, pore
 
 import poreloop
 from poreloop import PoreloopError
-from poreloop.recordings.export_abf import write_abf
+from poreloop.recordings.abf.export import write_abf
 from poreloop.recordings.formats import array_recording
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Source
 
 PA = np.round(pore(2_000_000) * 8) / 8

@@ -14,8 +14,8 @@ from recordings.makers import pore
 
 import poreloop
 from poreloop import PoreloopError
-from poreloop.recordings import journal
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native import journal
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import (
     Action,
     Alarm,
@@ -146,7 +146,7 @@ def test_a_kill_right_after_the_manifest(run):
 _FILL_THE_DISK = """
 import resource, signal, sys
 import numpy as np
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Note, Source
 writer = RecordingWriter(sys.argv[1], Source(1000.0, "int16"), {})
 def write():

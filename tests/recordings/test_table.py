@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poreloop import PoreloopError
-from poreloop.recordings.table import parse_number, read_rows
-from poreloop.recordings.text import read_text
+from poreloop.recordings.text.decoding import read_text
+from poreloop.recordings.text.table import parse_number, read_rows
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -8,7 +8,7 @@ from recordings.makers import pore, voltages
 
 import poreloop
 from poreloop import PoreloopError
-from poreloop.recordings import trace_rows
+from poreloop.recordings.text import rows as trace_rows
 
 PA = np.round(pore(700).astype(float), 2)
 TIME_S = np.arange(700) / 250_000

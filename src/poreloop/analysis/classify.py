@@ -7,10 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from poreloop.analysis.blockades import blockade_of
-from poreloop.analysis.event_columns import detector_columns, gaps_of
-from poreloop.analysis.event_tables import batches
 from poreloop.analysis.events import scan
-from poreloop.analysis.tables import Columns
+from poreloop.analysis.tables.columns import detector_columns, gaps_of
+from poreloop.analysis.tables.events import batches
+from poreloop.analysis.tables.writing import Columns
 from poreloop.cores import in_threads
 from poreloop.engine.detector import ROW, Detector, as_events
 from poreloop.engine.detector_settings import DetectorSettings

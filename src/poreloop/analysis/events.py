@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poreloop.analysis.detector_choice import settings_for
-from poreloop.analysis.event_tables import Found, Tables, measure
 from poreloop.analysis.lowpass import low_passed
-from poreloop.analysis.tables import joined
+from poreloop.analysis.tables.events import Found, Tables, measure
+from poreloop.analysis.tables.writing import joined
 from poreloop.engine.detector import ENDS, Detector
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError

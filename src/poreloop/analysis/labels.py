@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from poreloop.analysis.tables import from_cell, write_table
+from poreloop.analysis.tables.writing import from_cell, write_table
 from poreloop.errors import PoreloopError
-from poreloop.recordings.table import parse_number, read_rows
+from poreloop.recordings.text.table import parse_number, read_rows
 
 COLUMNS = ["file", "start_s", "dwell_s", "label"]
 

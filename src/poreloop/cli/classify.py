@@ -12,7 +12,7 @@ from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions, JsonFlag
 from poreloop.cli.output import print_json, tell
 
 if TYPE_CHECKING:
-    from poreloop.analysis.tables import Columns
+    from poreloop.analysis.tables.writing import Columns
     from poreloop.models.classifier import Classifier
     from poreloop.recordings.recording import Recording
 
@@ -40,7 +40,7 @@ def classify(
     vote
         For pure samples: add the running vote of this many molecules, as `vote_label` and `vote_share`.
     """
-    from poreloop.analysis.tables import check_table_output, table_writer
+    from poreloop.analysis.tables.writing import check_table_output, table_writer
     from poreloop.models.store import load_model
     from poreloop.models.vote import Vote
 

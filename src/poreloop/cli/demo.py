@@ -62,7 +62,7 @@ def demo(
     from poreloop.daemon.settings import load_settings
     from poreloop.drivers.settings import SimSettings
     from poreloop.engine.policy import Rules
-    from poreloop.recordings.native import check_unused
+    from poreloop.recordings.native.folder import check_unused
     from poreloop.shipped import shipped_config
     from poreloop.units import Seconds
 

@@ -49,7 +49,7 @@ def detect(
 
 def _write_detected(batch: Batch, detection: DetectionOptions, out: Path, levels: Path | None) -> int:
     from poreloop.analysis.events import analyse
-    from poreloop.analysis.tables import check_table_output, row_count, table_writer
+    from poreloop.analysis.tables.writing import check_table_output, row_count, table_writer
 
     check_table_output(out, batch.files)
     if levels:
@@ -70,8 +70,8 @@ def _write_detected(batch: Batch, detection: DetectionOptions, out: Path, levels
 
 
 def _write_journalled(batch: Batch, out: Path) -> int:
-    from poreloop.analysis.runs import run_pieces
-    from poreloop.analysis.tables import check_table_output, row_count, table_writer
+    from poreloop.analysis.tables.runs import run_pieces
+    from poreloop.analysis.tables.writing import check_table_output, row_count, table_writer
 
     check_table_output(out, [path for path in batch.files if not path.is_dir()])  # a run's own table is no input
     count = 0

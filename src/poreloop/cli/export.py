@@ -56,7 +56,7 @@ def export(
         count = _export_events(recording, out, start, stop, pad or "0s", detection)
         tell(f"Wrote {count:,} event{'' if count == 1 else 's'} to {out}.")
         return
-    from poreloop.recordings.export_abf import write_abf
+    from poreloop.recordings.abf.export import write_abf
 
     first, last = _range(recording, start, stop)
     with progress("Exporting") as advance:
@@ -85,9 +85,9 @@ def _export_events(
     """The whole recording is searched, so that the events are the very ones that `detect` finds."""
     import numpy as np
 
-    from poreloop.analysis.event_columns import detector_columns, gaps_of
     from poreloop.analysis.events import find_events, prepared
-    from poreloop.recordings.export_cutouts import write_cutouts
+    from poreloop.analysis.tables.columns import detector_columns, gaps_of
+    from poreloop.recordings.cutouts import write_cutouts
 
     recording, settings = prepared(recording, **detection.as_keywords())  # filtering may lower the rate
     (first, last), margin = _range(recording, start, stop), _samples(pad, recording)

@@ -167,7 +167,7 @@ def split(
     import numpy as np
 
     from poreloop.analysis.proteins import clusters, search
-    from poreloop.analysis.tables import check_table_output, write_table
+    from poreloop.analysis.tables.writing import check_table_output, write_table
     from poreloop.models.proteins.fasta import read_fasta
     from poreloop.models.proteins.quadromers import load_or_mean_volume
 

@@ -26,7 +26,7 @@ from poreloop.daemon.schema import refuse
 from poreloop.daemon.server import Server
 from poreloop.daemon.tally import Tally
 from poreloop.errors import PoreloopError, describe
-from poreloop.recordings.native import check_unused
+from poreloop.recordings.native.folder import check_unused
 from poreloop.records import Alarm, GainChange, JournalEntry, Note, scale_block
 from poreloop.units import to_text
 from poreloop.wire import messages

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from poreloop.analysis.runs import run_columns
+from poreloop.analysis.tables.runs import run_columns
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim import hairpin_blockades
 from poreloop.models.classifier import Conditions

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from poreloop.daemon.alarms import WATCH_EVERY_S, PoreWatch
 from poreloop.daemon.ejector import Ejector
 from poreloop.daemon.gate import Gate
 from poreloop.daemon.link import LoopState
 from poreloop.daemon.schema import refuse
 from poreloop.daemon.settings import Settings
-from poreloop.daemon.watch import WATCH_EVERY_S, PoreWatch
 from poreloop.drivers.rig import Rig
 from poreloop.engine.engine import Engine
 from poreloop.engine.policy import Rules

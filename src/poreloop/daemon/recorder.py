@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from poreloop.errors import PoreloopError, describe
 from poreloop.home import home
 from poreloop.recordings.formats import open_recording
-from poreloop.recordings.native import RecordingWriter
+from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Action, Decision, Event, GainChange, JournalEntry, Source, VoltageChange
 
 SYNC_EVERY_S = 0.07  # with the wait for its batch, a sample is on the disk within 100 ms
@@ -165,7 +165,7 @@ class Recorder:
 
 
 def _write_events(folder: Path) -> None:
-    from poreloop.analysis.runs import write_run_table
+    from poreloop.analysis.tables.runs import write_run_table
 
     write_run_table(open_recording(folder), folder / "events.csv")
 

@@ -16,7 +16,7 @@ from poreloop.drivers.settings import NiSettings, ReplaySettings, RigSettings, S
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.engine.policy import Rules
 from poreloop.errors import PoreloopError
-from poreloop.recordings.text import read_text
+from poreloop.recordings.text.decoding import read_text
 from poreloop.shipped import shipped_config
 from poreloop.units import Seconds
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from poreloop.engine.classification import NEVER, Classification
 from poreloop.engine.detector import Detector, as_events
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.engine.history import History
 from poreloop.engine.policy import Rules
-from poreloop.engine.trial import NEVER, Trial
 from poreloop.models.classifier import Classifier
 from poreloop.records import Alarm, Capture, Decision, Event, Mark, Samples, Source, VoltageChange
 
@@ -31,7 +31,7 @@ class Engine:
         self._rate_hz = source.rate_hz
         self._history = History()
         self._lookback = self.detector.lookback
-        self._trial: Trial | None = None
+        self._current: Classification | None = None
         self._voltages = deque([VoltageChange(0, source.bias_mv)])  # back to the one that a new capture can be under
         self.configure(classifier, rules)
 
@@ -40,8 +40,8 @@ class Engine:
         if rules:
             rules.check_labels(None if classifier is None else map(str, classifier.classes_))
         first_due = classifier.look(self._rate_hz, 0.02).due if classifier else None
-        if self._trial and classifier is self._trial.classifier:
-            self._trial.change_rules(rules, self.position)
+        if self._current and classifier is self._current.classifier:
+            self._current.change_rules(rules, self.position)
         self.classifier: Classifier | None = classifier
         self.rules = rules
         self._soonest = first_due or (rules.hold * self._rate_hz if rules else NEVER)
@@ -49,23 +49,23 @@ class Engine:
     @property
     def in_pore(self) -> int | None:
         """The start of the capture that is under way."""
-        return self._trial.capture.sample if self._trial else None
+        return self._current.capture.sample if self._current else None
 
     @property
     def holding(self) -> bool:
         """Whether the molecule in the pore is still within its hold."""
-        return self._trial is not None and self._trial.held
+        return self._current is not None and self._current.held
 
     @property
     def horizon(self) -> float:
         """About the first sample at which a decision can come, so that an unpaced loop may read up to it at once."""
-        return min(self.position + self._soonest, self._trial.due if self._trial else NEVER)
+        return min(self.position + self._soonest, self._current.due if self._current else NEVER)
 
     def samples_to_decision(self, most: int) -> int:
         """How many more samples the next decision waits for, or `most` if it is not that near."""
-        if self._trial is None or self._trial.due >= self.position + most:
+        if self._current is None or self._current.due >= self.position + most:
             return most
-        wanted = self.detector.position_when_sure(int(self._trial.due)) - self.position
+        wanted = self.detector.position_when_sure(int(self._current.due)) - self.position
         return wanted if 0 < wanted < most else most
 
     def feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> list[Output]:
@@ -78,11 +78,11 @@ class Engine:
         said = self._close(ended) if len(ended) else []
         needed = self.position - self._lookback
         if capture := self.detector.capture:
-            trial = self._trial or self._begin(Capture(capture.start, capture.open_pa, capture.noise_pa), said)
-            if trial.has_news(capture.sure_until):
-                said += trial.advance(self._history, capture.sure_until)
-            if trial.look_due != NEVER:
-                needed = min(needed, trial.weighed_until)
+            current = self._current or self._begin(Capture(capture.start, capture.open_pa, capture.noise_pa), said)
+            if current.has_news(capture.sure_until):
+                said += current.advance(self._history, capture.sure_until)
+            if current.look_due != NEVER:
+                needed = min(needed, current.weighed_until)
         self._history.forget_before(needed)
         if len(self._voltages) > 1:
             self._bias_at(needed)
@@ -91,10 +91,12 @@ class Engine:
     def finish(self) -> list[Output]:
         return self._close(self.detector.finish())
 
-    def _begin(self, capture: Capture, said: list[Output]) -> Trial:
+    def _begin(self, capture: Capture, said: list[Output]) -> Classification:
         said.append(capture)
-        self._trial = Trial(capture, self._rate_hz, self._bias_at(capture.sample), self.classifier, self.rules)
-        return self._trial
+        self._current = Classification(
+            capture, self._rate_hz, self._bias_at(capture.sample), self.classifier, self.rules
+        )
+        return self._current
 
     def _bias_at(self, sample: int) -> float | None:
         """The voltage there. Earlier ones are forgotten."""
@@ -106,8 +108,8 @@ class Engine:
         said: list[Output] = []
         for event, live in zip(as_events(ended), ended["live"].tolist(), strict=True):
             if live:
-                trial = self._trial or self._begin(Capture(event.sample, event.open_pa, event.noise_pa), said)
-                said += trial.end(self._history, event.stop, whole=event.end == "natural")
-                self._trial = None
+                current = self._current or self._begin(Capture(event.sample, event.open_pa, event.noise_pa), said)
+                said += current.end(self._history, event.stop, whole=event.end == "natural")
+                self._current = None
             said.append(event)
         return said

@@ -5,7 +5,7 @@ from itertools import cycle
 
 import numpy as np
 
-from poreloop.analysis.fates import Fate
+from poreloop.analysis.tables.outcomes import Fate
 from poreloop.gui.signal import Signal
 from poreloop.gui.table import Table
 from poreloop.palette import CLASS_COLOURS, UNLABELLED_COLOUR

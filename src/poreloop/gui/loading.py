@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from poreloop.analysis.event_columns import END_WORDS
-from poreloop.analysis.fates import Fate
-from poreloop.analysis.runs import read_run
-from poreloop.analysis.tables import Columns, joined
+from poreloop.analysis.tables.columns import END_WORDS
+from poreloop.analysis.tables.outcomes import Fate
+from poreloop.analysis.tables.runs import read_run
+from poreloop.analysis.tables.writing import Columns, joined
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.gui.experiment import Experiment, event_table
 from poreloop.gui.pyramid import Pyramid

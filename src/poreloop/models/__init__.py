@@ -5,12 +5,12 @@ from typing import Any
 
 # Imported on first use: several need scikit-learn, which a running model does not.
 _HOMES = {
-    "AdaBoostSelector": "selection",
+    "AdaBoostSelector": "svm.selection",
     "Blockade": "classifier",
     "Conditions": "classifier",
     "EarlyClassifier": "early",
-    "HmmFeatures": "hmm_features",
-    "KernelSvm": "svm_fit",
+    "HmmFeatures": "hmm.transformer",
+    "KernelSvm": "svm.fitting",
     "PaperClassifier": "paper",
     "Vote": "vote",
     "load_model": "store",

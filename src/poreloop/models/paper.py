@@ -9,15 +9,23 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from poreloop.cores import in_threads
+from poreloop.dsp.resample import resample, samples_needed
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade, Call, Conditions, weigh_blockade
+from poreloop.models.dwell.spikes import spike_density
 from poreloop.models.estimator import Estimator
-from poreloop.models.hmm import Emissions, FeatureSet, Window, group_sizes, hmm_features, learn_window, quantise
-from poreloop.models.kernels import Kernel
-from poreloop.models.resample import resample, samples_needed
-from poreloop.models.spikes import spike_density
+from poreloop.models.hmm.features import (
+    Emissions,
+    FeatureSet,
+    Window,
+    group_sizes,
+    hmm_features,
+    learn_window,
+    quantise,
+)
 from poreloop.models.store import check_classes
-from poreloop.models.svm import Machine
+from poreloop.models.svm.kernels import Kernel
+from poreloop.models.svm.model import Machine
 from poreloop.records import UNKNOWN, Samples
 
 LOOK_S = 0.1
@@ -90,7 +98,7 @@ class PaperClassifier(Estimator):
         }
 
     def fit(self, blockades: Sequence[Blockade], labels: Sequence[str], groups: Any = None) -> Self:
-        from poreloop.models.svm_fit import KernelSvm
+        from poreloop.models.svm.fitting import KernelSvm
 
         self.check_settings()
         names = np.asarray(labels, str)

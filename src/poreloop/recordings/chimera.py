@@ -12,7 +12,7 @@ from poreloop.errors import PoreloopError
 from poreloop.recordings.contents import Channel, Contents, sample_type
 from poreloop.recordings.flat import FlatFile, find_beside
 from poreloop.recordings.recording import ReadOptions
-from poreloop.recordings.text import read_text
+from poreloop.recordings.text.decoding import read_text
 from poreloop.records import Scaling
 
 MAX_SETTINGS_BYTES = 1 << 20

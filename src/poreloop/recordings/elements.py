@@ -11,7 +11,7 @@ from poreloop.errors import PoreloopError
 from poreloop.recordings.contents import Channel, Contents
 from poreloop.recordings.flat import FlatFile, InMemory, Joined
 from poreloop.recordings.recording import RawReader, ReadOptions
-from poreloop.recordings.text import read_text
+from poreloop.recordings.text.decoding import read_text
 from poreloop.records import Gap
 
 MAX_HEADER_BYTES = 1 << 16
@@ -104,7 +104,7 @@ def _read_dat(path: Path, header: _Header) -> tuple[list[Channel], list[str]]:
 
 
 def _read_abf(path: Path) -> tuple[list[Channel], list[str]]:
-    from poreloop.recordings import abf
+    from poreloop.recordings.abf import reader as abf
 
     part = abf.read_contents(path, ReadOptions())
     return part.channels, part.notes

@@ -15,9 +15,9 @@ from poreloop.recordings.recording import ReadOptions, Recording, check_rate
 from poreloop.records import Source
 
 # Modules of this package, imported on use so that no format pays for another's library.
-_READER_BY_SUFFIX = {".abf": "abf", ".edh": "elements", ".npy": "npy", ".tdms": "tdms"}
-_READER_BY_SUFFIX |= dict.fromkeys((".csv", ".tsv", ".txt", ".atf"), "trace_text")
-_READER_BY_SIGNATURE = {b"ABF ": "abf", b"ABF2": "abf", b"\x93NUMPY": "npy", b"TDSm": "tdms"}
+_READER_BY_SUFFIX = {".abf": "abf.reader", ".edh": "elements", ".npy": "npy", ".tdms": "tdms"}
+_READER_BY_SUFFIX |= dict.fromkeys((".csv", ".tsv", ".txt", ".atf"), "text.reader")
+_READER_BY_SIGNATURE = {b"ABF ": "abf.reader", b"ABF2": "abf.reader", b"\x93NUMPY": "npy", b"TDSm": "tdms"}
 _NOT_READ = {
     b"PK\3\4": "a zip archive (.xlsx, .npz)",
     b"\x1f\x8b\x08\x00": "compressed with gzip",
@@ -67,9 +67,9 @@ def _locate(path: Path) -> tuple[Path, str]:
     if not path.exists():
         raise PoreloopError(f"{path} does not exist.")
     if path.is_dir():
-        return path, "native"
+        return path, "native.folder"
     if path.name in _NATIVE_PARTS and path.with_name("manifest.json").is_file():
-        return path.parent, "native"
+        return path.parent, "native.folder"
     if not path.is_file():
         raise PoreloopError(f"{path} is not a file on a disk.")
     suffix = path.suffix.lower()
@@ -94,7 +94,7 @@ def _reader_by_content(path: Path) -> str:
         if head.startswith(signature):
             return reader
     is_text = len(head.translate(None, _TEXT_BYTES)) < len(head) / 50 and (b"\n" in head or b"\r" in head)
-    return _READER_BY_SUFFIX.get(path.suffix.lower(), "trace_text" if is_text else "raw")
+    return _READER_BY_SUFFIX.get(path.suffix.lower(), "text.reader" if is_text else "raw")
 
 
 def array_recording(pa: ArrayLike, rate_hz: float) -> Recording:

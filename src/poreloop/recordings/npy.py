@@ -8,7 +8,7 @@ from poreloop.errors import PoreloopError
 from poreloop.recordings.contents import Channel, Contents, given_rate, is_sample_type
 from poreloop.recordings.flat import FlatFile
 from poreloop.recordings.recording import ReadOptions
-from poreloop.recordings.times import rises_steadily
+from poreloop.recordings.text.times import rises_steadily
 
 MAX_CHANNELS = 64
 

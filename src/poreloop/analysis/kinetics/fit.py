@@ -11,10 +11,10 @@ from poreloop.analysis.kinetics.results import Kinetics, summarise
 from poreloop.analysis.kinetics.survey import Blockades, Survey, survey
 from poreloop.analysis.kinetics.tally import Scheme, Tally, combined, tallies_of
 from poreloop.errors import PoreloopError, suggest
-from poreloop.models.dwell_duration import DurationHmm
-from poreloop.models.dwell_eva import FACTOR, Eva
-from poreloop.models.dwell_levels import find_levels
-from poreloop.models.dwell_likelihood import Decoding, Molecules, fit_rates
+from poreloop.models.dwell.duration import DurationHmm
+from poreloop.models.dwell.eva import FACTOR, Eva
+from poreloop.models.dwell.levels import find_levels
+from poreloop.models.dwell.likelihood import Decoding, Molecules, fit_rates
 from poreloop.models.store import same_bias
 from poreloop.recordings.recording import Recording
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from poreloop.analysis.kinetics.results import Kinetics, Spikes
 from poreloop.analysis.plots import INK, figure, save_figure
-from poreloop.models.dwell_likelihood import Decoding
+from poreloop.models.dwell.likelihood import Decoding
 from poreloop.palette import UNLABELLED_COLOUR
 
 _SHOWN_FRAMES = 3000

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from poreloop.analysis.kinetics.tally import BIN_EDGES_S, ESCAPES, STAY, SWITCHES, TIME, Tally
-from poreloop.models.spikes import THRESHOLDS, SpikeLine, extrapolate
+from poreloop.models.dwell.spikes import THRESHOLDS, SpikeLine, extrapolate
 
 
 class Dwells(Struct):

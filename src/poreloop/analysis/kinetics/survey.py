@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from poreloop.analysis.events import find_events
+from poreloop.dsp.resample import frames_of
 from poreloop.engine.detector import ENDS
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.models.classifier import as_fraction
-from poreloop.models.dwell_levels import edge_width, frame_width, typical_length
-from poreloop.models.dwell_likelihood import Molecules
-from poreloop.models.resample import frames_of
+from poreloop.models.dwell.levels import edge_width, frame_width, typical_length
+from poreloop.models.dwell.likelihood import Molecules
 from poreloop.recordings.recording import Recording
 from poreloop.records import Samples
 

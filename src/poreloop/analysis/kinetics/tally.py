@@ -8,8 +8,8 @@ import numpy as np
 from poreloop.analysis.kinetics.survey import PIECE_SAMPLES, Blockades
 from poreloop.cores import in_threads
 from poreloop.engine.detector import ENDS
-from poreloop.models.dwell_likelihood import Decoding, Molecules
-from poreloop.models.spikes import count_spikes
+from poreloop.models.dwell.likelihood import Decoding, Molecules
+from poreloop.models.dwell.spikes import count_spikes
 from poreloop.recordings.recording import Recording
 from poreloop.records import Samples
 

@@ -10,16 +10,16 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from poreloop.analysis.event_tables import Found, batches, measure
 from poreloop.analysis.events import prepared, scan
-from poreloop.analysis.levels import levels_of
-from poreloop.analysis.levels_kernels import Response
-from poreloop.analysis.levels_response import response_of
+from poreloop.analysis.levels.fit import levels_of
+from poreloop.analysis.levels.kernels import Response
+from poreloop.analysis.levels.response import response_of
 from poreloop.analysis.report.health import Health, Series, Voltage
 from poreloop.analysis.report.statistics import Estimate, capture_rate
-from poreloop.analysis.runs import run_table
-from poreloop.analysis.spectrum import Spectrum, noise_spectrum
-from poreloop.analysis.tables import joined
+from poreloop.analysis.tables.events import Found, batches, measure
+from poreloop.analysis.tables.runs import run_table
+from poreloop.analysis.tables.writing import joined
+from poreloop.dsp.spectrum import Spectrum, noise_spectrum
 from poreloop.engine.detector import ROW, Detector
 from poreloop.recordings.recording import BLOCK_SAMPLES, Recording
 from poreloop.records import Action, Alarm, Gap, Note, VoltageChange

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from poreloop.analysis.spectrum import Spectrum, noise_spectrum
 from poreloop.daemon.bench.measurement import unclipped
 from poreloop.daemon.bench.probe import Probe
+from poreloop.dsp.spectrum import Spectrum, noise_spectrum
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -24,7 +24,7 @@ _NO_LEVELS = np.empty((0, 3))
 
 def _fit(signal: Signal, start: int, stop: int, open_pa: float, noise_pa: float) -> np.ndarray:
     """Rows of start and stop in seconds from the capture's start, and pA."""
-    from poreloop.analysis.levels import fit_levels
+    from poreloop.analysis.levels.fit import fit_levels
 
     fraction = as_fraction(signal.read(start, min(stop, start + MOST_FITTED, signal.end)), open_pa)
     if not np.isfinite(fraction).all():  # its samples are no longer kept, or were never received

@@ -7,8 +7,8 @@ import pyqtgraph as pg
 from PyQt5.QtCore import QRectF
 from PyQt5.QtGui import QColor
 
-from poreloop.analysis.spectrum import Spectrum, noise_spectrum
 from poreloop.analysis.ticks import power_of_ten
+from poreloop.dsp.spectrum import Spectrum, noise_spectrum
 from poreloop.gui import statistics
 from poreloop.gui.board import Board
 from poreloop.gui.signal import Signal

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poreloop.dsp.resample import resample
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade
-from poreloop.models.dwell_levels import edge_width, find_levels, frame_width, noise_of, typical_length
+from poreloop.models.dwell.levels import edge_width, find_levels, frame_width, noise_of, typical_length
 from poreloop.models.early.calibration import fit_neighbours, fit_weights, stopping_risks, survival
 from poreloop.models.early.kernels import FEATURES
 from poreloop.models.early.model import (
@@ -23,7 +24,6 @@ from poreloop.models.early.model import (
 from poreloop.models.early.profiles import Tallies, split_class
 from poreloop.models.early.reading import Framing, Reading
 from poreloop.models.early.stages import Groups, fit_stages, risk_of, scaling_of
-from poreloop.models.resample import resample
 from poreloop.records import Samples
 
 _LEVEL_FRAMES = 400_000  # from which the levels are found

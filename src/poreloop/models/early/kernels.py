@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from poreloop.compiled import kernel
-from poreloop.models.dwell_levels import OUTLIER
+from poreloop.models.dwell.levels import OUTLIER
 from poreloop.records import Samples
 
 TIME, QUIET, OFFSET, DROPS, RISES, SWITCHES = range(6)

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from poreloop.errors import PoreloopError
-from poreloop.models.dwell_levels import MAX_LEVELS
+from poreloop.models.dwell.levels import MAX_LEVELS
 from poreloop.models.early.kernels import DROPS, FEATURES, KINDS, SWITCHES
 from poreloop.models.early.model import ENDING_KINDS, SHAPE_POINTS, Ending, Model, Neighbours, Stages
 from poreloop.models.early.reading import Framing

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.models.dwell_levels import follow_levels
+from poreloop.dsp.resample import frames_of, resample, samples_needed
+from poreloop.models.dwell.levels import follow_levels
 from poreloop.models.early.kernels import add_frames, empty_tally, plain_features
-from poreloop.models.resample import frames_of, resample, samples_needed
 from poreloop.records import Samples
 
 _WILDEST = 10.0  # times the open current; a fraction past it, or not a number, is a fault and no blockade

@@ -11,7 +11,7 @@ import numpy as np
 
 from poreloop.errors import PoreloopError, suggest
 from poreloop.models.proteins.residues import Codes, encode
-from poreloop.recordings.text import read_text
+from poreloop.recordings.text.decoding import read_text
 
 Sequences = dict[str, Codes]
 

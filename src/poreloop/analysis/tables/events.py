@@ -1,0 +1,107 @@
+"""The event and level tables, from the detector's rows and a second look at the signal."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from poreloop.analysis.levels.fit import levels_of
+from poreloop.analysis.levels.kernels import LEVEL
+from poreloop.analysis.levels.response import ENOUGH_EVENTS, response_of
+from poreloop.analysis.tables.columns import detector_columns, gaps_of
+from poreloop.analysis.tables.writing import Columns
+from poreloop.cores import in_threads
+from poreloop.engine.detector import ROW
+from poreloop.recordings.recording import Recording
+from poreloop.records import Block
+
+_BATCH_EVENTS = 1 << 13
+_BATCH_SAMPLES = 1 << 22  # events are read a second time, and should still be in the system's cache by then
+
+Piece = TypeVar("Piece", bound=tuple[np.ndarray, ...])  # some of the detector's rows, and what goes with them
+
+
+class Tables(NamedTuple):
+    events: Columns
+    levels: Columns  # empty unless asked for; `event` counts from this piece's first
+
+
+class Found(NamedTuple):
+    rows: np.ndarray
+    block: Block | None = None  # that they ended in, if it is still at hand
+
+
+def measure(recording: Recording, found: Iterable[Found], *, levels: bool = False) -> Iterator[Tables]:
+    """The tables, in one or more pieces, of rows as they are found. Other threads fit the levels meanwhile."""
+    gaps = gaps_of(recording)
+    found = (piece for piece in found if len(piece.rows))
+    first = _at_least(ENOUGH_EVENTS, found)
+    if not first:
+        yield _tables(recording, np.empty(0, ROW), np.empty(0, LEVEL), gaps, np.nan)
+        return
+    response = response_of(recording, np.concatenate(first, dtype=ROW))
+
+    def fit(piece: Found) -> tuple[np.ndarray, np.ndarray]:
+        return piece.rows, levels_of(recording, piece.rows, response, piece.block)
+
+    last_stop = np.nan
+    for pieces in _gathered(in_threads(fit, chain(map(Found, batches(first)), found))):
+        before = 0
+        for rows, fitted in pieces:
+            fitted["event"] += before
+            before += len(rows)
+        rows, fitted = (np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(*pieces, strict=True))
+        tables = _tables(recording, rows, fitted, gaps, last_stop)
+        yield tables if levels else tables._replace(levels={})
+        last_stop = rows["stop"][-1]
+
+
+def _tables(recording: Recording, rows: np.ndarray, levels: np.ndarray, gaps: np.ndarray, last_stop: float) -> Tables:
+    event, residual, variance = levels["event"], levels["residual"], levels["variance"]
+    lengths = levels["stop"] - levels["start"]
+    counts = np.bincount(event, minlength=len(rows))
+    firsts = np.cumsum(counts) - counts
+    length = np.add.reduceat(lengths, firsts)
+    lowest, highest = np.minimum.reduceat(residual, firsts), np.maximum.reduceat(residual, firsts)
+    settled = np.where(np.isnan(variance), 0.0, lengths)
+    with np.errstate(invalid="ignore"):
+        noise = np.sqrt(np.add.reduceat(np.nan_to_num(variance) * settled, firsts) / np.add.reduceat(settled, firsts))
+    events = detector_columns(recording, rows, gaps, last_stop) | {
+        "levels": counts,
+        "deepest_residual": np.where(rows["residual"] > 1, highest, lowest),
+        "blocked_noise_pa": noise * np.abs(rows["open_pa"]),
+        "corrected_dwell_s": length / recording.rate_hz,
+        "corrected_residual": np.add.reduceat(residual * lengths, firsts) / length,
+    }
+    start_s, dwell_s = levels["start"] / recording.rate_hz, lengths / recording.rate_hz
+    return Tables(events, {"event": event.copy(), "start_s": start_s, "dwell_s": dwell_s, "residual": residual.copy()})
+
+
+def _at_least(count: int, found: Iterator[Found]) -> list[np.ndarray]:
+    """The rows of the first pieces, up to so many or to the end."""
+    taken = []
+    for rows, _ in found:
+        taken.append(rows)
+        if (count := count - len(rows)) <= 0:
+            break
+    return taken
+
+
+def batches(found: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """The rows in batches that are worth a thread's while, and whose levels take little memory."""
+    for pieces in _gathered((rows,) for rows in found if len(rows)):
+        yield np.concatenate([rows for (rows,) in pieces], dtype=ROW)
+
+
+def _gathered(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    waiting: list[Piece] = []
+    count = since = 0
+    for piece in pieces:
+        waiting.append(piece)
+        count, stop = count + len(piece[0]), piece[0]["stop"][-1]
+        if count >= _BATCH_EVENTS or stop - since >= _BATCH_SAMPLES:
+            yield waiting
+            waiting, count, since = [], 0, stop
+    if waiting:
+        yield waiting

@@ -1,0 +1,1 @@
+"""Axon Binary Files: reading and export."""

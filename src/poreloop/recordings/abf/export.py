@@ -1,0 +1,140 @@
+"""Writing a range of a recording as a gap-free ABF 2 file.
+
+Samples are float32 in pA, which Clampfit writes too: no scale has to be chosen, so no current is clipped or rounded.
+"""
+
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from neo.rawio import axonrawio as layouts
+
+from poreloop.errors import PoreloopError
+from poreloop.files import whole_file
+from poreloop.recordings.abf.header import BLOCK, GAP_FREE, SECTION, SECTION_MAP, TAG
+from poreloop.recordings.abf.marks import OUTPUT_NAME, tag_text
+from poreloop.recordings.recording import Recording
+from poreloop.records import Gap, VoltageChange
+
+MAX_SAMPLES = 2**31 - 1
+
+_STRINGS = ("poreloop", "Current", "pA", OUTPUT_NAME, "mV")  # referred to by their places, from 1
+_COMMENT_TAG = 1
+
+
+def write_abf(
+    recording: Recording, path: Path, start: int, stop: int, progress: Callable[[float], None] = lambda fraction: None
+) -> None:
+    """The voltage becomes the holding level, and its changes and any gaps become tags."""
+    count = stop - start
+    if count > MAX_SAMPLES:
+        raise PoreloopError(
+            f"An ABF file holds at most {MAX_SAMPLES:,} samples, which is {MAX_SAMPLES // recording.rate_hz:.0f} s of "
+            "this recording. Export it in parts, with --start and --stop."
+        )
+    holding_mv, tags = _voltage_and_tags(recording, start, stop)
+    with whole_file(path) as scratch, scratch.open("wb") as file:
+        file.write(_header(recording, count, holding_mv, len(tags)))
+        for at, pa in recording.pieces(start, stop):
+            file.write(pa.astype("<f4", copy=False).data)
+            progress((at - start) / count)
+        file.write(bytes(-file.tell() % BLOCK) + _padded(tags.tobytes()))
+
+
+def _voltage_and_tags(recording: Recording, start: int, stop: int) -> tuple[float | None, np.ndarray]:
+    holding_mv = recording.source.bias_mv
+    inside: list[VoltageChange | Gap] = []
+    for mark in recording.marks:
+        if isinstance(mark, VoltageChange) and mark.sample <= start:
+            holding_mv = mark.mv
+        elif isinstance(mark, (VoltageChange, Gap)) and start < mark.sample < stop:
+            inside.append(mark)
+    if holding_mv == 0:  # in the header, 0 stands for unknown
+        inside.insert(0, VoltageChange(start, 0.0))
+    rows = [(mark.sample - start, tag_text(mark).ljust(56).encode(), _COMMENT_TAG, 0) for mark in inside]
+    return holding_mv, np.array(rows, TAG)
+
+
+def _interval_us(rate_hz: float) -> float:
+    """Rounded down, since pyabf cuts the rate that it works out to a whole number."""
+    interval = np.float32(1e6 / rate_hz)
+    return float(interval if 1e6 / float(interval) >= rate_hz else np.nextafter(interval, np.float32(0)))
+
+
+def _header(recording: Recording, samples: int, holding_mv: float | None, tags: int) -> bytes:
+    filter_hz = recording.source.filter_hz
+    protocol = _pack(
+        layouts.protocolInfoDescription,
+        BLOCK,
+        nOperationMode=GAP_FREE,
+        fADCSequenceInterval=_interval_us(recording.rate_hz),
+        uFileCompressionRatio=1,
+        fSecondsPerRun=samples / recording.rate_hz,
+        lNumSamplesPerEpisode=min(samples, 8192),
+        lEpisodesPerRun=1,
+        lRunsPerTrial=1,
+        lNumberOfTrials=1,
+        fADCRange=10.0,
+        fDACRange=10.0,
+        lADCResolution=32768,
+        lDACResolution=32768,
+    )
+    adc = _pack(
+        layouts.ADCInfoDescription,
+        128,
+        nTelegraphEnable=int(filter_hz is not None),
+        fTelegraphAdditGain=1.0,
+        fTelegraphFilter=filter_hz or 0.0,
+        fADCProgrammableGain=1.0,
+        fADCDisplayAmplification=1.0,
+        fInstrumentScaleFactor=0.001,
+        fSignalGain=1.0,
+        lADCChannelNameIndex=2,
+        lADCUnitsIndex=3,
+    )
+    dac = _pack(
+        layouts.DACInfoDescription,
+        256,
+        fDACScaleFactor=20.0,
+        fDACHoldingLevel=holding_mv or 0.0,
+        fDACCalibrationFactor=1.0,
+        lDACChannelNameIndex=4,
+        lDACChannelUnitsIndex=5,
+    )
+    words = [word.encode() + b"\0" for word in _STRINGS]
+    strings = struct.pack("<4s4I24x", b"SSCH", 1, len(words), max(map(len, words)) - 1, sum(map(len, words)))
+    strings += b"".join(words)
+
+    head = bytearray(BLOCK)
+    # Signature, version 2.0.0.0, size of this block; no sweeps and no date; an ABF file of floats; the creator's name.
+    struct.pack_into("<4s4BI16x2H28xI", head, 0, b"ABF2", 0, 0, 0, 2, BLOCK, 1, 1, 1)
+    sections = {
+        "Protocol": (len(protocol), 1, len(protocol)),
+        "ADC": (len(adc), 1, len(adc)),
+        "DAC": (len(dac), 1, len(dac)),
+        "Strings": (len(strings), len(words), len(strings)),
+        "Data": (4, samples, 4 * samples),
+        "Tag": (TAG.itemsize, tags, TAG.itemsize * tags),
+    }
+    block = 1
+    for name, (size, entries, length) in sections.items():
+        if entries:
+            place = SECTION_MAP + SECTION.size * layouts.sectionNames.index(f"{name}Section")
+            SECTION.pack_into(head, place, block, size, entries)
+        block += -(-length // BLOCK)
+    return b"".join(map(_padded, (bytes(head), protocol, adc, dac, strings)))
+
+
+def _pack(layout: list[tuple[str, str]], size: int, **values: Any) -> bytes:
+    """One of neo's layouts, with zeros in the fields that are not given."""
+    fields = (
+        struct.pack(f"<{kind}", values[name]) if name in values else bytes(struct.calcsize(f"<{kind}"))
+        for name, kind in layout
+    )
+    return b"".join(fields).ljust(size, b"\0")
+
+
+def _padded(content: bytes) -> bytes:
+    return content + bytes(-len(content) % BLOCK)

@@ -1,0 +1,1 @@
+"""poreloop's own format."""
