@@ -52,6 +52,7 @@ class VoltageChange(Entry, frozen=True, tag="voltage"):
     mv: float | None  # None where a file does not say
     uncertainty: int = 0
     pulse: bool = False  # True at the start of an ejection pulse; the change that ends it has False
+    ramp_samples: int = 0  # over which it goes in a line from its present value to `mv`, unless a change cuts in
 
 
 class GainChange(Entry, frozen=True, tag="gain"):
@@ -113,6 +114,7 @@ class Event(Entry, frozen=True, tag="event"):
     residual: float  # mean current ÷ open current
     bias_mv: float | None
     end: End
+    exit_mv: float | None = None  # as the molecule left; `bias_mv` and `residual` are those of its capture
 
 
 Verdict = Literal["keep", "eject", "look", "release"]

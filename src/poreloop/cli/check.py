@@ -64,7 +64,6 @@ def check(
     from poreloop.daemon.bench.findings import examine
     from poreloop.daemon.bench.loopback import without_amplifier
     from poreloop.daemon.settings import read_settings
-    from poreloop.drivers.settings import NiSettings
 
     asked = {"zero": zero, "capacitance": capacitance, "iv": iv, "noise": noise}
     names = [name for name, wanted in asked.items() if wanted or all_four]
@@ -87,7 +86,7 @@ def check(
             taken, problems = measure(settings, names, Sweep(up_to, conductivity, length), seed, advance)
         if taken:
             folder.mkdir(exist_ok=True)
-            plots = list(save(taken, folder, simulated=not isinstance(settings.rig, NiSettings)))
+            plots = list(save(taken, folder, simulated=not settings.rig.hardware))
             figures = {name: measurement.figures() for name, measurement in taken.items()}
             lines += ["", *(measurement.sentence() for measurement in taken.values()), f"The plots are in {folder}."]
 

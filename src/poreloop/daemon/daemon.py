@@ -62,13 +62,13 @@ class Daemon:
 
     def __enter__(self) -> Self:
         settings = self._plan.settings
-        self._kind = settings.rig.__struct_config__.tag
+        self._kind = settings.rig.kind
         with ExitStack() as stack:
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(SWITCH_S)
             self._loop = LoopHandle(self._plan)
             stack.callback(self._loop.close)
-            self.name = stack.enter_context(claim_name(settings.name or str(self._kind), exactly=bool(settings.name)))
+            self.name = stack.enter_context(claim_name(settings.name or self._kind, exactly=bool(settings.name)))
             self._server = Server(settings.network)
             stack.callback(self._server.close)
             self._search = _candidate_search(self._plan)
@@ -118,7 +118,7 @@ class Daemon:
                 protocol=messages.PROTOCOL_VERSION,
                 stream_port=self._server.stream_port,
                 stream_keyed=self._server.stream_keyed,
-                rig=self._kind,  # type: ignore[arg-type]
+                rig=self._kind,
                 rate_hz=rate_hz,
                 running=self._loop.ended is None,
                 armed=state.armed,

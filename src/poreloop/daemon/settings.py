@@ -12,7 +12,7 @@ from poreloop.analysis.proteins.settings import ProteinSettings
 from poreloop.daemon.gate import Limits
 from poreloop.daemon.schema import fit, refuse
 from poreloop.drivers.rig import Pulse
-from poreloop.drivers.settings import NiSettings, ReplaySettings, RigSettings, SimSettings
+from poreloop.drivers.settings import AnyRigSettings, ReplaySettings, SimSettings
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.engine.policy import Rules
 from poreloop.errors import PoreloopError
@@ -57,7 +57,7 @@ class Network(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
-    rig: RigSettings = SimSettings()
+    rig: AnyRigSettings = SimSettings()
     name: str | None = None
     bias_mv: float | None = None  # a real bench must give it; the simulator's default is its capture voltage
     block: Seconds = Seconds(0.001)
@@ -81,14 +81,14 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def hang_s(self) -> float:
         """With no real voltage to make safe, a slow machine is given the benefit of the doubt."""
-        return self.block + (self.limits.hang_after or (0.3 if isinstance(self.rig, NiSettings) else 5.0))
+        return self.block + (self.limits.hang_after or (0.3 if self.rig.hardware else 5.0))
 
     def conflicts(self) -> list[str]:
         """What is wrong between settings that are each valid."""
         problems = []
         if not 1e-4 <= self.block <= 0.1:
             problems.append("block must be from 0.1ms to 100ms.")
-        if isinstance(self.rig, NiSettings) and self.bias_mv is None:
+        if self.rig.hardware and self.bias_mv is None:
             problems.append("bias_mv is missing: a real bench has no default voltage.")
         if self.limits.hang_after is not None and self.limits.hang_after < 0.2:
             problems.append("limits.hang_after must be at least 200ms.")
@@ -105,7 +105,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         return problems
 
 
-def read_settings(path: Path, rig: RigSettings | None = None) -> tuple[Settings, list[str]]:
+def read_settings(path: Path, rig: AnyRigSettings | None = None) -> tuple[Settings, list[str]]:
     """The settings in a file, with defaults in place of bad values, and all problems. `rig` replaces the file's."""
     if not path.exists() and (shipped := shipped_config(f"{path.name.removesuffix('.toml')}.toml")).is_file():
         path = shipped if path.parent in (Path(), Path("config")) else path
@@ -121,7 +121,7 @@ def read_settings(path: Path, rig: RigSettings | None = None) -> tuple[Settings,
     return settings, problems + settings.conflicts()
 
 
-def load_settings(path: Path, rig: RigSettings | None = None) -> Settings:
+def load_settings(path: Path, rig: AnyRigSettings | None = None) -> Settings:
     settings, problems = read_settings(path, rig)
     refuse(problems, path)
     return settings

@@ -15,7 +15,7 @@ from msgspec import Struct
 from poreloop.daemon.children import pack, pipes_to_parent, receive, send, spawn
 from poreloop.drivers.rig import Rig, RigFault
 from poreloop.drivers.rigs import output_zeroer
-from poreloop.drivers.settings import RigSettings
+from poreloop.drivers.settings import AnyRigSettings
 
 SLOW_CALL_S = 10.0  # allowed for opening and closing a card, while its output is 0 V
 _TICK_S = 0.025
@@ -23,14 +23,14 @@ _NOT_DRIVING = 0.0
 
 
 class _Charge(Struct):
-    rig: RigSettings
+    rig: AnyRigSettings
     pid: int
 
 
 class Supervisor:
     """The driving process's end. Each message to the supervisor says how soon the next one will come."""
 
-    def __init__(self, rig: RigSettings, hang_s: float) -> None:
+    def __init__(self, rig: AnyRigSettings, hang_s: float) -> None:
         self._process = spawn("poreloop.daemon.supervisor")
         self.pid = self._process.pid
         self._beat = pack(hang_s)

@@ -18,9 +18,9 @@ class PendingMarks:
     def add(self, mark: Mark) -> None:
         insort(self._marks, mark, key=attrgetter("sample"))
 
-    def bias(self, stamp: Stamp, mv: float) -> None:
+    def bias(self, stamp: Stamp, mv: float, ramp_samples: int = 0) -> None:
         self._cut_pulse(stamp.sample)
-        self.add(VoltageChange(stamp.sample, mv, stamp.uncertainty))
+        self.add(VoltageChange(stamp.sample, mv, stamp.uncertainty, ramp_samples=ramp_samples))
 
     def pulse(self, stamp: Stamp, pulse: Pulse, bias_mv: float, rate_hz: float) -> None:
         self._cut_pulse(stamp.sample)

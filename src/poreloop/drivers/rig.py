@@ -1,7 +1,11 @@
 """The one protocol behind which a card, a simulated pore and a replay look alike."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple, Protocol
 
+from msgspec import Struct
+
+from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError
 from poreloop.records import Block, Source
 
@@ -73,3 +77,33 @@ class Rig(Protocol):
 
     def close(self) -> None:
         """Leave the output at 0 V and let go of the device. Safe to call twice, and after a fault."""
+
+
+class RunOptions(NamedTuple):
+    """How a rig is about to be used."""
+
+    paced: bool = True  # False asks for samples as fast as they can be made, and is never asked of hardware
+    seed: int | None = None
+    block_s: float = 0.001  # how much the caller means to read at a time
+    detector: DetectorSettings | None = None  # with which a replay finds open pore
+
+
+class RigSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
+    """A kind of rig. The fields of a subclass are the keys of its `[rig]` table."""
+
+    hardware: ClassVar[bool] = True  # whether the output is a real voltage
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    def open(self, options: RunOptions) -> Rig:
+        """Make the rig ready to start, with its output at 0 V and its kernels warm."""
+        raise NotImplementedError
+
+    def zeroer(self) -> Callable[[], None] | None:
+        """Get ready to put 0 V out from another process, once the loop's is dead, and return what does so.
+
+        Load libraries here, so that the emergency need not. The function raises if it fails. Hardware must have one.
+        """
+        return None

@@ -1,53 +1,30 @@
-"""From settings to a rig. Each kind is imported only when it is asked for."""
+"""From the settings of any kind of rig to the rig, and to what makes its output safe."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
-from poreloop.drivers.rig import Rig
-from poreloop.drivers.settings import NiSettings, RigSettings, SimSettings
-from poreloop.engine.detector_settings import DetectorSettings
+from poreloop.drivers.rig import Rig, RigSettings, RunOptions
 from poreloop.errors import PoreloopError
 
 
-def open_rig(
-    settings: RigSettings,
-    *,
-    paced: bool = True,
-    seed: int | None = None,
-    block_s: float = 0.001,
-    detector: DetectorSettings | None = None,
-) -> Rig:
-    """Make the rig ready to start, with its kernels warm.
-
-    `block_s` is how much the caller means to read at a time. A replay finds open pore with the `detector` settings.
-    """
-    if isinstance(settings, SimSettings):
-        from poreloop.drivers.sim.rig import SimRig
-
-        return SimRig(settings, paced=paced, seed=seed)
-    if isinstance(settings, NiSettings):
-        from poreloop.drivers.ni.rig import NiRig
-
-        if not paced:
-            raise PoreloopError("A card keeps real time: --fast is for the simulator and for replays.")
-        return NiRig(settings, block_s)
-
-    from poreloop.drivers.replay.rig import ReplayRig
-    from poreloop.recordings.formats import open_recording
-
-    recording = open_recording(
-        settings.path, rate_hz=settings.rate_hz, dtype=settings.dtype, scale=settings.scale, channel=settings.channel
-    )
-    return ReplayRig(recording, paced=paced, detector=detector)
+def open_rig(settings: RigSettings, **options: Any) -> Rig:
+    """Make the rig ready to start. The options are the fields of `RunOptions`."""
+    use = RunOptions(**options)
+    if settings.hardware and not use.paced:
+        raise PoreloopError("A card keeps real time: --fast is for the simulator and for replays.")
+    output_zeroer(settings)
+    rig = settings.open(use)
+    if rig.hardware != settings.hardware:
+        rig.close()
+        raise PoreloopError(f"The rig {settings.kind} and its settings disagree on `hardware`.")
+    return rig
 
 
 def output_zeroer(settings: RigSettings) -> Callable[[], None]:
-    """A function that puts 0 V out, for another process to call once the loop's is dead.
-
-    It leaves alone a card that the loop never drove or that another daemon has, and raises `RigFault` if it fails.
-    """
-    if not isinstance(settings, NiSettings):
-        return lambda: None
-    from poreloop.drivers.ni.output import zero_abandoned_output
-
-    return partial(zero_abandoned_output, settings)
+    """A function that puts 0 V out, for another process to call once the loop's is dead. It raises if it fails."""
+    zero = settings.zeroer()
+    if zero is None and settings.hardware:
+        raise PoreloopError(
+            f"The rig {settings.kind} is refused: it has a real output, and no `zeroer` to make it safe after a crash."
+        )
+    return zero or (lambda: None)

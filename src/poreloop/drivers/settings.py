@@ -1,13 +1,17 @@
 """The `[rig]` table of a settings file. Nothing heavy is imported here."""
 
 import math
-from typing import Annotated, Literal
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, convert, field
 
+from poreloop import plugins
+from poreloop.drivers.rig import Rig, RigSettings, RunOptions
 from poreloop.drivers.sim.protein_settings import SimProteinSettings
 from poreloop.errors import PoreloopError
-from poreloop.units import Seconds
+from poreloop.units import Seconds, from_text
 
 # Each has two bounds, which keeps out the inf and nan that TOML allows.
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -54,8 +58,10 @@ class Trouble(Struct, frozen=True, forbid_unknown_fields=True):
     factor: Positive = 10.0  # gain: how far the knob is turned; clog: how many times as slowly it is ejected
 
 
-class SimSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="sim"):
+class SimSettings(RigSettings, frozen=True, tag="sim"):
     """A simulated pore with its amplifier and card. The defaults are DNA hairpins in α-hemolysin."""
+
+    hardware: ClassVar[bool] = False
 
     rate_hz: Rate = 250_000.0
     filter_hz: Annotated[float, Meta(ge=100, le=1e7)] = 10_000.0  # four-pole Bessel
@@ -80,7 +86,7 @@ class SimSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="ki
     stubborn_share: Fraction = 0.02  # of molecules, which take `stubborn_factor` times as long
     stubborn_factor: Positive = 10.0
 
-    hairpins: dict[str, HairpinSettings] = {}
+    hairpins: dict[str, HairpinSettings] = field(default_factory=dict)
     proteins: SimProteinSettings | None = None  # with this table, the mixture is of proteins
     troubles: tuple[Trouble, ...] = ()
 
@@ -93,8 +99,13 @@ class SimSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="ki
         if self.capture_rate_hz and not math.fsum(self.mixture.values()):
             raise PoreloopError("mixture needs a species with a share above 0; for none, set capture_rate_hz = 0")
 
+    def open(self, options: RunOptions) -> Rig:
+        from poreloop.drivers.sim.rig import SimRig
 
-class NiSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="ni"):
+        return SimRig(self, paced=options.paced, seed=options.seed)
+
+
+class NiSettings(RigSettings, frozen=True, tag="ni"):
     """An amplifier on an NI-DAQmx card."""
 
     device: str = "Dev1"
@@ -123,9 +134,21 @@ class NiSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kin
         _check_time("buffer", self.buffer, 0.1, 120)
         _check_time("output_delay", self.output_delay, 0, 1)
 
+    def open(self, options: RunOptions) -> Rig:
+        from poreloop.drivers.ni.rig import NiRig
 
-class ReplaySettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="replay"):
+        return NiRig(self, options.block_s)
+
+    def zeroer(self) -> Callable[[], None]:
+        from poreloop.drivers.ni.output import zero_abandoned_output
+
+        return partial(zero_abandoned_output, self)
+
+
+class ReplaySettings(RigSettings, frozen=True, tag="replay"):
     """A recording, played as if it were live."""
+
+    hardware: ClassVar[bool] = False
 
     path: str
     rate_hz: Positive | None = None  # these four are for files that do not describe themselves
@@ -133,5 +156,46 @@ class ReplaySettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field=
     scale: float | None = None
     channel: int | str | None = None
 
+    def open(self, options: RunOptions) -> Rig:
+        from poreloop.drivers.replay.rig import ReplayRig
+        from poreloop.recordings.formats import open_recording
 
-RigSettings = SimSettings | NiSettings | ReplaySettings
+        recording = open_recording(
+            self.path, rate_hz=self.rate_hz, dtype=self.dtype, scale=self.scale, channel=self.channel
+        )
+        return ReplayRig(recording, paced=options.paced, detector=options.detector)
+
+
+class PluginSettings(RigSettings, frozen=True, tag="plugin"):
+    """A laboratory's own rig, as plain data that can go to the daemon's other processes and into a recording."""
+
+    name: str  # for `plugins.load`
+    table: dict[str, Any]
+
+    @staticmethod
+    def load_class(name: str) -> type[RigSettings]:
+        found = plugins.load(name, "rigs")
+        if not (isinstance(found, type) and issubclass(found, RigSettings)):
+            raise PoreloopError(f"{name} is not a kind of rig: it must be a subclass of poreloop.RigSettings.")
+        return found
+
+    @property
+    def _own(self) -> RigSettings:
+        return convert(self.table, self.load_class(self.name), dec_hook=from_text)
+
+    @property
+    def kind(self) -> str:
+        return self.name.rpartition(":")[2]
+
+    @property
+    def hardware(self) -> bool:  # type: ignore[override]
+        return self.load_class(self.name).hardware
+
+    def open(self, options: RunOptions) -> Rig:
+        return self._own.open(options)
+
+    def zeroer(self) -> Callable[[], None] | None:
+        return self._own.zeroer()
+
+
+AnyRigSettings = SimSettings | NiSettings | ReplaySettings | PluginSettings

@@ -44,6 +44,12 @@ class SoftwareRig:
         self._bias_mv = mv
         return stamp
 
+    def ramp(self, to_mv: float, duration_s: float) -> Stamp:
+        stamp = Stamp(self.acquired)
+        self._pending.bias(stamp, to_mv, max(1, round(duration_s * self.source.rate_hz)))
+        self._bias_mv = to_mv
+        return stamp
+
     def load_pulse(self, pulse: Pulse) -> None:
         self._pulse = pulse
 

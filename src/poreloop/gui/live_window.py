@@ -70,10 +70,12 @@ class LiveWindow(Window):
             self.controls.refresh()
         self.pause.setChecked(not self.board.following)
         self.pause.setText("Pause" if self.board.following else "Paused: resume")
-        self.setWindowTitle(f"{status.name} ({RIGS[status.rig]}) – poreloop" if status else "poreloop monitor")
+        self.setWindowTitle(
+            f"{status.name} ({RIGS.get(status.rig, status.rig)}) – poreloop" if status else "poreloop monitor"
+        )
         if status:
             lines = [
-                f"{status.name}: {RIGS[status.rig]}, {status.rate_hz / 1000:g} kHz",
+                f"{status.name}: {RIGS.get(status.rig, status.rig)}, {status.rate_hz / 1000:g} kHz",
                 f"Model: {_last_part(status.model or 'none')}",
                 f"Recording: {_last_part(status.recording)}",
             ]

@@ -3,8 +3,6 @@
 A published message has the frames [topic, JSON body] or, for samples, [topic, JSON body, little-endian float32].
 """
 
-from typing import Literal
-
 from msgspec import Struct
 
 from poreloop.errors import PoreloopError
@@ -81,7 +79,7 @@ class Status(Published):
     protocol: int
     stream_port: int
     stream_keyed: bool
-    rig: Literal["sim", "replay", "ni"]
+    rig: str  # "sim", "replay", "ni", or the name of a laboratory's own
     rate_hz: float
     running: bool  # False in the last status of a run
     armed: bool

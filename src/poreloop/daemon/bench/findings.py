@@ -47,7 +47,7 @@ def examine(settings: Settings) -> Findings:
 
 def _examine_rig(settings: Settings, findings: Findings) -> Conditions:
     if not isinstance(settings.rig, NiSettings):
-        rig = open_rig(settings.rig, paced=False)
+        rig = open_rig(settings.rig, paced=settings.rig.hardware)
         findings.facts.append(f"The {'simulator' if rig.adjustable else 'recording'} gives {rig.source.rate_hz:,g} Hz.")
         return Conditions(rig.source.rate_hz, rig.source.filter_hz, settings.first_bias_mv if rig.adjustable else None)
 

@@ -18,7 +18,7 @@ from poreloop.daemon.bench.probe import Probe, open_probe
 from poreloop.daemon.bench.zero import ZeroOffset
 from poreloop.daemon.settings import Settings
 from poreloop.drivers.rig import RigFault
-from poreloop.drivers.settings import NiSettings, ReplaySettings, SimSettings
+from poreloop.drivers.settings import ReplaySettings, SimSettings
 from poreloop.errors import PoreloopError
 from poreloop.files import whole_file
 
@@ -52,9 +52,7 @@ def measure(
     }
     taken, problems = {}, []
     try:
-        with open_probe(
-            settings, paced=isinstance(settings.rig, NiSettings) or "loopback" in names, seed=seed
-        ) as probe:
+        with open_probe(settings, paced=settings.rig.hardware or "loopback" in names, seed=seed) as probe:
             for index, name in enumerate(names):
                 progress(index / len(names))
                 try:

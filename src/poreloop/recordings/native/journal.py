@@ -43,7 +43,9 @@ _FLOAT_FIELDS = {
 }
 # What types alone do not say, of the fields after `sample`. Kernels and tables count on it.
 _IS_POSSIBLE: dict[type, Callable[[Any], bool]] = {
-    VoltageChange: lambda change: 0 <= change.uncertainty < MAX_COUNT and abs(change.mv or 0) < LARGEST,
+    VoltageChange: lambda change: (
+        0 <= change.uncertainty < MAX_COUNT and 0 <= change.ramp_samples < MAX_COUNT and abs(change.mv or 0) < LARGEST
+    ),
     Gap: lambda gap: 0 <= gap.lost < MAX_COUNT,
     Jump: lambda jump: 0 <= jump.source_sample < MAX_COUNT,
     Blank: lambda blank: 0 <= blank.samples < MAX_COUNT,
