@@ -42,7 +42,8 @@ def harassment(run, stack):
         yield stall("loop", 0.1)
         yield run.client.ask(messages.Bias(5000))
         run.client.ask(messages.Zero())
-        yield run.client.ask(messages.Bias(120))
+        run.client.ask(messages.Resume())
+        yield run.client.ask(messages.Arm())
 
 
 def main():

@@ -1,7 +1,7 @@
 """The plain types that every layer shares. Time is the index of a recorded sample."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -141,10 +141,47 @@ class Action(Entry, frozen=True, tag="action"):
     latency_ms: float | None = None
 
 
+class ProgramStart(Entry, frozen=True, tag="program"):
+    """A program took charge of the pore, or was given other parameters."""
+
+    name: str
+    parameters: dict[str, Any]
+    text: str = ""  # of its file; the stream leaves it out
+
+
+class Step(Entry, frozen=True, tag="step"):
+    """An output that a program asked for, or its end. Pulses are `Action`s."""
+
+    program: str
+    step: Literal["set", "ramp", "end"]
+    mv: float | None = None
+    duration_s: float | None = None  # of a ramp
+    capture: int | None = None  # the molecule in the pore
+    not_done: str = ""  # why, if it was not
+    latency_ms: float | None = None  # from the sample that ended the wait before it
+
+
+class Annotation(Entry, frozen=True, tag="annotation"):
+    """What a program noted of a capture, at any time after it. The values are columns of its row; later ones win."""
+
+    capture: int
+    values: dict[str, bool | int | float | str | None]
+
+
+class Result(Entry, frozen=True, tag="result"):
+    """What a program measured: in a sentence, and as figures and curves by name."""
+
+    name: str
+    text: str
+    values: dict[str, Any]
+
+
+ProgramEntry = ProgramStart | Step | Annotation | Result
+
 Mark = VoltageChange | GainChange | Gap | Jump | Blank | Alarm
 """What a source of signal has to say about its own samples."""
 
-JournalEntry = Mark | Note | Capture | Event | Decision | Action
+JournalEntry = Mark | Note | Capture | Event | Decision | Action | ProgramEntry
 
 
 class Block(NamedTuple):

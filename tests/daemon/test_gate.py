@@ -115,6 +115,13 @@ class OutputIsSafe(RuleBasedStateMachine):
     @running
     def bias(self, mv):
         if self._obey(messages.Bias(mv)):
+            assert not self.latched
+            self.confirmed_mv = mv
+
+    @rule(mv=_ANY_MV)
+    @running
+    def resume(self, mv):
+        if self._obey(messages.Resume(mv)):
             self.confirmed_mv, self.latched = mv, False
 
     @rule()

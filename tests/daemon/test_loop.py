@@ -161,20 +161,24 @@ def test_a_run_waits_for_a_pore_and_tells_when_it_inserts():
     assert bench.state.alarms == []
 
 
-def test_zero_latches_against_schedule_arming_and_pulses_until_a_bias_is_set():
+def test_zero_latches_against_schedule_arming_and_pulses_until_resume_which_leaves_it_disarmed():
     bench = Bench(rules=BRIEF_HOLD, schedule=(BiasStep(Seconds(0.5), 140), BiasStep(Seconds(1.5), 100)))
     bench.play(1)
     assert bench.all(VoltageChange, mv=140)[0].sample == 0.5 * RATE
     zeroed_at = bench.rig.acquired
     bench.loop.obey(messages.Zero())
-    bench.loop.obey(messages.Arm())
-    with pytest.raises(PoreloopError, match="latched"):
-        bench.loop.obey(messages.Eject())
+    bench.loop.obey(messages.Zero())
+    for command in (messages.Arm(), messages.Eject(), messages.Bias(110)):
+        with pytest.raises(PoreloopError, match="latched"):
+            bench.loop.obey(command)
     bench.play(1)
     last = bench.all(VoltageChange)[-1]
     assert (last.sample, last.mv) == (zeroed_at, 0)
-    bench.loop.obey(messages.Bias(110))
-    assert {pulse.mv for pulse in pulses(bench.play(2))} >= {-110}
+    bench.loop.obey(messages.Resume())
+    assert not pulses(bench.play(1))
+    assert (bench.state.bias_mv, bench.state.armed) == (140, False)
+    bench.loop.obey(messages.Arm())
+    assert {pulse.mv for pulse in pulses(bench.play(2))} >= {-140}
 
 
 def test_new_rules_and_a_new_model_take_effect_without_touching_the_bias():

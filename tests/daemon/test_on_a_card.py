@@ -98,7 +98,7 @@ def test_leaving_voltage_clamp_latches_zero(card):
         card.panel.mode_v = I_CLAMP
         bench.play(0.5)
         assert (codes(bench), card.output_mv) == (["mode"], 0)
-        for command in (messages.Arm(), messages.Bias(100)):
+        for command in (messages.Arm(), messages.Resume()):
             with pytest.raises(poreloop.PoreloopError, match="V-CLAMP"):
                 bench.loop.obey(command)
     finally:

@@ -75,6 +75,7 @@ class Daemon:
             ready = self._loop.wait_until_ready()
             self.started = True
             self._source, self._scaling, self._state = ready.source, ready.source.scaling, ready.state
+            self._programs = ready.programs
             self._tally = Tally(ready.source.rate_hz)
             self._publisher = Publisher(self._server.stream, ready.source.rate_hz)
             folder = (self._out or dated_folder(Path())).absolute()
@@ -122,7 +123,7 @@ class Daemon:
                 rate_hz=rate_hz,
                 running=self._loop.ended is None,
                 armed=state.armed,
-                dry_run=self._plan.dry_run,
+                dry_run=state.dry_run,
                 zeroed=state.zeroed,
                 bias_mv=state.bias_mv,
                 measured_mv=state.measured_mv,
@@ -141,6 +142,12 @@ class Daemon:
                 summary=self._tally.summary(self._samples, state.open_samples, keep, self._cpu_share),
                 candidates=self._search.candidates if self._search else [],
                 molecules=self._search.molecules if self._search else 0,
+                resume_mv=state.resume_mv,
+                output_mv=state.output_mv,
+                offset_mv=state.offset_mv,
+                program=state.program,
+                programs=self._programs,
+                ejection=state.ejection,
             )
 
     def _metadata(self) -> dict[str, Any]:
@@ -150,7 +157,7 @@ class Daemon:
             "started": datetime.now().astimezone().isoformat(timespec="milliseconds"),
             "settings": msgspec.to_builtins(settings, enc_hook=to_text),
             "model_hash": state.model_hash,
-            "dry_run": self._plan.dry_run,
+            "dry_run": state.dry_run,
             "seed": self._plan.seed,
             "user": settings.metadata,
         }

@@ -44,25 +44,40 @@ class Gate:
         self.limits = replace(limits, cap_mv=min(limits.highest_mv, rig.reach_mv))
         self.bias_mv = rig.source.bias_mv  # the last that the rig confirmed; None where a recording does not say
         self.zeroed = False
+        self.resume_mv: float | None = None  # the bias before 0 V was latched
         self.pulse_start = self.pulse_stop = 0  # of the latest pulse
         self._rig = rig
         self._loaded: Pulse | None = None
         self._recent: deque[int] = deque(maxlen=limits.max_ejections_per_s)
 
     def set_bias(self, mv: float) -> Stamp:
-        """Hold this bias. It also lifts a latched 0 V, so only a user's word may lead here while `zeroed`."""
+        self.check_unlatched()
+        return self._apply_bias(mv)
+
+    def check_unlatched(self) -> None:
+        if self.zeroed:
+            raise PoreloopError("0 V is latched. Only `poreloop ctl resume`, or the monitor's Resume, lifts that.")
+
+    def resume(self, mv: float | None = None) -> None:
+        """Lift the latch, and return to the bias or go to another. Only a user's word may lead here."""
+        if not self.zeroed:
+            raise PoreloopError("0 V is not latched, so there is nothing to resume.")
+        if self._rig.adjustable or mv is not None:
+            self._apply_bias((self.resume_mv or 0.0) if mv is None else mv)
+        self.zeroed, self.resume_mv = False, None
+
+    def _apply_bias(self, mv: float) -> Stamp:
         self.limits.check_voltage(mv)
         if not self._rig.adjustable:
             raise PoreloopError("The bias of a recording cannot be changed.")
         if mv and self._rig.objection:
             raise PoreloopError(self._rig.objection)
-        stamp = self._hold(mv)
-        self.zeroed = False
-        return stamp
+        return self._hold(mv)
 
     def zero(self) -> Stamp:
         """Latch 0 V, with all pulses off."""
-        self.zeroed = True
+        if not self.zeroed:
+            self.zeroed, self.resume_mv = True, self.bias_mv
         return self._hold(0.0)
 
     def load(self, pulse: Pulse) -> None:

@@ -1,11 +1,13 @@
 """What the loop's process and the daemon's main process say to each other, over private pipes."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from poreloop.daemon.settings import Settings
 from poreloop.engine.policy import Rules
 from poreloop.records import Alarm, JournalEntry, Pore, Source
-from poreloop.wire.messages import AnyCommand
+from poreloop.wire.messages import AnyCommand, Offer, ProgramState
 
 BATCH_S = 0.03  # of the clock, between batches: one of the monitor's frames
 BUFFER_S = 60.0  # that each of the two processes holds while the next stage stalls
@@ -56,6 +58,12 @@ class LoopState(Struct):
     classes: list[str]
     rules: Rules | None
     alarms: list[Alarm]
+    dry_run: bool = False
+    resume_mv: float | None = None
+    output_mv: float | None = None
+    offset_mv: float = 0.0
+    program: ProgramState | None = None
+    ejection: dict[str, Any] = {}
 
 
 class Ready(Struct, tag=True):
@@ -64,6 +72,7 @@ class Ready(Struct, tag=True):
     source: Source
     state: LoopState
     supervisor_pid: int
+    programs: list[Offer] = []
 
 
 class Batch(Struct, tag=True):

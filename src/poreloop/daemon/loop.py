@@ -128,6 +128,9 @@ class Loop:
             classes=[str(name) for name in classifier.classes_] if classifier else [],
             rules=self.engine.rules,
             alarms=list(self._alarms.values()),
+            dry_run=self._dry_run,
+            resume_mv=self.gate.resume_mv,
+            output_mv=self.gate.bias_mv,
         )
 
     def obey(self, command: messages.Command | LoadedModel) -> str:
@@ -141,11 +144,20 @@ class Loop:
         match command:
             case messages.Zero():
                 self._zero()
-                return "0 V is latched, with all pulses off."
+                return "0 V is latched, with all pulses off, until `poreloop ctl resume`."
             case messages.Bias(mv=mv):
                 self._set_bias(mv)
-                self._dismiss(*_LATCHING, "model-bias")
+                self._dismiss("model-bias")
                 return f"The bias is {mv:g} mV."
+            case messages.Resume(mv=mv):
+                self.gate.resume(mv)
+                self._ejector.reset()
+                self._dismiss(*_LATCHING)
+                return (
+                    f"Resumed at {self.gate.bias_mv:g} mV, disarmed." if self._rig.adjustable else "Resumed, disarmed."
+                )
+            case messages.Program() | messages.Set() | messages.Offset():
+                raise PoreloopError("This daemon runs no programs.")
             case messages.Eject():
                 if self._dry_run:
                     raise PoreloopError("No pulse: this is a dry run.")
@@ -189,20 +201,20 @@ class Loop:
             raise PoreloopError("A dry run cannot be armed.")
         if self._rig.objection:
             raise PoreloopError(self._rig.objection)
-        if not self._rig.adjustable:
-            self.gate.zeroed = False  # a recording takes neither a bias nor a gain, so arming is the user's word
-        elif standing := self._alarms.get("gain"):
+        self.gate.check_unlatched()
+        if self._rig.adjustable and (standing := self._alarms.get("gain")):  # a recording takes no gain
             raise PoreloopError(standing.text)
         self._armed = True
         self._alarms.clear()
         self._ejector.reset()
-        return "Armed, but 0 V stays latched until a bias is set." if self.gate.zeroed else "Armed."
+        return "Armed."
 
     def _set_bias(self, mv: float) -> None:
         self.gate.set_bias(mv)
         self._ejector.reset()
 
     def _zero(self) -> None:
+        self._armed = False
         self.gate.zero()
         self._ejector.reset()
 

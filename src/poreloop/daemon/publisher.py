@@ -6,8 +6,9 @@ from uuid import uuid4
 import msgspec
 import numpy as np
 import zmq
+from msgspec.structs import replace
 
-from poreloop.records import Action, Capture, Decision, Event, JournalEntry, Samples
+from poreloop.records import Action, Capture, Decision, Event, JournalEntry, ProgramEntry, ProgramStart, Samples
 from poreloop.wire.messages import ENVELOPE_BIN_S, Entries, Envelope, Published, Raw, Snapshot
 
 SNAPSHOT_S = 10.0
@@ -30,6 +31,7 @@ class Publisher:
         self._recent_envelope: deque[Samples] = deque()
         self._recent_bins = 0
         self._recent_entries: deque[JournalEntry] = deque(maxlen=SNAPSHOT_ENTRIES)
+        self._recent_program: deque[ProgramEntry] = deque(maxlen=SNAPSHOT_ENTRIES)
 
     def next_number(self, topic: str) -> int:
         return self._sent[topic]
@@ -59,17 +61,23 @@ class Publisher:
             self._recent_bins -= len(self._recent_envelope.popleft())
 
     def publish_entries(self, entries: list[JournalEntry]) -> None:
-        self._recent_entries += entries
         by_topic: dict[str, list[JournalEntry]] = {}
         for entry in entries:
-            by_topic.setdefault(_TOPIC_OF.get(type(entry), "marks"), []).append(entry)
+            if isinstance(entry, ProgramStart):
+                entry = replace(entry, text="")  # any user of the machine can read the stream
+            if isinstance(entry, ProgramEntry):
+                self._recent_program.append(entry)
+                by_topic.setdefault("program", []).append(entry)
+            else:
+                self._recent_entries.append(entry)
+                by_topic.setdefault(_TOPIC_OF.get(type(entry), "marks"), []).append(entry)
         for topic, some in by_topic.items():
             self.publish(topic, Entries(self.run, self._sent[topic], some))
 
     def snapshot(self) -> tuple[Snapshot, Samples]:
         header = self._envelope(self._bins - self._recent_bins)
         envelope = np.concatenate([np.empty((0, 2), np.float32), *self._recent_envelope])
-        return Snapshot(header, list(self._recent_entries)), envelope
+        return Snapshot(header, list(self._recent_entries), list(self._recent_program)), envelope
 
     def _envelope(self, first_bin: int) -> Envelope:
         return Envelope(self.run, self._sent["envelope"], first_bin * self._bin, self._rate_hz, self._bin)

@@ -3,10 +3,12 @@
 A published message has the frames [topic, JSON body] or, for samples, [topic, JSON body, little-endian float32].
 """
 
+from typing import Any, Literal
+
 from msgspec import Struct
 
 from poreloop.errors import PoreloopError
-from poreloop.records import Alarm, JournalEntry, Pore
+from poreloop.records import Alarm, JournalEntry, Pore, ProgramEntry
 
 PROTOCOL_VERSION = 1
 MAX_COMMAND_BYTES = 64 * 1024
@@ -34,7 +36,7 @@ class Envelope(Published):
 
 
 class Entries(Published):
-    """Topics `events` (captures and events), `decisions` (decisions and actions) and `marks` (all the rest)."""
+    """Topics `events` (captures and events), `decisions` (decisions and actions), `program` and `marks`."""
 
     entries: list[JournalEntry]
 
@@ -72,6 +74,34 @@ class Candidate(Struct):
     confident: bool
 
 
+class Parameter(Struct, frozen=True):
+    """One field of a form. A `time` travels as text with its unit, such as "5ms"."""
+
+    name: str
+    type: Literal["number", "integer", "boolean", "text", "time", "choice", "numbers", "times", "texts", "other"]
+    default: Any = None
+    help: str = ""
+    required: bool = False
+    optional: bool = False  # it may be null
+    choices: list[str] = []
+
+
+class Offer(Struct, frozen=True):
+    """A program that `program` may start: a shipped one, or one that the run was started with."""
+
+    name: str
+    help: str
+    parameters: list[Parameter]
+    measurement: bool = False  # it needs no arming, gives a `result`, and hands back to the program before it
+
+
+class ProgramState(Struct, frozen=True):
+    name: str
+    parameters: dict[str, Any]
+    step: str  # what it is doing, in words
+    running: bool = True  # False once it has ended or failed, and while 0 V is latched
+
+
 class Status(Published):
     """Topic `status`, five times a second: the state as the loop confirmed it."""
 
@@ -102,6 +132,12 @@ class Status(Published):
     summary: Summary
     candidates: list[Candidate] = []
     molecules: int = 0  # behind the candidates
+    resume_mv: float | None = None  # while 0 V is latched: the bias that `resume` returns to
+    output_mv: float | None = None  # what a program holds or ramps to, or else the bias
+    offset_mv: float = 0.0
+    program: ProgramState | None = None
+    programs: list[Offer] = []
+    ejection: dict[str, Any] = {}  # the values under [ejection], which `set` takes too
 
 
 TOPICS: dict[str, type[Published]] = {
@@ -110,6 +146,7 @@ TOPICS: dict[str, type[Published]] = {
     "events": Entries,
     "decisions": Entries,
     "marks": Entries,
+    "program": Entries,  # a topic of their own, since a client of the first release refuses kinds that it does not know
     "status": Status,
 }
 
@@ -128,6 +165,12 @@ class Eject(Command): ...
 
 
 class Zero(Command): ...
+
+
+class Resume(Command):
+    """Lift the 0 V latch, disarmed."""
+
+    mv: float | None = None  # another bias than the one before
 
 
 class Arm(Command): ...
@@ -164,8 +207,37 @@ class AddNote(Command, tag="note"):
     text: str
 
 
+class Program(Command):
+    name: str  # one of the status's `programs`; it is looked up, and never loaded
+    parameters: dict[str, Any] = {}  # each as JSON, or as the text that a user typed
+
+
+class Set(Command):
+    values: dict[str, Any]  # parameters of the program, keys of [rules] or [ejection], or `dry_run`
+
+
+class Offset(Command):
+    mv: float  # added to every voltage but the latched 0 V; it replaces the offset before
+
+
 AnyCommand = (
-    GetStatus | GetSnapshot | Eject | Zero | Arm | Disarm | Stop | Bias | Keep | Model | Gain | Record | AddNote
+    GetStatus
+    | GetSnapshot
+    | Eject
+    | Zero
+    | Resume
+    | Arm
+    | Disarm
+    | Stop
+    | Bias
+    | Offset
+    | Keep
+    | Model
+    | Gain
+    | Record
+    | AddNote
+    | Program
+    | Set
 )
 
 
@@ -179,6 +251,7 @@ class Snapshot(Struct):
 
     envelope: Envelope
     entries: list[JournalEntry]  # the latest, up to a bound; they may overlap what the stream brings next
+    program: list[ProgramEntry] = []  # the same, of the topic `program`
 
 
 class Reply(Struct):
