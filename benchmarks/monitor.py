@@ -24,9 +24,9 @@ from daemon.harness import daemon
 import poreloop
 from poreloop.gui.app import application
 from poreloop.gui.display import has_display
-from poreloop.gui.file_window import FileWindow
-from poreloop.gui.finder import Finder
-from poreloop.gui.live_window import LiveWindow
+from poreloop.gui.files.window import FileWindow
+from poreloop.gui.live.finder import Finder
+from poreloop.gui.live.window import LiveWindow
 from poreloop.models.classifier import Blockade, Conditions
 from poreloop.models.store import save_model
 from poreloop.models.training import train
@@ -92,9 +92,9 @@ def frames(folder, long):
         window = LiveWindow(Finder(run.client.address, None, run.client.key))
         window.resize(*SIZE)
         window.show()
-        wait(lambda: window.link.live)
+        wait(lambda: window.connection.live)
         rng = np.random.default_rng(1)
-        earlier = window.board.experiment
+        earlier = window.state.experiment
         for start in range(-1000 * EVENTS_ON_SHOW, 0, 1000):
             label = ("deep", "shallow")[start // 1000 % 2]
             stop, residual = start + 1 + int(rng.lognormal(4.5, 0.7)) % 990, rng.normal(DEPTHS[label], 0.05)
@@ -109,7 +109,7 @@ def frames(folder, long):
         elapsed_s, cpu_s = time.perf_counter() - began_s, time.process_time() - began_cpu_s
         slow_ms = 1000 * np.percentile(np.diff(paints.times_s), 99)
         print(f"\n| live, {seconds} s | |\n|---|---|")
-        print(f"| events on show at the end | {len(window.board.experiment.events):,} |")
+        print(f"| events on show at the end | {len(window.state.experiment.events):,} |")
         print(f"| frames a second | {len(paints.times_s) / elapsed_s:.1f} |")
         print(f"| 99% of frames follow the last within | {slow_ms:.0f} ms |")
         print(f"| share of one core | {cpu_s / elapsed_s:.0%} |")
@@ -129,7 +129,7 @@ def zoom(folder, long):
         window = FileWindow(poreloop.open(path, rate_hz=RATE_HZ, dtype="int16", scale=1 / 30))
         window.resize(*SIZE)
         window.show()
-        wait(lambda window=window: window.naming and len(window.capture.levels))
+        wait(lambda window=window: window.labelling and len(window.capture.levels))
         ready_s.append(time.perf_counter() - began_s)
         window.frames.stop()
         windows.append(window)
@@ -137,7 +137,7 @@ def zoom(folder, long):
 
     def draw_ms(window, span_s):
         seconds = window.recording.duration_s
-        window.board.look_at(rng.uniform(0, seconds), min(span_s, seconds))
+        window.state.look_at(rng.uniform(0, seconds), min(span_s, seconds))
         began_s = time.process_time()
         window.trace.draw()
         window.trace.grab()

@@ -63,16 +63,16 @@ def test_the_command_opens_a_file_with_its_options_and_ends_on_an_interrupt(tmp_
     script = """
 import signal, sys
 from poreloop.cli import main
-from poreloop.gui.file_window import FileWindow
+from poreloop.gui.files.window import FileWindow
 
 advance = FileWindow.advance
 
 def interrupt_once_loaded(window):
     advance(window)
-    if window.strip.state.text() in ("FILE", "FAILED"):
+    if window.strip.badge.text() in ("FILE", "FAILED"):
         print(window.strip.banner.text(), file=sys.stderr)
         forbidden = [name for name in sys.modules if name.startswith(("poreloop.daemon", "poreloop.drivers"))]
-        print(len(window.board.experiment.events), forbidden)
+        print(len(window.state.experiment.events), forbidden)
         signal.raise_signal(signal.SIGINT)
 
 FileWindow.advance = interrupt_once_loaded

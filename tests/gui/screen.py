@@ -5,7 +5,7 @@ from PyQt5.QtGui import QMouseEvent, QWheelEvent
 from PyQt5.QtTest import QTest
 from PyQt5.QtWidgets import QAction, QApplication, QFileDialog, QLineEdit
 
-from poreloop.gui.theme import dress
+from poreloop.gui.theme import apply_theme
 
 PATIENCE_MS = 120_000
 
@@ -15,7 +15,7 @@ class User:
         self.qtbot = qtbot
         self.windows = []
         if not QApplication.instance().styleSheet():
-            dress(QApplication.instance())
+            apply_theme(QApplication.instance())
 
     def open(self, window):
         self.windows.append(window)
@@ -25,7 +25,7 @@ class User:
 
     def leave(self):
         for window in self.windows:
-            window.naming = None  # so that it asks no question
+            window.labelling = None  # so that it asks no question
             window.close()
             window.deleteLater()
 

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poreloop.gui import statistics
-from poreloop.gui.experiment import Experiment
-from poreloop.gui.pyramid import Pyramid
-from poreloop.gui.story import call_of, fate_of, measures_of
+from poreloop.gui.data.experiment import Experiment
+from poreloop.gui.data.pyramid import Pyramid
+from poreloop.gui.views.captions import call_of, fate_of, measures_of
 from poreloop.gui.wording import duration
 from poreloop.recordings.formats import array_recording
 from poreloop.records import Action, Alarm, Capture, Decision, Event, Gap, Note, VoltageChange
@@ -75,7 +75,7 @@ def test_a_withdrawn_capture_and_one_whose_end_was_missed_cover_nothing():
 
 def test_a_note_does_not_hide_an_alarm_at_the_same_sample():
     entries = [Alarm(500, "rupture", "The membrane has broken."), Note(500, "Stopped.")]
-    assert experiment_of(entries * 2).remarks["text"].tolist() == ["The membrane has broken. · Stopped."]
+    assert experiment_of(entries * 2).notes["text"].tolist() == ["The membrane has broken. · Stopped."]
 
 
 def test_rate_and_enrichment_follow_their_definitions():

@@ -10,7 +10,7 @@ from PyQt5.QtWidgets import QMessageBox
 
 import poreloop
 from poreloop.analysis.labels import read_labels
-from poreloop.gui.file_window import FileWindow
+from poreloop.gui.files.window import FileWindow
 from poreloop.palette import CLASS_COLOURS
 from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Event, Gap, Note, Scaling, Source, VoltageChange
@@ -37,7 +37,7 @@ def path(tmp_path):
 
 def browse(user, path, **options):
     window = user.open(FileWindow(poreloop.open(path, **options)))
-    user.until(lambda: window.naming)
+    user.until(lambda: window.labelling)
     user.settle(window)
     return window
 
@@ -55,7 +55,7 @@ def ink(panel):
 
 def test_from_a_mixed_recording_to_a_model(user, window, path, cli):
     user.drag(window.scatter, SHORT_CLOUD)
-    assert window.board.selected.tolist() == list(range(0, 80, 2))
+    assert window.state.selected.tolist() == list(range(0, 80, 2))
     user.enter(window.name, "<b>short & shallow")
     user.settle(window)
     user.drag(window.scatter, LONG_CLOUD)
@@ -84,7 +84,7 @@ def test_names_can_be_added_to_undone_and_taken_up_again(user, window, path):
     user.drag(window.scatter, SHORT_CLOUD)
     user.settle(window)
     user.drag(window.scatter, LONG_CLOUD, Qt.ShiftModifier)
-    assert len(window.board.selected) == 80
+    assert len(window.state.selected) == 80
     user.enter(window.name, "Unknown")
     assert "choose another name" in window.message.text()
 
@@ -94,7 +94,7 @@ def test_names_can_be_added_to_undone_and_taken_up_again(user, window, path):
     user.answer_file_dialog(window, saved)
     assert read_labels(saved)["label"].value_counts().to_dict() == {"9GC": 40, "9TA": 1}
     again = browse(user, path, rate_hz=RATE_HZ)
-    assert again.counts.counts == {"9GC": 40, "": 40} and not again.naming.unsaved
+    assert again.counts.counts == {"9GC": 40, "": 40} and not again.labelling.unsaved
 
 
 def test_unsaved_names_are_not_dropped_without_a_word(user, window, monkeypatch):
@@ -110,17 +110,17 @@ def test_a_point_leads_to_its_event_and_keys_to_the_next(user, window, path):
     row = events["dwell_s"].idxmax()
     user.click_at(window.scatter, np.log10(events["dwell_s"][row]) + 0.01, events["residual"][row])
     user.settle(window)
-    row = window.board.current_row
+    row = window.state.current_row
     assert events["dwell_s"][row] > 0.02 and window.capture.start == round(events["start_s"][row] * RATE_HZ)
-    assert window.board.start_s < events["start_s"][row] < window.board.start_s + window.board.span_s < 9
+    assert window.state.start_s < events["start_s"][row] < window.state.start_s + window.state.span_s < 9
     assert np.diff(window.capture.levels[:, 2]) == pytest.approx([-15], abs=1)
     for key, moved in ((Qt.Key_Left, -1), (Qt.Key_Right, 0)):
         user.press(window, key)
-        assert window.board.current_row == row + moved
+        assert window.state.current_row == row + moved
     user.press(window, Qt.Key_Home)
     user.settle(window)
     user.click_at(window.trace, (STARTS[11] + 400) / RATE_HZ, 50)
-    assert window.board.current_row == 11
+    assert window.state.current_row == 11
 
 
 def test_the_wheel_zooms_down_to_single_samples_and_a_drag_pans(user, window, path):
@@ -129,11 +129,11 @@ def test_the_wheel_zooms_down_to_single_samples_and_a_drag_pans(user, window, pa
     outline = window.trace.outline
     assert outline.step == 1 and len(outline.low) <= 12 and outline.start == pytest.approx(4.5 * RATE_HZ, abs=500)
     assert np.array_equal(outline.low, np.load(path)[outline.start :][: len(outline.low)])
-    user.scroll(window.trace, window.board.start_s + window.board.span_s / 2, 50, notches=-24)
+    user.scroll(window.trace, window.state.start_s + window.state.span_s / 2, 50, notches=-24)
     user.settle(window)
-    start_s, span_s = window.board.start_s, window.board.span_s
+    start_s, span_s = window.state.start_s, window.state.span_s
     user.drag(window.trace, [(start_s + share * span_s, 50) for share in (0.75, 0.5, 0.25)])
-    assert window.board.start_s == pytest.approx(start_s + span_s / 2, abs=span_s / 100)
+    assert window.state.start_s == pytest.approx(start_s + span_s / 2, abs=span_s / 100)
 
 
 def test_a_spike_of_one_sample_shows_in_the_whole_recording(user, tmp_path):
@@ -147,7 +147,7 @@ def test_a_spike_of_one_sample_shows_in_the_whole_recording(user, tmp_path):
 
 
 def test_histogram_and_spectrum_are_of_what_is_in_view(user, window):
-    window.board.look_at(0, 0.45)
+    window.state.look_at(0, 0.45)
     window.bring_forward(window.histogram)
     user.settle(window)
     pa, log_counts = window.histogram.curve.getData()
@@ -166,9 +166,9 @@ def test_a_runs_marks_are_shown(user, tmp_path):
         ejected = Event(10_000, 20_000, 100.0, 1.0, 0.3, 120.0, "ejected")
         writer.write(raw, [ejected, *pulse, Gap(50_000, 500), Note(60_000, "<i>salt")])
     window = browse(user, tmp_path / "run")
-    trace, experiment = window.trace, window.board.experiment
+    trace, experiment = window.trace, window.state.experiment
     assert experiment.extent(0) == (10_000, 20_000)
-    assert experiment.remarks["text"].tolist() == ["<i>salt"] and window.strip.readings["Gaps"].text() == "1 !"
+    assert experiment.notes["text"].tolist() == ["<i>salt"] and window.strip.readings["Gaps"].text() == "1 !"
     for marked, sample in ((trace.clipped_steps()[1], 70_000), (trace.voltage.low == -120, 20_000)):
         assert np.flatnonzero(marked).tolist() == [sample // trace.outline.step]
     assert (trace.voltage.high == 120).all()
@@ -199,7 +199,7 @@ def test_no_output_replaces_the_recording(user, window, path):
     before = path.read_bytes()
     user.enter(window.name, "first")
     for open_dialog in (window.save.click, lambda: user.choose(window, "Trace…")):
-        window.tell("")
+        window.show_message("")
         open_dialog()
         user.answer_file_dialog(window, path)
         assert "would be overwritten" in window.message.text()
@@ -232,8 +232,8 @@ def test_odd_signals_open(user, tmp_path, pa):
 def test_a_damaged_file_is_named_and_the_rest_can_be_seen(user, tmp_path):
     np.save(tmp_path / "damaged.npy", np.r_[np.ones(5000), np.nan, np.ones(5000)].astype(np.float32))
     window = user.open(FileWindow(poreloop.open(tmp_path / "damaged.npy", rate_hz=RATE_HZ)))
-    user.until(lambda: window.strip.state.text() == "FAILED" and "sample 5,000" in window.strip.banner.text())
-    window.board.look_at(0, 0.05)
+    user.until(lambda: window.strip.badge.text() == "FAILED" and "sample 5,000" in window.strip.banner.text())
+    window.state.look_at(0, 0.05)
     user.settle(window)
     assert (window.trace.outline.low == 1).all()
 
@@ -241,6 +241,6 @@ def test_a_damaged_file_is_named_and_the_rest_can_be_seen(user, tmp_path):
 def test_a_real_recording_has_the_events_that_detect_finds(user, data):
     path = data / "mosaic" / "peg_500khz.f32"
     window = browse(user, path, rate_hz=500_000)
-    starts = window.board.experiment.events["sample"]
+    starts = window.state.experiment.events["sample"]
     assert starts / 500_000 == pytest.approx(poreloop.detect(path, rate_hz=500_000)["start_s"].to_numpy())
     assert len(starts) > 350

@@ -13,10 +13,10 @@ from PyQt5.QtWidgets import QLabel, QLineEdit
 
 import poreloop
 from poreloop.drivers.sim import hairpin_blockades
-from poreloop.gui.file_window import FileWindow
-from poreloop.gui.finder import Finder
-from poreloop.gui.live_window import LiveWindow
-from poreloop.gui.story import call_of, fate_of
+from poreloop.gui.files.window import FileWindow
+from poreloop.gui.live.finder import Finder
+from poreloop.gui.live.window import LiveWindow
+from poreloop.gui.views.captions import call_of, fate_of
 from poreloop.models.classifier import Conditions
 from poreloop.models.early import EarlyClassifier
 from poreloop.models.store import save_model
@@ -61,7 +61,7 @@ def run(shared_run):
 
 def watch(user, run, **options):
     window = user.open(LiveWindow(Finder(run.client.address, None, run.client.key), **options))
-    user.until(lambda: window.health.state.text() == "ARMED")
+    user.until(lambda: window.strip.badge.text() == "ARMED")
     return window
 
 
@@ -95,23 +95,23 @@ def test_a_late_joiner_sees_what_the_recording_holds(user, run):
     before = run.until(lambda status: status.summary.ejections >= 3 and status.summary.releases >= 2).summary
     window = watch(user, run)
     # A snapshot reaches back 10 s, which a busy machine may have spent on opening the window.
-    assert window.board.signal.first < max(before.samples, window.board.signal.end - 9 * 250_000)
-    user.until(lambda: window.board.status.summary.captures > before.captures + 3 and len(window.capture.levels))
+    assert window.state.signal.first < max(before.samples, window.state.signal.end - 9 * 250_000)
+    user.until(lambda: window.state.status.summary.captures > before.captures + 3 and len(window.capture.levels))
     user.click(window.pause)
-    signal, live = window.board.signal, window.board.experiment
-    user.until(lambda: window.board.status.summary.samples > signal.end + 100_000)
+    signal, live = window.state.signal, window.state.experiment
+    user.until(lambda: window.state.status.summary.samples > signal.end + 100_000)
     user.until(lambda: poreloop.open(run.out).samples > signal.end + 100_000)
-    assert window.board.signal.end == signal.end < live.signal.end
+    assert window.state.signal.end == signal.end < live.signal.end
 
-    window.board.look_at(signal.end / 250_000 - 0.01, 0.001)
+    window.state.look_at(signal.end / 250_000 - 0.01, 0.001)
     user.settle(window)
     outline = window.trace.outline
     assert outline.step == 1
     assert np.array_equal(outline.low, poreloop.open(run.out).read(outline.start, outline.edges[-1]))
 
     browser = user.open(FileWindow(poreloop.open(run.out)))
-    user.until(lambda: browser.naming)
-    filed = browser.board.experiment
+    user.until(lambda: browser.labelling)
+    filed = browser.state.experiment
 
     def told(experiment):
         rows = [row for row in experiment.finished() if experiment.events["stop"][row] < signal.end]
@@ -121,7 +121,7 @@ def test_a_late_joiner_sees_what_the_recording_holds(user, run):
     assert {"Ejected: not wanted", "Kept, then released: wanted"} <= {fate for *_, fate in told(live)}
     assert filed.classes.colours[filed.classes.code("9GC")] == live.classes.colours[live.classes.code("9GC")]
     user.click(window.pause)
-    user.until(lambda: window.board.span[1] > signal.end and window.board.span_s == 10)
+    user.until(lambda: window.state.span[1] > signal.end and window.state.span_s == 10)
 
 
 def test_every_plot_fills(user, window):
@@ -131,26 +131,26 @@ def test_every_plot_fills(user, window):
     for panel, curve in zip((window.histogram, window.spectrum, window.trends, window.latency), curves, strict=True):
         window.bring_forward(panel)
         user.until(lambda curve=curve: curve.getData()[0] is not None and len(curve.getData()[0]))
-    user.until(lambda: window.health.readings["Open current"].text().startswith(("11", "12")))
-    assert window.health.readings["Samples lost"].text() == "0"
+    user.until(lambda: window.strip.readings["Open current"].text().startswith(("11", "12")))
+    assert window.strip.readings["Samples lost"].text() == "0"
 
 
 def test_the_buttons_steer(user, run, window):
-    controls, health = window.controls, window.health
+    controls, strip = window.controls, window.strip
     user.click(controls.disarm)
-    user.until(lambda: health.state.text() == "DISARMED" and controls.disarm.isChecked())
+    user.until(lambda: strip.badge.text() == "DISARMED" and controls.disarm.isChecked())
     assert not run.status().armed
     pulses = run.play(0.3).summary.pulses
     user.click(controls.eject)
-    user.until(lambda: window.board.status.summary.pulses > pulses)
+    user.until(lambda: window.state.status.summary.pulses > pulses)
     user.enter(controls.bias, "-90.5 mV")
-    user.until(lambda: health.readings["Bias"].text() == "−90.5 mV" and not controls.bias.text())
+    user.until(lambda: strip.readings["Bias"].text() == "−90.5 mV" and not controls.bias.text())
     user.until(lambda: window.trace.voltage.high[-1] == -90.5)
     user.enter(controls.note, "<b>more KCl")
-    user.until(lambda: "<b>more KCl" in window.board.experiment.remarks["text"])
+    user.until(lambda: "<b>more KCl" in window.state.experiment.notes["text"])
     user.until(lambda: any(isinstance(one, Note) and "KCl" in one.text for one in poreloop.open(run.out).journal()))
     user.click(controls.zero)
-    user.until(lambda: health.state.text() == "HELD AT 0 V")
+    user.until(lambda: strip.badge.text() == "HELD AT 0 V")
     assert run.status().bias_mv == 0
 
 
@@ -159,22 +159,22 @@ def test_the_keys_steer_even_while_typing(user, run, window):
         user.press(window, key, modifier, once=window.controls.arm.isEnabled)
 
     press(Qt.Key_F6)
-    user.until(lambda: not window.board.status.armed)
+    user.until(lambda: not window.state.status.armed)
     press(Qt.Key_F5)
-    user.until(lambda: window.board.status.armed)
+    user.until(lambda: window.state.status.armed)
     press(Qt.Key_1, Qt.ControlModifier)
-    user.until(lambda: window.board.status.keep == ["8GC", "9GC"])
+    user.until(lambda: window.state.status.keep == ["8GC", "9GC"])
     press(Qt.Key_F3)
     assert window.controls.note.hasFocus()
     press(Qt.Key_F12)
-    user.until(lambda: window.board.status.zeroed)
+    user.until(lambda: window.state.status.zeroed)
 
 
 @pytest.mark.parametrize(("typed", "answer"), [("1500", "cap"), ("1,5", "not a bias"), ("nan", "not a bias")])
 def test_a_bad_bias_is_refused_and_never_clamped(user, run, window, typed, answer):
     user.enter(window.controls.bias, typed)
     user.until(lambda: answer in window.controls.answer.text())
-    assert run.status().bias_mv == 120 and window.health.readings["Bias"].text() == "120 mV"
+    assert run.status().bias_mv == 120 and window.strip.readings["Bias"].text() == "120 mV"
 
 
 def test_controls_show_what_was_confirmed_and_not_what_was_asked(user, run, window, hold_back):
@@ -187,7 +187,7 @@ def test_controls_show_what_was_confirmed_and_not_what_was_asked(user, run, wind
     assert "waiting" in controls.answer.text()
     release.set()
     user.until(lambda: [box.isChecked() for box in (*controls.keep.values(), controls.disarm)] == [True, False, True])
-    user.until(lambda: other.board.status.keep == ["8GC"] and other.health.state.text() == "DISARMED")
+    user.until(lambda: other.state.status.keep == ["8GC"] and other.strip.badge.text() == "DISARMED")
 
 
 @pytest.mark.parametrize("slow", [messages.AddNote, messages.Bias])
@@ -197,7 +197,7 @@ def test_zero_volts_overtakes_a_slow_command_and_no_earlier_one_undoes_it(user, 
     user.enter(window.controls.bias, "150")
     user.until(release.awaited.is_set)
     user.click(window.controls.zero)
-    user.until(lambda: window.health.state.text() == "HELD AT 0 V")
+    user.until(lambda: window.strip.badge.text() == "HELD AT 0 V")
     release.set()
     user.click(window.controls.disarm)  # it is behind the others
     user.until(lambda: window.controls.answer.text() == "Disarmed.")
@@ -212,20 +212,20 @@ def test_view_only_sends_nothing(user, run, monkeypatch):
     window = watch(user, run, view_only=True)
     for key in (Qt.Key_F12, Qt.Key_F8, Qt.Key_F6):
         user.press(window, key)
-    seq = window.board.status.seq
-    user.until(lambda: window.board.status.seq > seq + 1)
+    seq = window.state.status.seq
+    user.until(lambda: window.state.status.seq > seq + 1)
     assert not window.findChildren(QLineEdit) and {type(command) for command in sent} == {messages.GetStatus}
 
 
 def test_a_frozen_monitor_costs_no_sample_and_catches_up(user, run, window):
     window.frames.stop()
-    status = run.until(lambda now: now.summary.captures > window.board.status.summary.captures + 4)
-    while window.link._subscriber.receive(0):  # as when its queues overflow
+    status = run.until(lambda now: now.summary.captures > window.state.status.summary.captures + 4)
+    while window.connection._subscriber.receive(0):  # as when its queues overflow
         pass
     window.frames.start()
-    user.until(lambda: window.board.signal.end > status.summary.samples)
-    experiment = window.board.experiment
-    user.until(lambda: abs(len(experiment.finished()) - window.board.status.summary.captures) <= 1)
+    user.until(lambda: window.state.signal.end > status.summary.samples)
+    experiment = window.state.experiment
+    user.until(lambda: abs(len(experiment.finished()) - window.state.status.summary.captures) <= 1)
     user.until(lambda: np.isfinite(window.trace.outline.low[:-1]).all())
     assert status.summary.samples_lost == 0
 
@@ -234,56 +234,56 @@ def test_a_silent_daemon_shows_as_stale_and_holds_nothing_up(user, run, window):
     zero_at = window.controls.zero.mapTo(window, window.controls.zero.rect().center())
     run.processes["main"].suspend()
     try:
-        user.until(lambda: window.health.state.text() == "STALE")
-        assert "not the present" in window.health.banner.text() and not window.controls.arm.isEnabled()
+        user.until(lambda: window.strip.badge.text() == "STALE")
+        assert "not the present" in window.strip.banner.text() and not window.controls.arm.isEnabled()
         user.click(window.controls.zero)
-        user.until(lambda: window.health.banner.height() > 10)
+        user.until(lambda: window.strip.banner.height() > 10)
         assert "waiting" in window.controls.answer.text()
         assert window.controls.zero.mapTo(window, window.controls.zero.rect().center()) == zero_at
     finally:
         run.processes["main"].resume()
-    user.until(lambda: window.health.state.text() == "HELD AT 0 V")
-    assert "not the present" not in window.health.banner.text()
+    user.until(lambda: window.strip.badge.text() == "HELD AT 0 V")
+    assert "not the present" not in window.strip.banner.text()
     # A busy machine or a small disk raises alarms of its own.
-    user.until(lambda: window.health.banner.isVisible() == bool(window.board.status.alarms))
+    user.until(lambda: window.strip.banner.isVisible() == bool(window.state.status.alarms))
 
 
 def test_it_starts_first_and_finds_its_own_daemon_again(user, tmp_path, shared_run):
     window = user.open(LiveWindow(Finder(None, None, load_key())))
-    user.until(lambda: "No daemon is running" in window.health.banner.text())
+    user.until(lambda: "No daemon is running" in window.strip.banner.text())
     assert not window.controls.zero.isEnabled()
     with daemon(tmp_path / "first", SIM, "--name", "bench", "--dry-run", connect=False) as first:
-        user.until(lambda: window.health.state.text() == "DRY RUN")
-        experiment, status = window.board.experiment, window.board.status
+        user.until(lambda: window.strip.badge.text() == "DRY RUN")
+        experiment, status = window.state.experiment, window.state.status
         user.choose(window, "Begin a new recording")
-        user.until(lambda: window.board.status.recording != status.recording)
-        end = window.board.signal.end
-        user.until(lambda: window.board.signal.end > end)
-        assert window.board.experiment is experiment
+        user.until(lambda: window.state.status.recording != status.recording)
+        end = window.state.signal.end
+        user.until(lambda: window.state.signal.end > end)
+        assert window.state.experiment is experiment
 
         with claim_name("bystander", exactly=True):
             announce(Listing("bystander", os.getpid(), shared_run.client.address, ""))
             first.process.kill()
-            user.until(lambda: "bench is not running" in window.health.banner.text())
-            assert window.health.state.text() == "STALE"
+            user.until(lambda: "bench is not running" in window.strip.banner.text())
+            assert window.strip.badge.text() == "STALE"
             with daemon(tmp_path / "second", SIM, "--name", "bench", connect=False):
-                user.until(lambda: window.link.live and window.board.status.run != status.run)
-                assert window.board.experiment is not experiment
+                user.until(lambda: window.connection.live and window.state.status.run != status.run)
+                assert window.state.experiment is not experiment
                 Client(name="bench").ask(messages.Stop(), 60)
-                user.until(lambda: window.health.state.text() == "ENDED")
+                user.until(lambda: window.strip.badge.text() == "ENDED")
 
 
 def test_a_wrong_key_is_named_as_a_possible_cause(user, run):
     window = user.open(LiveWindow(Finder(run.client.address, None, load_key())))  # this test's home has another
-    user.until(lambda: "key" in window.health.banner.text())
-    assert window.board.status is None
+    user.until(lambda: "key" in window.strip.banner.text())
+    assert window.state.status is None
 
 
 def test_alarms_and_candidates_are_plain_text_and_fit_a_laptop(user, window, monkeypatch):
-    monkeypatch.setattr(window.link, "poll", lambda: setattr(window.link, "_fresh_s", time.monotonic()))
+    monkeypatch.setattr(window.connection, "poll", lambda: setattr(window.connection, "_fresh_s", time.monotonic()))
     assert not window.candidates.isVisible()
-    window.board.status = replace(
-        window.board.status,
+    window.state.status = replace(
+        window.state.status,
         alarms=[Alarm(0, "rupture", "<h1>The membrane has broken.")] + [Alarm(0, "disk", "full " * 20)] * 3,
         candidates=[messages.Candidate("<b>H3.3", 7.5, 2e-6, True), messages.Candidate("H4" * 99, 1.2, 0.3, False)],
         molecules=12,
@@ -292,7 +292,7 @@ def test_alarms_and_candidates_are_plain_text_and_fit_a_laptop(user, window, mon
     user.until(window.candidates.isVisible)
     assert [window.candidates.list.topLevelItem(0).text(column) for column in range(3)] == ["✓ <b>H3.3", "7.5", "2e-06"]
     assert "12 molecules" in window.candidates.verdict.text()
-    assert "<h1>The membrane has broken." in window.health.banner.text()
+    assert "<h1>The membrane has broken." in window.strip.banner.text()
     assert all(one.textFormat() == Qt.PlainText for one in window.findChildren(QLabel) if "<h1>" in one.text())
     assert window.minimumSizeHint().width() <= 1080 and window.minimumSizeHint().height() <= 690
     assert window.controls.eject.height() >= window.controls.eject.sizeHint().height()

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poreloop.gui.pyramid import Pyramid
-from poreloop.gui.rings import Ring, Rings
-from poreloop.gui.table import Table
+from poreloop.gui.data.pyramid import Pyramid
+from poreloop.gui.data.rings import Ring, Rings
+from poreloop.gui.data.table import Table
 from poreloop.recordings.formats import array_recording
 
 PA = np.random.default_rng(0).normal(100, 3, 2_400_123).astype(np.float32)

@@ -63,8 +63,8 @@ def _watch(address: str | None, name: str | None, key_file: Path | None, view_on
         find_daemon()  # demands a name
     _need_display()
     from poreloop.gui.app import show
-    from poreloop.gui.finder import Finder
-    from poreloop.gui.live_window import LiveWindow
+    from poreloop.gui.live.finder import Finder
+    from poreloop.gui.live.window import LiveWindow
 
     show(partial(LiveWindow, Finder(address, name, key), view_only=view_only))
 
@@ -79,7 +79,7 @@ def _browse(path: Path, reading: FileOptions, detection: DetectionOptions, optio
         recording, settings = prepared(recording, **detection.as_keywords())
     _need_display()
     from poreloop.gui.app import show
-    from poreloop.gui.file_window import FileWindow
+    from poreloop.gui.files.window import FileWindow
 
     show(partial(FileWindow, recording, settings, options))
 

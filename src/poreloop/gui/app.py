@@ -10,7 +10,7 @@ from types import TracebackType
 from PyQt5.QtCore import QMessageLogContext, Qt, QtMsgType, qInstallMessageHandler
 from PyQt5.QtWidgets import QApplication
 
-from poreloop.gui.theme import dress
+from poreloop.gui.theme import apply_theme
 from poreloop.gui.window import Window
 
 _SWITCH_INTERVAL_S = 0.0005  # a frame takes the interpreter lock many times, and waits this long for a busy worker
@@ -24,7 +24,7 @@ def show(make_window: Callable[[], Window]) -> None:
     def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         """PyQt would abort, and take the 0 V button with it."""
         traceback.print_exception(kind, error, trace)
-        window.tell(f"Internal error: {error!r}", ok=False)
+        window.show_message(f"Internal error: {error!r}", ok=False)
 
     sys.excepthook = report
     for stop in (signal.SIGINT, signal.SIGTERM):
@@ -50,5 +50,5 @@ def application() -> QApplication:
     QApplication.setApplicationName("poreloop")
     app = QApplication(["poreloop", "-name", "poreloop"])  # the name by which X11 desktops group its windows
     qInstallMessageHandler(None)
-    dress(app)
+    apply_theme(app)
     return app

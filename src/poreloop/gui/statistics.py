@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.gui.experiment import Experiment
-from poreloop.gui.signal import Signal
+from poreloop.gui.data.experiment import Experiment
+from poreloop.gui.data.signal import Signal
 from poreloop.records import Samples
 
 MOST_SAMPLES = 1 << 22  # in a histogram; a longer stretch is sampled evenly

@@ -28,9 +28,9 @@ class Strip(QFrame):
 
     def __init__(self, names: Iterable[str]) -> None:
         super().__init__()
-        self.state = label()
-        self.state.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.state.setFixedSize(138, 40)
+        self.badge = label()
+        self.badge.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.badge.setFixedSize(138, 40)
         self.banner = _unsized(label(wrap=True))
         self.banner.hide()
         self.readings = {name: _unsized(label(NOTHING, "reading")) for name in names}
@@ -38,7 +38,7 @@ class Strip(QFrame):
         self.setObjectName("card")
         row = QHBoxLayout(self)
         row.setContentsMargins(4, 4, 4, 4)
-        row.addWidget(self.state)
+        row.addWidget(self.badge)
         row.addSpacing(8)
         for name, reading in self.readings.items():
             tile = QVBoxLayout()
@@ -51,15 +51,15 @@ class Strip(QFrame):
         self._titles[name].setText(title)
 
     def show_state(self, word: str, colour: str) -> None:
-        self.state.setText(word)
+        self.badge.setText(word)
         look = "font-size: 16px; font-weight: bold; border-radius: 4px"
-        _restyle(self.state, f"background: {colour}; color: {_INK_ON[colour]}; {look}")
+        _restyle(self.badge, f"background: {colour}; color: {_INK_ON[colour]}; {look}")
 
-    def show_reading(self, name: str, text: str, *, worrying: bool = False, current: bool = True) -> None:
+    def show_reading(self, name: str, text: str, *, warning: bool = False, current: bool = True) -> None:
         reading = self.readings[name]
-        reading.setText(f"{text} !" if worrying else text)
+        reading.setText(f"{text} !" if warning else text)
         reading.setEnabled(current)
-        _restyle(reading, f"color: {DANGER}" if worrying and current else "")
+        _restyle(reading, f"color: {DANGER}" if warning and current else "")
 
     def show_banner(self, lines: list[str], colour: str = CAUTION) -> None:
         more = [f"… and {len(lines) - _MOST_LINES} more: point here to read them."] if len(lines) > _MOST_LINES else []

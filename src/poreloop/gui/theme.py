@@ -34,7 +34,7 @@ QPushButton:checked:disabled {{ background: #c3c8cd; }}
 """
 
 
-def dress(app: QApplication) -> None:
+def apply_theme(app: QApplication) -> None:
     """Give the program one look on every system, whatever the desktop's theme."""
     app.setStyle("Fusion")
     palette = QPalette(QColor(DESK), QColor(DESK))

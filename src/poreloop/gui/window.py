@@ -25,7 +25,7 @@ from PyQt5.QtWidgets import (
 
 from poreloop.errors import PoreloopError
 from poreloop.files import check_output
-from poreloop.gui.board import Board
+from poreloop.gui.data.state import ViewState
 from poreloop.gui.strip import Strip
 from poreloop.gui.theme import DANGER, button, label
 from poreloop.gui.views.capture import CaptureView
@@ -49,19 +49,19 @@ _MOUSE = {
 
 
 class Window(QMainWindow):
-    """A subclass brings the board up to date in `advance`, and fills `side`, `tools` and the menus."""
+    """A subclass brings the state up to date in `advance`, and fills `side`, `tools` and the menus."""
 
-    def __init__(self, board: Board, strip: Strip, *, mode: str) -> None:
+    def __init__(self, state: ViewState, strip: Strip, *, mode: str) -> None:
         super().__init__()
-        self.board = board
+        self.state = state
         self.strip = strip
         self.inputs: list[Path] = []  # that no output may replace
         self.keys = dict(_MOUSE)
-        self.trace = TraceView(board)
-        self.capture = CaptureView(board)
-        self.scatter = ScatterView(board, selectable=mode == "file")
-        self.histogram, self.spectrum = HistogramView(board), SpectrumView(board)
-        self.counts, self.trends, self.latency = CountsView(board), TrendsView(board), LatencyView(board)
+        self.trace = TraceView(state)
+        self.capture = CaptureView(state)
+        self.scatter = ScatterView(state, selectable=mode == "file")
+        self.histogram, self.spectrum = HistogramView(state), SpectrumView(state)
+        self.counts, self.trends, self.latency = CountsView(state), TrendsView(state), LatencyView(state)
         groups = [self.capture], [self.scatter, self.histogram, self.spectrum], [self.counts, self.trends, self.latency]
         self.panels: list[Panel] = [self.trace, *(panel for group in groups for panel in group)]
         self._tabs = [_tabbed(group) for group in groups]
@@ -92,7 +92,7 @@ class Window(QMainWindow):
             self.trace.refresh(now_s)
             if not self.trace.underMouse():
                 self.pointer.clear()
-            self._span.setText(f"{duration(self.board.span_s)} in view")
+            self._span.setText(f"{duration(self.state.span_s)} in view")
             self._scale.setCurrentText(self.trace.scale)
         if due := [panel for panel in self.panels[1:] if panel.is_due(now_s)]:
             min(due, key=lambda panel: panel.drawn_s).refresh(now_s)
@@ -102,7 +102,7 @@ class Window(QMainWindow):
             if tabs.indexOf(panel) >= 0:
                 tabs.setCurrentWidget(panel)
 
-    def tell(self, text: str, *, ok: bool = True) -> None:
+    def show_message(self, text: str, *, ok: bool = True) -> None:
         self.message.setText(text)
         self.message.setStyleSheet("" if ok else f"color: {DANGER}; font-weight: bold")
 
@@ -141,12 +141,12 @@ class Window(QMainWindow):
         try:
             act()
         except (PoreloopError, OSError) as error:
-            self.tell(str(error), ok=False)
+            self.show_message(str(error), ok=False)
 
     def export(self, panel: Panel, path: Path) -> None:
         check_output(path, self.inputs)
         panel.export(path)
-        self.tell(f"Saved {path}")
+        self.show_message(f"Saved {path}")
 
     def closeEvent(self, event: QCloseEvent | None) -> None:
         self.frames.stop()
@@ -241,21 +241,21 @@ class Window(QMainWindow):
             for panel in self.panels:
                 self.add_action(menu, f"{panel.title}…", partial(self._ask_export, panel, kind))
         self.add_action(self.file_menu, "&Close", self.close, "Ctrl+Q")
-        board = self.board
+        state = self.state
         for text, act, *keys in (
             ("Zoom in", partial(self._zoom, 0.5), "+", "=", "Up"),
             ("Zoom out", partial(self._zoom, 2.0), "-", "Down"),
-            ("Earlier", lambda: board.pan(-0.8 * board.span_s), "PgUp"),
-            ("Later", lambda: board.pan(0.8 * board.span_s), "PgDown"),
-            ("Previous event", partial(board.step, -1), "Left"),
-            ("Next event", partial(board.step, 1), "Right"),
+            ("Earlier", lambda: state.pan(-0.8 * state.span_s), "PgUp"),
+            ("Later", lambda: state.pan(0.8 * state.span_s), "PgDown"),
+            ("Previous event", partial(state.step, -1), "Left"),
+            ("Next event", partial(state.step, 1), "Right"),
         ):
             self.add_action(self.view_menu, text, act, *keys)
         self.add_action(self.view_menu, "Reset the layout", self._reset_layout)
         self.add_action(self.view_menu, "List the keys", self._list_keys, "F1")
 
     def _zoom(self, factor: float) -> None:
-        self.board.zoom_to(self.board.span_s * factor)
+        self.state.zoom_to(self.state.span_s * factor)
 
     def _ask_export(self, panel: Panel, kind: str) -> None:
         self.bring_forward(panel)

@@ -1,1 +1,1 @@
-"""The plots. Each draws a `Board`, and does not know whether a daemon or a file is behind it."""
+"""The plots. Each draws the `ViewState`, and does not know whether a daemon or a file is behind it."""

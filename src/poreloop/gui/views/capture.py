@@ -6,11 +6,11 @@ import numpy as np
 from PyQt5.QtCore import QRectF
 from PyQt5.QtGui import QColor
 
-from poreloop.gui.board import Board
-from poreloop.gui.experiment import UNDER_WAY
-from poreloop.gui.signal import Signal
-from poreloop.gui.story import call_of, fate_of, measures_of
+from poreloop.gui.data.experiment import UNDER_WAY
+from poreloop.gui.data.signal import Signal
+from poreloop.gui.data.state import ViewState
 from poreloop.gui.theme import INK, MUTED, translucent
+from poreloop.gui.views.captions import call_of, fate_of, measures_of
 from poreloop.gui.views.current import draw_outline, pore_range
 from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
 from poreloop.gui.wording import counted
@@ -37,23 +37,23 @@ class CaptureView(Panel):
     title = "Capture"
     period_s = 0.4
 
-    def __init__(self, board: Board) -> None:
-        super().__init__(board, caption_lines=3)
+    def __init__(self, state: ViewState) -> None:
+        super().__init__(state, caption_lines=3)
         self.start: int | None = None
         self.levels = _NO_LEVELS
         self._stop = 0
         self._under_way = False
         self._colour = INK
-        self._signal = board.signal
+        self._signal = state.signal
         self.plot = self.add_plot(Axis("left", "Current (pA)"), Axis("bottom", "Time from capture (ms)"))
         self.plot.hideButtons()
         self._layer = Layer(self.plot.vb, self._paint)
 
     def _row(self) -> int | None:
-        board, events = self.board, self.board.experiment.events
-        if board.current is not None:
-            return board.current_row
-        newest = int(events.row_at(board.signal.end - 1))
+        state, events = self.state, self.state.experiment.events
+        if state.current is not None:
+            return state.current_row
+        newest = int(events.row_at(state.signal.end - 1))
         for row in range(newest, max(newest - _RECENT, -1), -1):
             stop = events["stop"][row]
             if stop > events["sample"][row] or (stop == UNDER_WAY and row == len(events) - 1):
@@ -61,23 +61,23 @@ class CaptureView(Panel):
         return None
 
     def stamp(self) -> object:
-        experiment, row = self.board.experiment, self._row()
+        experiment, row = self.state.experiment, self._row()
         if row is None:
             return experiment
         start, stop = experiment.extent(row)
         words = call_of(experiment, row), fate_of(experiment, row)
-        return experiment, start, min(stop, self.board.signal.end), words, self.board.colour_by
+        return experiment, start, min(stop, self.state.signal.end), words, self.state.colour_by
 
     def draw(self) -> None:
-        experiment, row = self.board.experiment, self._row()
+        experiment, row = self.state.experiment, self._row()
         self._layer.update()
         if row is None:
             self.start = None
-            return self.caption.say("No capture yet")
+            return self.caption.set_lines("No capture yet")
         start, stop = experiment.extent(row)
-        stop = max(min(stop, self.board.signal.end), start + 1)
+        stop = max(min(stop, self.state.signal.end), start + 1)
         open_pa, noise_pa = (float(experiment.events[column][row]) for column in ("open_pa", "noise_pa"))
-        self.caption.say(call_of(experiment, row), fate_of(experiment, row), measures_of(experiment, row))
+        self.caption.set_lines(call_of(experiment, row), fate_of(experiment, row), measures_of(experiment, row))
         if start != self.start:
             self.levels = _NO_LEVELS
         if (start, stop) != (self.start, self._stop):
@@ -86,9 +86,9 @@ class CaptureView(Panel):
             blocked_pa = float(np.nan_to_num(experiment.events["residual"][row] * open_pa))
             bounds = [*pore_range(open_pa, noise_pa), *pore_range(blocked_pa, noise_pa)]
             self.plot.setRange(xRange=(-margin_ms, length_ms + margin_ms), yRange=(min(bounds), max(bounds)), padding=0)
-        self.start, self._stop, self._signal = start, stop, self.board.signal
+        self.start, self._stop, self._signal = start, stop, self.state.signal
         self._under_way = experiment.events["stop"][row] == UNDER_WAY
-        code = self.board.class_codes[row]
+        code = self.state.class_codes[row]
         self._colour = experiment.classes.colours[code] if code else INK
         self.compute(partial(_fit, self._signal, start, stop, open_pa, noise_pa), self._show_levels)
 

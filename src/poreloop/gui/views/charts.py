@@ -10,8 +10,8 @@ from PyQt5.QtGui import QColor
 from poreloop.analysis.ticks import power_of_ten
 from poreloop.dsp.spectrum import Spectrum, noise_spectrum
 from poreloop.gui import statistics
-from poreloop.gui.board import Board
-from poreloop.gui.signal import Signal
+from poreloop.gui.data.signal import Signal
+from poreloop.gui.data.state import ViewState
 from poreloop.gui.theme import ACCENT, GOOD, MUTED, translucent
 from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
 from poreloop.gui.wording import counted, duration, quantity
@@ -37,28 +37,28 @@ class _OfSignalInView(Panel):
     period_s = 1.0
 
     def stamp(self) -> object:
-        return self.board.stamp, self.board.signal, self.board.span
+        return self.state.stamp, self.state.signal, self.state.span
 
 
 class HistogramView(_OfSignalInView):
     title = "All points"
     _FLOOR = -0.3  # so that a count of one shows on the logarithmic axis
 
-    def __init__(self, board: Board) -> None:
-        super().__init__(board)
+    def __init__(self, state: ViewState) -> None:
+        super().__init__(state)
         plot = self.add_plot(Axis("left", "Samples", log=power_of_ten), Axis("bottom", "Current (pA)"))
         self.curve = _bars(plot, self._FLOOR)
 
     def draw(self) -> None:
-        start, stop = self.board.sampled_span
-        self.compute(partial(statistics.all_points, self.board.signal, start, stop), partial(self._show, stop - start))
+        start, stop = self.state.sampled_span
+        self.compute(partial(statistics.all_points, self.state.signal, start, stop), partial(self._show, stop - start))
 
     def _show(self, samples: int, histogram: tuple[np.ndarray, np.ndarray]) -> None:
         edges, counts = histogram
         _show_bars(self.curve, edges, np.log10(np.maximum(counts, 10**self._FLOOR)))
         some = "" if counts.sum() == samples else f"{counts.sum():,} samples of "
-        words = f"From {some}{duration(samples / self.board.signal.rate_hz)} in view"
-        self.caption.say(words if len(counts) else "No samples in view")
+        words = f"From {some}{duration(samples / self.state.signal.rate_hz)} in view"
+        self.caption.set_lines(words if len(counts) else "No samples in view")
 
 
 def _spectrum(signal: Signal, start: int, stop: int) -> tuple[Spectrum, int] | None:
@@ -69,39 +69,39 @@ def _spectrum(signal: Signal, start: int, stop: int) -> tuple[Spectrum, int] | N
 class SpectrumView(_OfSignalInView):
     title = "Noise"
 
-    def __init__(self, board: Board) -> None:
-        super().__init__(board)
+    def __init__(self, state: ViewState) -> None:
+        super().__init__(state)
         plot = self.add_plot(Axis("left", "pA²/Hz", log=power_of_ten), Axis("bottom", "Frequency", log=_frequency))
         self.curve = plot.plot(pen=pg.mkPen(ACCENT), connect="finite")
-        self.caption.say("Working…")
+        self.caption.set_lines("Working…")
 
     def draw(self) -> None:
-        stretch = statistics.quietest_stretch(self.board.experiment, *self.board.sampled_span)
-        self.compute(partial(_spectrum, self.board.signal, *stretch), self._show)
+        stretch = statistics.quietest_stretch(self.state.experiment, *self.state.sampled_span)
+        self.compute(partial(_spectrum, self.state.signal, *stretch), self._show)
 
     def _show(self, result: tuple[Spectrum, int] | None) -> None:
         if result is None:
             self.curve.setData([], [])
-            return self.caption.say("No stretch in view is long enough and free of events")
+            return self.caption.set_lines("No stretch in view is long enough and free of events")
         spectrum, samples = result
         with np.errstate(divide="ignore"):
             self.curve.setData(*np.log10(spectrum.in_bands()))
-        length = duration(samples / self.board.signal.rate_hz)
-        self.caption.say(f"{spectrum.rms_pa[-1]:.2f} pA rms, over {length} between events")
+        length = duration(samples / self.state.signal.rate_hz)
+        self.caption.set_lines(f"{spectrum.rms_pa[-1]:.2f} pA rms, over {length} between events")
 
 
 class CountsView(Panel):
     title = "Classes"
 
-    def __init__(self, board: Board) -> None:
-        super().__init__(board)
+    def __init__(self, state: ViewState) -> None:
+        super().__init__(state)
         self.counts: dict[str, int] = {}
         box = self.ci.addViewBox(row=1, col=0, enableMouse=False, enableMenu=False)
         self._layer = Layer(box, self._paint)
 
     def stamp(self) -> object:
-        status = self.board.status
-        return self.board.stamp, status and (
+        status = self.state.status
+        return self.state.stamp, status and (
             status.summary.labels,
             status.summary.captures,
             status.keep,
@@ -109,21 +109,21 @@ class CountsView(Panel):
         )
 
     def draw(self) -> None:
-        board, experiment = self.board, self.board.experiment
-        if board.status:  # the daemon's totals reach back to before this monitor joined
-            total = board.status.summary.captures
-            self.counts = dict.fromkeys(board.status.classes, 0) | board.status.summary.labels
+        state, experiment = self.state, self.state.experiment
+        if state.status:  # the daemon's totals reach back to before this monitor joined
+            total = state.status.summary.captures
+            self.counts = dict.fromkeys(state.status.classes, 0) | state.status.summary.labels
         else:
-            counts = np.bincount(board.class_codes[experiment.finished()]).tolist()
+            counts = np.bincount(state.class_codes[experiment.finished()]).tolist()
             total = sum(counts)
             self.counts = {name: n for name, n in zip(experiment.classes.names, counts, strict=False) if name and n}
         if (rest := total - sum(self.counts.values())) > 0:
             self.counts[""] = rest
-        self.caption.say(counted(total, "capture") + (", by first call" if board.colour_by == "label" else ""))
+        self.caption.set_lines(counted(total, "capture") + (", by first call" if state.colour_by == "label" else ""))
         self._layer.update()
 
     def _paint(self, canvas: Canvas) -> None:
-        classes, kept = self.board.experiment.classes, self.board.status.keep if self.board.status else []
+        classes, kept = self.state.experiment.classes, self.state.status.keep if self.state.status else []
         shown = list(self.counts.items())[: max(int(canvas.height // 15), 1)]
         if not shown:
             return
@@ -144,8 +144,8 @@ class TrendsView(Panel):
     title = "Trends"
     period_s = 1.0
 
-    def __init__(self, board: Board) -> None:
-        super().__init__(board)
+    def __init__(self, state: ViewState) -> None:
+        super().__init__(state)
         upper = self.add_plot(Axis("left", "Captures/s"), Axis("bottom", unit="s"))
         lower = self.add_plot(Axis("left", "Enrichment"), Axis("bottom", unit="s"))
         self._plots = upper, lower
@@ -154,14 +154,14 @@ class TrendsView(Panel):
         self.enrichment = lower.plot(pen=pg.mkPen(GOOD, width=2), connect="finite", antialias=True)
 
     def stamp(self) -> object:
-        return self.board.stamp, self.board.experiment.signal.end
+        return self.state.stamp, self.state.experiment.signal.end
 
     def draw(self) -> None:
-        trends = statistics.trends(self.board.experiment)
+        trends = statistics.trends(self.state.experiment)
         if trends is None:
             self.rate.setData([], [])
             self.enrichment.setData([], [])
-            return self.caption.say("Too few captures yet")
+            return self.caption.set_lines("Too few captures yet")
         self._split(bool(np.isfinite(trends.enrichment).any()))
         series = trends.capture_rate_hz, trends.enrichment
         for plot, curve, values in zip(self._plots, (self.rate, self.enrichment), series, strict=True):
@@ -169,11 +169,11 @@ class TrendsView(Panel):
             top = 1.15 * float(np.nan_to_num(values).max()) or 1.0
             plot.setRange(xRange=trends.time_s[[0, -1]].tolist(), yRange=(0, top), padding=0.02)
         words = f"Per second of open pore, over {duration(trends.window_s)}"
-        if self.board.status:
-            summary = self.board.status.summary
+        if self.state.status:
+            summary = self.state.status.summary
             rate, enrichment = quantity(summary.capture_rate_hz, "", ".3g"), quantity(summary.enrichment, "", ".2f")
             words = f"Whole run: {rate}/s of open pore; enrichment {enrichment}"
-        self.caption.say(words)
+        self.caption.set_lines(words)
 
     def _split(self, with_enrichment: bool) -> None:
         """Where nothing is kept, the rate has the whole panel."""
@@ -188,19 +188,19 @@ class LatencyView(Panel):
     title = "Latency"
     period_s = 1.0
 
-    def __init__(self, board: Board) -> None:
-        super().__init__(board)
+    def __init__(self, state: ViewState) -> None:
+        super().__init__(state)
         bottom = Axis("bottom", "From the deciding sample to the pulse", log=duration)
         self.curve = _bars(self.add_plot(Axis("left", "Ejections"), bottom), 0)
 
     def draw(self) -> None:
-        latency_ms = self.board.experiment.events["latency_ms"]
+        latency_ms = self.state.experiment.events["latency_ms"]
         latency_ms = np.maximum(latency_ms[np.isfinite(latency_ms)], 1e-3)
         if not len(latency_ms):
             self.curve.setData([], [])
-            return self.caption.say("No ejection has been timed")
+            return self.caption.set_lines("No ejection has been timed")
         logs = np.log10(latency_ms / 1000)
         counts, edges = np.histogram(logs, 60, (np.floor(logs.min()), np.floor(logs.max()) + 1))
         _show_bars(self.curve, edges, counts)
         median, slow, worst = (duration(ms / 1000) for ms in np.percentile(latency_ms, [50, 99, 100]))
-        self.caption.say(f"Median {median} · 99% within {slow} · worst {worst}")
+        self.caption.set_lines(f"Median {median} · 99% within {slow} · worst {worst}")

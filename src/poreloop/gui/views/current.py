@@ -4,7 +4,7 @@ import numpy as np
 from PyQt5.QtCore import QPointF
 from PyQt5.QtGui import QColor
 
-from poreloop.gui.signal import Outline
+from poreloop.gui.data.signal import Outline
 from poreloop.gui.views.panel import Canvas
 
 _DOTS_FROM_PX = 6  # between samples

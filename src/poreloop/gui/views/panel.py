@@ -14,7 +14,7 @@ from PyQt5.QtWidgets import QGraphicsItem, QGraphicsWidget, QWidget
 
 from poreloop.errors import PoreloopError
 from poreloop.files import whole_file
-from poreloop.gui.board import Board
+from poreloop.gui.data.state import ViewState
 from poreloop.gui.theme import INK, MUTED, PAPER, RULE, tip, translucent
 from poreloop.gui.wording import quantity
 from poreloop.gui.worker import Worker
@@ -105,7 +105,7 @@ class Caption(QGraphicsWidget):
         self.setMinimumHeight(lines * _LINE_HEIGHT)
         self.setMaximumHeight(lines * _LINE_HEIGHT)
 
-    def say(self, *lines: str) -> None:
+    def set_lines(self, *lines: str) -> None:
         self.lines = tuple(filter(None, lines))
         self.setToolTip(tip("\n".join(self.lines)))  # a narrow plot cuts them short
         self.update()
@@ -155,14 +155,14 @@ class Axis(pg.AxisItem):
 
 
 class Panel(pg.GraphicsLayoutWidget):
-    """A plot of the board. A subclass says what it depends on in `stamp`, and brings itself up to date in `draw`."""
+    """A plot of the state. A subclass says what it depends on in `stamp`, and brings itself up to date in `draw`."""
 
     title = ""
-    period_s = 0.5  # the least time between draws while the board follows a run
+    period_s = 0.5  # the least time between draws while the state follows a run
 
-    def __init__(self, board: Board, caption_lines: int = 1) -> None:
+    def __init__(self, state: ViewState, caption_lines: int = 1) -> None:
         super().__init__()
-        self.board = board
+        self.state = state
         self.worker = Worker()
         self.exporting_vectors = False
         self._drawn: object = None
@@ -185,7 +185,7 @@ class Panel(pg.GraphicsLayoutWidget):
 
     def stamp(self) -> object:
         """A value that changes whenever the plot should."""
-        return self.board.stamp
+        return self.state.stamp
 
     def draw(self) -> None:
         raise NotImplementedError
@@ -197,11 +197,11 @@ class Panel(pg.GraphicsLayoutWidget):
             with _ONE_JOB:
                 return job()
 
-        self.worker.submit(in_turn, show, self.caption.say)
+        self.worker.submit(in_turn, show, self.caption.set_lines)
 
     def is_due(self, now_s: float) -> bool:
         self.worker.deliver()
-        rested = now_s - self.drawn_s >= (self.period_s if self.board.following else min(self.period_s, 0.1))
+        rested = now_s - self.drawn_s >= (self.period_s if self.state.following else min(self.period_s, 0.1))
         return rested and QWidget.isVisible(self) and not self.worker.busy and self.stamp() != self._drawn
 
     def refresh(self, now_s: float) -> None:

@@ -8,7 +8,7 @@ import pyqtgraph as pg
 from PyQt5.QtCore import QPointF, QRectF, Qt
 from PyQt5.QtGui import QColor, QImage, QPainter, QPolygonF
 
-from poreloop.gui.board import Board
+from poreloop.gui.data.state import ViewState
 from poreloop.gui.theme import ACCENT, INK, translucent
 from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
 from poreloop.gui.wording import counted, duration
@@ -46,8 +46,8 @@ class ScatterView(Panel):
 
     title = "Dwell and residual"
 
-    def __init__(self, board: Board, *, selectable: bool) -> None:
-        super().__init__(board)
+    def __init__(self, state: ViewState, *, selectable: bool) -> None:
+        super().__init__(state)
         self.selectable = selectable
         self.box = _Box(self)
         self.add_plot(Axis("left", "Residual current"), Axis("bottom", "Dwell", log=duration), self.box)
@@ -63,26 +63,26 @@ class ScatterView(Panel):
         self._legend: list[tuple[str, str]] = []
 
     def stamp(self) -> object:
-        return self.board.stamp, self.board.current, self.board.selected.tobytes(), self._fitting
+        return self.state.stamp, self.state.current, self.state.selected.tobytes(), self._fitting
 
     def draw(self) -> None:
-        board, experiment = self.board, self.board.experiment
+        state, experiment = self.state, self.state.experiment
         events, rows = experiment.events, experiment.finished()
         self._rows = rows = rows[np.isfinite(events["residual"][rows])]
         self._starts, self._codes, self._residual = (
             events["sample"][rows],
-            board.class_codes[rows],
+            state.class_codes[rows],
             events["residual"][rows],
         )
         self._log_dwell = np.log10(((events["stop"][rows] - self._starts) / experiment.rate_hz).astype(np.float32))
-        self._selected = np.isin(rows, board.selected, kind="table")
+        self._selected = np.isin(rows, state.selected, kind="table")
         present = np.flatnonzero(np.bincount(self._codes)).tolist()
         names, colours = experiment.classes.names, experiment.classes.colours
         self._legend = [(names[code] or "no label", colours[code]) for code in present] if any(present) else []
         hint = "drag around some to select them" if self.selectable else "click one to see it"
-        if len(board.selected):
-            hint = f"{len(board.selected):,} selected"
-        self.caption.say(counted(len(rows), "event") + (f" · {hint}" if len(rows) else ""))
+        if len(state.selected):
+            hint = f"{len(state.selected):,} selected"
+        self.caption.set_lines(counted(len(rows), "event") + (f" · {hint}" if len(rows) else ""))
         if self._fitting and len(rows):
             self._fit()
         self._image_of = None
@@ -109,9 +109,9 @@ class ScatterView(Panel):
         x_px, y_px = self.pixels()
         distance = np.hypot(x_px - point.x(), y_px - point.y())
         if not len(distance) or distance.min() > _PICK_PX:
-            self.board.selected = self.board.selected[:0]
-        elif (row := self.board.experiment.events.find(self._starts[distance.argmin()])) is not None:
-            self.board.pick(row, reveal=True)
+            self.state.selected = self.state.selected[:0]
+        elif (row := self.state.experiment.events.find(self._starts[distance.argmin()])) is not None:
+            self.state.pick(row, reveal=True)
 
     def extend_lasso(self, point: QPointF) -> None:
         self._lasso.append(point)
@@ -124,7 +124,7 @@ class ScatterView(Panel):
             if a.y() != b.y():  # a point is inside if a ray from it crosses the line an odd number of times
                 crossing = a.x() + (y_px - a.y()) * ((b.x() - a.x()) / (b.y() - a.y()))
                 inside ^= ((a.y() > y_px) != (b.y() > y_px)) & (x_px < crossing)
-        self.board.selected = self._rows[inside | (self._selected & add)]
+        self.state.selected = self._rows[inside | (self._selected & add)]
         self._lasso = []
         self._layer.update()
 
@@ -138,7 +138,7 @@ class ScatterView(Panel):
             if key != self._image_of:
                 self._image, self._image_of = self._rasterised(canvas), key
             painter.drawImage(QRectF(0, 0, int(canvas.width), int(canvas.height)), self._image)
-        for place in np.flatnonzero(self._starts == self.board.current) if self.board.current is not None else ():
+        for place in np.flatnonzero(self._starts == self.state.current) if self.state.current is not None else ():
             painter.setPen(pg.mkPen(INK, width=1.5))
             painter.drawEllipse(QPointF(canvas.x(self._log_dwell[place]), canvas.y(self._residual[place])), 7, 7)
         if self._lasso:
@@ -153,7 +153,7 @@ class ScatterView(Panel):
 
     def _grid(self, canvas: Canvas, zoom: float) -> tuple[np.ndarray, list[QColor]]:
         """For each pixel, which colour its newest point has, or 0; and the colours."""
-        colours = [QColor(0, 0, 0, 0), *map(QColor, self.board.experiment.classes.colours), _SELECTED]
+        colours = [QColor(0, 0, 0, 0), *map(QColor, self.state.experiment.classes.colours), _SELECTED]
         height, width = int(canvas.height * zoom), int(canvas.width * zoom)
         x_px, y_px = canvas.x(self._log_dwell) * zoom, canvas.y(self._residual) * zoom
         places = y_px.clip(-1, height).astype(np.int32) * width + x_px.clip(-1, width).astype(np.int32)

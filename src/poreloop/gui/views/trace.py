@@ -8,8 +8,8 @@ import pyqtgraph as pg
 from PyQt5.QtCore import QLineF, QPointF, QRect, QRectF, Qt
 from PyQt5.QtGui import QColor, QPolygonF
 
-from poreloop.gui.board import Board
-from poreloop.gui.signal import Outline
+from poreloop.gui.data.signal import Outline
+from poreloop.gui.data.state import ViewState
 from poreloop.gui.theme import ACCENT, DANGER, INK, MUTED, PAPER, translucent
 from poreloop.gui.views.current import draw_outline, pore_range
 from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
@@ -24,7 +24,7 @@ _TRIANGLE = QPolygonF([QPointF(-4, 0), QPointF(4, 0), QPointF(0, 7)])
 
 
 class _TimeBox(pg.ViewBox):
-    """Turns the mouse into moves of the board. On the axis of current, it works as in any plot."""
+    """Turns the mouse into moves of the state. On the axis of current, it works as in any plot."""
 
     def __init__(self, view: "TraceView") -> None:
         super().__init__(enableMenu=False)
@@ -35,27 +35,27 @@ class _TimeBox(pg.ViewBox):
         if axis == 1:
             return super().wheelEvent(ev, axis)
         ev.accept()
-        board = self._view.board
-        board.zoom_to(board.span_s * 0.7 ** (ev.delta() / 120), self.mapFromScene(ev.scenePos()).x() / self.width())
+        state = self._view.state
+        state.zoom_to(state.span_s * 0.7 ** (ev.delta() / 120), self.mapFromScene(ev.scenePos()).x() / self.width())
 
     def mouseDragEvent(self, ev: Any, axis: int | None = None) -> None:
         if axis == 1:
             return super().mouseDragEvent(ev, axis)
         ev.accept()
-        board = self._view.board
-        board.pan((ev.lastScenePos().x() - ev.scenePos().x()) / self.width() * board.span_s)
+        state = self._view.state
+        state.pan((ev.lastScenePos().x() - ev.scenePos().x()) / self.width() * state.span_s)
 
     def mouseClickEvent(self, ev: Any) -> None:
         ev.accept()
-        self._view.pick_near(self.mapSceneToView(ev.scenePos()).x(), 3 * self._view.board.span_s / self.width())
+        self._view.pick_near(self.mapSceneToView(ev.scenePos()).x(), 3 * self._view.state.span_s / self.width())
 
 
 class TraceView(Panel):
     title = "Trace"
     period_s = 0.0
 
-    def __init__(self, board: Board) -> None:
-        super().__init__(board, caption_lines=0)
+    def __init__(self, state: ViewState) -> None:
+        super().__init__(state, caption_lines=0)
         self.scale = SCALES[0]
         self.outline = Outline(0, 1, np.empty(0, np.float32), np.empty(0, np.float32))
         self.voltage = self.outline
@@ -67,18 +67,18 @@ class TraceView(Panel):
         self._layers = [Layer(self.box, self._paint_current), Layer(self._voltage_box, self._paint_voltage)]
 
     def stamp(self) -> object:
-        board = self.board
-        shown = board.signal, board.signal.progress, board.start_s, board.span_s, board.current
-        return board.stamp, shown, self.scale, self.box.width()
+        state = self.state
+        shown = state.signal, state.signal.progress, state.start_s, state.span_s, state.current
+        return state.stamp, shown, self.scale, self.box.width()
 
     def draw(self) -> None:
-        board = self.board
-        start, stop = board.span
-        columns = self.box.width() * self.devicePixelRatioF() * (stop - start) / (board.span_s * board.signal.rate_hz)
-        self.outline = board.signal.outline(start, stop, max(round(columns), 1))
+        state = self.state
+        start, stop = state.span
+        columns = self.box.width() * self.devicePixelRatioF() * (stop - start) / (state.span_s * state.signal.rate_hz)
+        self.outline = state.signal.outline(start, stop, max(round(columns), 1))
         self.voltage = self._voltage_outline()
         for box in (self.box, self._voltage_box):
-            box.setXRange(board.start_s, board.start_s + board.span_s, padding=0)
+            box.setXRange(state.start_s, state.start_s + state.span_s, padding=0)
         self._fit_current()
         if np.isfinite(self.voltage.low).any():
             low, high = float(np.nanmin(self.voltage.low, initial=0)), float(np.nanmax(self.voltage.high, initial=0))
@@ -87,17 +87,17 @@ class TraceView(Panel):
             layer.update()
 
     def pick_near(self, time_s: float, reach_s: float) -> None:
-        experiment = self.board.experiment
+        experiment = self.state.experiment
         row = int(experiment.events.row_at(round((time_s + reach_s) * experiment.rate_hz)))
         if row >= 0 and experiment.extent(row)[1] > (time_s - reach_s) * experiment.rate_hz:
-            self.board.pick(row, reveal=False)
+            self.state.pick(row, reveal=False)
 
     def reading_at(self, point: QPointF) -> str:
         """The time and current under the mouse."""
         if not self.box.sceneBoundingRect().contains(point):
             return ""
         place = self.box.mapSceneToView(point)
-        decimals = int(np.clip(np.ceil(-np.log10(self.board.span_s / 1000)), 0, 9))
+        decimals = int(np.clip(np.ceil(-np.log10(self.state.span_s / 1000)), 0, 9))
         return f"{quantity(place.x(), 's', f',.{decimals}f')}, {quantity(place.y(), 'pA', ',.1f')}"
 
     def _fix_scale(self) -> None:
@@ -117,12 +117,12 @@ class TraceView(Panel):
 
     def _pore_bounds(self) -> list[float]:
         """Currents that must be on the plot: those of the open pore and of the blockades, in view or nearby."""
-        board, events = self.board, self.board.experiment.events
+        state, events = self.state, self.state.experiment.events
         bounds: list[float] = []
-        if board.following and board.status and board.status.open_pa:
-            bounds += pore_range(board.status.open_pa, board.status.noise_pa or 0.0)
+        if state.following and state.status and state.status.open_pa:
+            bounds += pore_range(state.status.open_pa, state.status.noise_pa or 0.0)
         if len(events):
-            first, last = events.row_at(board.span).clip(0)
+            first, last = events.row_at(state.span).clip(0)
             rows = slice(first, last + 1, (last - first) // 200 + 1)
             open_pa, noise_pa = events["open_pa"][rows], np.fmin.reduce(events["noise_pa"][rows])
             levels = np.r_[open_pa, open_pa * events["residual"][rows]]
@@ -131,7 +131,7 @@ class TraceView(Panel):
         return bounds
 
     def _voltage_outline(self) -> Outline:
-        voltages, edges = self.board.experiment.voltages, self.outline.edges
+        voltages, edges = self.state.experiment.voltages, self.outline.edges
         first, last = voltages.row_at(edges[:-1]), voltages.row_at(edges[1:] - 1)
         if not len(first) or last[-1] < 0:
             return Outline(0, 1, np.empty(0, np.float32), np.empty(0, np.float32))
@@ -143,7 +143,7 @@ class TraceView(Panel):
         return self.outline._replace(low=low, high=high)
 
     def _seconds(self, samples: Any) -> Any:
-        return samples / self.board.experiment.rate_hz
+        return samples / self.state.experiment.rate_hz
 
     def _paint_voltage(self, canvas: Canvas) -> None:
         if np.isfinite(self.voltage.low).any():
@@ -151,7 +151,7 @@ class TraceView(Panel):
             draw_outline(canvas, self.voltage._replace(step=2), self._seconds(self.voltage.edges[:-1]), ACCENT)
         elif len(self.outline.low):
             canvas.text(8, canvas.height / 2 + 4, "The voltage is not known here.", MUTED)
-        self._mark_gaps_and_remarks(canvas, with_words=True)  # here, where they hide no current
+        self._mark_gaps_and_notes(canvas, with_words=True)  # here, where they hide no current
 
     def _paint_current(self, canvas: Canvas) -> None:
         if not len(self.outline.low):
@@ -161,12 +161,12 @@ class TraceView(Panel):
         draw_outline(canvas, self.outline, self._seconds(self.outline.edges[:-1]), INK)
         self._mark_clipping(canvas)
         self._mark_pulses(canvas)
-        self._mark_gaps_and_remarks(canvas, with_words=False)
-        if (row := self.board.current_row) is not None:
+        self._mark_gaps_and_notes(canvas, with_words=False)
+        if (row := self.state.current_row) is not None:
             self._frame_event(canvas, row)
 
     def _frame_event(self, canvas: Canvas, row: int) -> None:
-        left, right = canvas.x(self._seconds(np.array(self.board.experiment.extent(row)))).clip(-1, canvas.width + 1)
+        left, right = canvas.x(self._seconds(np.array(self.state.experiment.extent(row)))).clip(-1, canvas.width + 1)
         if right >= 0 and left <= canvas.width:
             canvas.painter.setPen(pg.mkPen(INK, style=Qt.PenStyle.DashLine))
             canvas.painter.setBrush(Qt.BrushStyle.NoBrush)
@@ -174,14 +174,14 @@ class TraceView(Panel):
 
     def _shade_captures(self, canvas: Canvas) -> None:
         """Tint the pixels that lie in a capture. The work goes with the pixels, however many events there are."""
-        experiment, painter = self.board.experiment, canvas.painter
+        experiment, painter = self.state.experiment, canvas.painter
         if not len(experiment.events):
             return
         edges = np.linspace(canvas.left, canvas.right, int(canvas.width) + 1)
         edges = np.ceil(edges * experiment.rate_hz).astype(np.int64)
         rows = experiment.events.row_at(np.maximum(edges[1:] - 1, edges[:-1]))
-        inside = (rows >= 0) & (experiment.stops(rows) > edges[:-1]) & (edges[:-1] < self.board.signal.end)
-        codes = np.where(inside, self.board.class_codes[rows], -1)
+        inside = (rows >= 0) & (experiment.stops(rows) > edges[:-1]) & (edges[:-1] < self.state.signal.end)
+        codes = np.where(inside, self.state.class_codes[rows], -1)
         lefts = np.r_[0, np.flatnonzero(np.diff(codes)) + 1]
         runs, codes = np.column_stack([lefts, np.diff(lefts, append=len(codes))]), codes[lefts]
         for code in np.unique(codes[codes >= 0]).tolist():
@@ -196,7 +196,7 @@ class TraceView(Panel):
 
     def clipped_steps(self) -> tuple[np.ndarray, np.ndarray]:
         """Which steps of the outline touch the lower and the upper rail."""
-        rails = self.board.experiment.rails
+        rails = self.state.experiment.rails
         if not len(rails):
             return np.zeros(len(self.outline.low), bool), np.zeros(len(self.outline.low), bool)
         rows = rails.row_at(self.outline.edges[:-1]).clip(0)
@@ -210,15 +210,15 @@ class TraceView(Panel):
 
     def _marks(self, canvas: Canvas, samples: np.ndarray) -> Iterator[tuple[float, int]]:
         """The place and row of those in view, thinned to one for each few pixels."""
-        slot = max(self.board.span_s * self.board.experiment.rate_hz * _MARK_PX / canvas.width, 1)
-        start, stop = self.board.span
+        slot = max(self.state.span_s * self.state.experiment.rate_hz * _MARK_PX / canvas.width, 1)
+        start, stop = self.state.span
         edges = np.minimum(np.arange(start // slot, stop // slot + 2) * slot, stop).astype(np.int64)
         rows = samples.searchsorted(edges)
         rows = rows[:-1][np.diff(rows) > 0]
         return zip(canvas.x(self._seconds(samples[rows])).tolist(), rows.tolist(), strict=True)
 
     def _mark_pulses(self, canvas: Canvas) -> None:
-        experiment = self.board.experiment
+        experiment = self.state.experiment
         pulses, events = experiment.pulses["sample"], experiment.events
         canvas.painter.setPen(QColor(INK))
         for x, row in self._marks(canvas, pulses):
@@ -227,9 +227,9 @@ class TraceView(Panel):
             canvas.painter.setBrush(QColor(PAPER if ended_it and experiment.fate(event).action == "release" else INK))
             canvas.painter.drawPolygon(_TRIANGLE.translated(round(x), _RIBBON_PX + 2))
 
-    def _mark_gaps_and_remarks(self, canvas: Canvas, *, with_words: bool) -> None:
-        gaps, remarks = self.board.experiment.gaps, self.board.experiment.remarks
-        flags = [(x, remarks["text"][row], ACCENT) for x, row in self._marks(canvas, remarks["sample"])]
+    def _mark_gaps_and_notes(self, canvas: Canvas, *, with_words: bool) -> None:
+        gaps, notes = self.state.experiment.gaps, self.state.experiment.notes
+        flags = [(x, notes["text"][row], ACCENT) for x, row in self._marks(canvas, notes["sample"])]
         for x, row in self._marks(canvas, gaps["sample"]):
             lost_s = self._seconds(gaps["lost"][row])
             flags.append((x, f"gap: {duration(lost_s)} lost", DANGER) if lost_s else (x, "", MUTED))

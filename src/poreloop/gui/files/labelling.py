@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.gui.experiment import Experiment
+from poreloop.gui.data.experiment import Experiment
 from poreloop.records import UNKNOWN
 
 _UNDO_STEPS = 50
 
 
-class Naming:
+class Labelling:
     def __init__(self, experiment: Experiment, recording: Path) -> None:
         self._experiment = experiment
         self._recording = recording.resolve()

@@ -4,12 +4,12 @@ import time
 
 from PyQt5.QtGui import QCloseEvent
 
-from poreloop.gui.board import LIVE_SPAN_S, Board
-from poreloop.gui.candidates import Candidates
-from poreloop.gui.controls import KEYS, Controls
-from poreloop.gui.finder import Finder
-from poreloop.gui.health import RIGS, Health
-from poreloop.gui.link import Link
+from poreloop.gui.data.state import LIVE_SPAN_S, ViewState
+from poreloop.gui.live.candidates import Candidates
+from poreloop.gui.live.connection import Connection
+from poreloop.gui.live.controls import KEYS, Controls
+from poreloop.gui.live.finder import Finder
+from poreloop.gui.live.readings import RIGS, Readings
 from poreloop.gui.theme import button, label
 from poreloop.gui.window import Window
 from poreloop.wire import messages
@@ -19,10 +19,10 @@ _READINGS_EVERY_S = 0.2
 
 class LiveWindow(Window):
     def __init__(self, finder: Finder, *, view_only: bool = False) -> None:
-        self.health = Health()
-        super().__init__(Board(following=True), self.health, mode="live")
-        self.link = Link(self.board, finder)
-        self.controls = None if view_only else Controls(self.link)
+        self.strip = Readings()
+        super().__init__(ViewState(following=True), self.strip, mode="live")
+        self.connection = Connection(self.state, finder)
+        self.controls = None if view_only else Controls(self.connection)
         self.candidates = Candidates()
         self.about = label(style="small", wrap=True)
         self.pause = button("Pause", "Hold the trace still; the run goes on (Space)")
@@ -37,39 +37,39 @@ class LiveWindow(Window):
         self.side.addStretch(1)
         self.side.addWidget(self.about)
         self.add_action(self.view_menu, "Pause or resume", self._pause_or_resume, "Space")
-        self.add_action(self.view_menu, "The last 10 s", lambda: self.board.follow(LIVE_SPAN_S), "Home")
+        self.add_action(self.view_menu, "The last 10 s", lambda: self.state.follow(LIVE_SPAN_S), "Home")
         if self.controls:
             self._add_run_menu(self.controls)
         self._show_status()
 
     def advance(self) -> None:
-        self.link.poll()
-        if self.board.following:
-            self._span_s = self.board.span_s
-            self.board.zoom_to(self._span_s)
+        self.connection.poll()
+        if self.state.following:
+            self._span_s = self.state.span_s
+            self.state.zoom_to(self._span_s)
         if time.monotonic() - self._read_s >= _READINGS_EVERY_S:
             self._show_status()
 
     def closeEvent(self, event: QCloseEvent | None) -> None:
-        self.link.close()
+        self.connection.close()
         super().closeEvent(event)
 
     def _pause_or_resume(self) -> None:
-        if self.board.following:
-            self.board.pause()
+        if self.state.following:
+            self.state.pause()
         else:
-            self.board.follow(self._span_s)
+            self.state.follow(self._span_s)
         self._show_status()
 
     def _show_status(self) -> None:
         self._read_s = time.monotonic()
-        status = self.board.status
-        self.health.refresh(self.link)
+        status = self.state.status
+        self.strip.refresh(self.connection)
         self.candidates.refresh(status)
         if self.controls:
             self.controls.refresh()
-        self.pause.setChecked(not self.board.following)
-        self.pause.setText("Pause" if self.board.following else "Paused: resume")
+        self.pause.setChecked(not self.state.following)
+        self.pause.setText("Pause" if self.state.following else "Paused: resume")
         self.setWindowTitle(
             f"{status.name} ({RIGS.get(status.rig, status.rig)}) – poreloop" if status else "poreloop monitor"
         )

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from poreloop.gui.experiment import Experiment
-from poreloop.gui.rings import ENVELOPE_S, Rings
-from poreloop.gui.signal import Signal
+from poreloop.gui.data.experiment import Experiment
+from poreloop.gui.data.rings import ENVELOPE_S, Rings
+from poreloop.gui.data.signal import Signal
 from poreloop.wire.messages import Status
 
 FEWEST_SAMPLES = 8
@@ -18,7 +18,7 @@ def _nothing() -> Experiment:
 
 
 @dataclass
-class Board:
+class ViewState:
     """Views read it at each frame, and the user's clicks write to it. Nothing has to be told of a change."""
 
     experiment: Experiment = field(default_factory=_nothing)

@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.gui.board import LIVE_SPAN_S, Board
-from poreloop.gui.experiment import Experiment
-from poreloop.gui.finder import Finder, Joined
-from poreloop.gui.rings import Rings
+from poreloop.gui.data.experiment import Experiment
+from poreloop.gui.data.rings import Rings
+from poreloop.gui.data.state import LIVE_SPAN_S, ViewState
+from poreloop.gui.live.finder import Finder, Joined
 from poreloop.gui.worker import Worker
 from poreloop.records import JournalEntry
 from poreloop.wire import messages
@@ -20,19 +20,19 @@ from poreloop.wire.messages import Command, Reply, Status
 
 STALE_S = 1.5
 MOST_EVENTS = 200_000
-_SEEK_EVERY_S = 0.5
+_JOIN_EVERY_S = 0.5
 _CATCH_UP_EVERY_S = 3.0  # a monitor that is too slow must not keep the daemon busy with snapshots
-_COMMAND_PATIENCE_S = 10.0
-_MODEL_PATIENCE_S = 120.0
+_COMMAND_TIMEOUT_S = 10.0
+_MODEL_TIMEOUT_S = 120.0
 _POLL_BUDGET_S = 0.015
 
 
-class Link:
-    """Keeps a board up to date with a daemon, and carries commands to it."""
+class Connection:
+    """Keeps a state up to date with a daemon, and carries commands to it."""
 
-    def __init__(self, board: Board, finder: Finder) -> None:
-        self.board = board
-        self.trouble = ""  # why the daemon cannot be reached
+    def __init__(self, state: ViewState, finder: Finder) -> None:
+        self.state = state
+        self.error_text = ""  # why the daemon cannot be reached
         self._finder = finder
         self._client: Client | None = None
         self._subscriber: Subscriber | None = None
@@ -41,8 +41,8 @@ class Link:
         self._next_seq: dict[str, int] = {}
         self._missed = False
         self._advanced = False
-        self._fresh_s = self._seek_at_s = -np.inf
-        self._seeker, self._commands = Worker(), Worker()
+        self._fresh_s = self._join_at_s = -np.inf
+        self._joiner, self._commands = Worker(), Worker()
         self._zeroes: list[Worker] = []
         self._zeroings = 0
 
@@ -53,16 +53,16 @@ class Link:
 
     @property
     def live(self) -> bool:
-        return self.board.status is not None and self.board.status.running and self.silent_s < STALE_S
+        return self.state.status is not None and self.state.status.running and self.silent_s < STALE_S
 
     def poll(self) -> None:
-        for worker in (self._seeker, self._commands, *self._zeroes):
+        for worker in (self._joiner, self._commands, *self._zeroes):
             worker.deliver()
         if self._drain() and self._advanced:
             self._fresh_s, self._advanced = time.monotonic(), False
-        idle = not (self._seeker.busy or self._entries)  # a snapshot is taken in before another is asked for
-        if (self._missed or not self.live) and idle and time.monotonic() > self._seek_at_s:
-            self._seeker.submit(self._finder.join, self._joined, self._not_joined)
+        idle = not (self._joiner.busy or self._entries)  # a snapshot is taken in before another is asked for
+        if (self._missed or not self.live) and idle and time.monotonic() > self._join_at_s:
+            self._joiner.submit(self._finder.join, self._joined, self._not_joined)
 
     def send(self, command: Command, answered: Callable[[Reply], None]) -> None:
         """Commands go one by one, in order. 0 V goes at once, and none from before it may undo it."""
@@ -76,13 +76,13 @@ class Link:
 
         if isinstance(command, messages.Zero):
             self._zeroings += 1
-            worker, job = self._zero_lane(), partial(self._client.ask, command, _COMMAND_PATIENCE_S)
+            worker, job = self._idle_zero_worker(), partial(self._client.ask, command, _COMMAND_TIMEOUT_S)
         else:
             worker, job = self._commands, partial(self._ask, self._client, command, self._run, self._zeroings)
         worker.submit(job, done, lambda why: answered(Reply(False, why)))
 
     def close(self) -> None:
-        for worker in (self._seeker, self._commands, *self._zeroes):
+        for worker in (self._joiner, self._commands, *self._zeroes):
             worker.close()
         if self._subscriber:
             self._subscriber.close()
@@ -96,38 +96,36 @@ class Link:
         if moves_output and zeroings != self._zeroings:
             raise PoreloopError("Not sent: 0 V was pressed after it.")
         try:
-            return client.ask(
-                command, _MODEL_PATIENCE_S if isinstance(command, messages.Model) else _COMMAND_PATIENCE_S
-            )
+            return client.ask(command, _MODEL_TIMEOUT_S if isinstance(command, messages.Model) else _COMMAND_TIMEOUT_S)
         finally:
             if moves_output and zeroings != self._zeroings:  # 0 V may have overtaken it on the way
-                client.ask(messages.Zero(), _COMMAND_PATIENCE_S)
+                client.ask(messages.Zero(), _COMMAND_TIMEOUT_S)
 
     @property
     def _run(self) -> str:
-        return self.board.status.run if self.board.status else ""
+        return self.state.status.run if self.state.status else ""
 
-    def _zero_lane(self) -> Worker:
+    def _idle_zero_worker(self) -> Worker:
         """An idle worker: an earlier press may still be waiting for a daemon that has since been restarted."""
         if all(worker.busy for worker in self._zeroes):
             self._zeroes.append(Worker())
         return next(worker for worker in self._zeroes if not worker.busy)
 
-    def _not_joined(self, trouble: str) -> None:
-        self.trouble, self._seek_at_s = trouble, time.monotonic() + _SEEK_EVERY_S
+    def _not_joined(self, error_text: str) -> None:
+        self.error_text, self._join_at_s = error_text, time.monotonic() + _JOIN_EVERY_S
 
     def _joined(self, joined: Joined) -> None:
-        board, status, envelope = self.board, joined.status, joined.snapshot.envelope
+        state, status, envelope = self.state, joined.status, joined.snapshot.envelope
         if self._subscriber:
             self._subscriber.close()
         self._client, self._subscriber = joined.client, joined.subscriber
-        self.trouble, self._missed, self._next_seq = "", False, {}
-        self._seek_at_s = time.monotonic() + _CATCH_UP_EVERY_S
+        self.error_text, self._missed, self._next_seq = "", False, {}
+        self._join_at_s = time.monotonic() + _CATCH_UP_EVERY_S
         if status.run != self._run:
             self._entries.clear()
             self._rings = Rings(status.rate_hz, envelope.bin)
-            board.experiment, board.status = Experiment(self._rings, MOST_EVENTS, 2 * MOST_EVENTS), status
-            board.follow(board.span_s if board.following else LIVE_SPAN_S)
+            state.experiment, state.status = Experiment(self._rings, MOST_EVENTS, 2 * MOST_EVENTS), status
+            state.follow(state.span_s if state.following else LIVE_SPAN_S)
             self._fresh_s = time.monotonic()
         self._take_status(status)
         self._rings.add_envelope(envelope.start, joined.envelope.ravel())
@@ -138,7 +136,7 @@ class Link:
         until_s = time.perf_counter() + _POLL_BUDGET_S
         while time.perf_counter() < until_s:
             if self._entries:
-                self.board.experiment.add(self._entries.popleft())
+                self.state.experiment.add(self._entries.popleft())
             elif self._subscriber and (message := self._subscriber.receive(0)):
                 self._take(message)
             else:
@@ -164,19 +162,19 @@ class Link:
                 self._take_status(body)
 
     def _take_status(self, status: Status) -> None:
-        shown = self.board.status
+        shown = self.state.status
         if (
             shown
             and status.run == shown.run
             and (status.seq, status.summary.samples) >= (shown.seq, shown.summary.samples)
         ):
             self._advanced |= status.summary.samples > shown.summary.samples
-            self.board.status = status
-            self.board.experiment.classes.codes(status.classes)
+            self.state.status = status
+            self.state.experiment.classes.codes(status.classes)
 
     def _fill_in(self) -> None:
         """What the journal said before this monitor joined, and has not said since, is in the status."""
-        experiment, status = self.board.experiment, self.board.status
+        experiment, status = self.state.experiment, self.state.status
         if status and status.bias_mv is not None and not len(experiment.voltages):
             experiment.voltages.put(self._rings.first, mv=status.bias_mv)
         if status and status.rails_pa and not len(experiment.rails):

@@ -8,7 +8,7 @@ from PyQt5.QtCore import Qt
 from PyQt5.QtGui import QKeySequence
 from PyQt5.QtWidgets import QCheckBox, QHBoxLayout, QLineEdit, QPushButton, QScrollArea, QShortcut, QVBoxLayout, QWidget
 
-from poreloop.gui.link import Link
+from poreloop.gui.live.connection import Connection
 from poreloop.gui.theme import DANGER, MUTED, button, label, swatch
 from poreloop.wire import messages
 from poreloop.wire.messages import Command, Reply
@@ -40,11 +40,11 @@ class _ConfirmedButton(QPushButton):
 
 
 class Controls(QWidget):
-    def __init__(self, link: Link) -> None:
+    def __init__(self, connection: Connection) -> None:
         super().__init__()
-        self._link = link
+        self._connection = connection
         self._keep_asked: list[str] | None = None
-        self._colours = link.board.experiment.classes
+        self._colours = connection.state.experiment.classes
         self._last_asked: Command | None = None
         self.zero = button("0 V", "Put out 0 V at once, and stop ejecting until a bias is set (F12)")
         self.zero.setObjectName("zero")
@@ -117,21 +117,21 @@ class Controls(QWidget):
         def answered(reply: Reply) -> None:
             # Whatever else fails or succeeds later, the answer to 0 V stays until the user asks something new.
             if self._last_asked is command or not isinstance(self._last_asked, messages.Zero):
-                self._say(reply.message if reply.ok else f"{words}: {reply.message}", reply.ok)
+                self._show_answer(reply.message if reply.ok else f"{words}: {reply.message}", reply.ok)
             if then:
                 then(reply)
             self.refresh()
 
         self._last_asked = command
-        self._say(f"{words}: waiting for the daemon…", True)
-        self._link.send(command, answered)
+        self._show_answer(f"{words}: waiting for the daemon…", True)
+        self._connection.send(command, answered)
 
     def refresh(self) -> None:
-        status = self._link.board.status
+        status = self._connection.state.status
         self.zero.setEnabled(status is not None and status.running)  # worth trying even when the data is stale
-        self._while_live.setEnabled(self._link.live)
+        self._while_live.setEnabled(self._connection.live)
         classes = status.classes if status else []
-        if list(self.keep) != classes or self._colours is not self._link.board.experiment.classes:
+        if list(self.keep) != classes or self._colours is not self._connection.state.experiment.classes:
             self._list_classes(classes)
         if status:
             self.arm.setChecked(status.armed)
@@ -145,7 +145,7 @@ class Controls(QWidget):
             if widget := item.widget():
                 widget.hide()
                 widget.deleteLater()
-        known = self._colours = self._link.board.experiment.classes
+        known = self._colours = self._connection.state.experiment.classes
         self.keep = {name: _ConfirmedBox(name.replace("&", "&&")) for name in classes}
         for name, box in self.keep.items():
             box.setIcon(swatch(known.colours[known.code(name)]))
@@ -162,7 +162,7 @@ class Controls(QWidget):
             box.click()
 
     def _ask_keep(self, name: str) -> None:
-        status = self._link.board.status
+        status = self._connection.state.status
         assert status
         before = status.keep if self._keep_asked is None else self._keep_asked  # a second click builds on the first
         asked = self._keep_asked = [other for other in self.keep if (other in before) != (other == name)]
@@ -181,14 +181,14 @@ class Controls(QWidget):
         except ValueError:
             mv = math.nan
         if not math.isfinite(mv):
-            return self._say(f"{typed!r} is not a bias: type millivolts, such as 120 or -80.5.", False)
+            return self._show_answer(f"{typed!r} is not a bias: type millivolts, such as 120 or -80.5.", False)
         self.ask(messages.Bias(mv), "Bias", partial(_clear_if_taken, self.bias, typed))
 
     def _ask_note(self) -> None:
         if (typed := self.note.text()).strip():
             self.ask(messages.AddNote(typed.strip()), "Note", partial(_clear_if_taken, self.note, typed))
 
-    def _say(self, text: str, ok: bool) -> None:
+    def _show_answer(self, text: str, ok: bool) -> None:
         self.answer.setText(text[:300])
         self.answer.setStyleSheet(f"color: {MUTED}" if ok else f"color: {DANGER}; font-weight: bold")
 

@@ -9,8 +9,8 @@ from poreloop.analysis.tables.outcomes import Fate
 from poreloop.analysis.tables.runs import read_run
 from poreloop.analysis.tables.writing import Columns, joined
 from poreloop.engine.detector_settings import DetectorSettings
-from poreloop.gui.experiment import Experiment, event_table
-from poreloop.gui.pyramid import Pyramid
+from poreloop.gui.data.experiment import Experiment, event_table
+from poreloop.gui.data.pyramid import Pyramid
 from poreloop.recordings.recording import Recording
 from poreloop.records import Alarm, JournalEntry, Note
 
@@ -46,13 +46,13 @@ def _fill(experiment: Experiment, rows: np.ndarray | Columns) -> None:
 
 
 def _read_run(recording: Recording, experiment: Experiment, progress: Callable[[float], None]) -> None:
-    def add_remark(entry: JournalEntry) -> None:
+    def add_note(entry: JournalEntry) -> None:
         if isinstance(entry, Note | Alarm):
             experiment.add(entry)
 
     pieces: list[Columns] = []
     fates: dict[int, Fate] = {}
-    for piece in read_run(recording, add_remark):
+    for piece in read_run(recording, add_note):
         pieces.append(piece.rows)
         fates |= piece.fates
         progress(piece.rows["stop"].max(initial=0) / max(recording.samples, 1))

@@ -1,14 +1,14 @@
 """A run's health at a glance."""
 
-from poreloop.gui.link import Link
+from poreloop.gui.live.connection import Connection
 from poreloop.gui.strip import Strip
 from poreloop.gui.theme import CAUTION, DANGER, GOOD, MUTED
 from poreloop.gui.wording import clock, duration, quantity
 from poreloop.wire.messages import Status
 
 RIGS = {"sim": "simulated", "replay": "replay", "ni": "NI-DAQmx"}
-_WORRYING_BACKLOG_MS = 50
-_WORRYING_DISK_S = 1800
+_WARN_BACKLOG_MS = 50
+_WARN_DISK_S = 1800
 _NAMES = (
     "Pore",
     "Bias",
@@ -23,27 +23,29 @@ _NAMES = (
 )
 
 
-class Health(Strip):
+class Readings(Strip):
     def __init__(self) -> None:
         super().__init__(_NAMES)
 
-    def refresh(self, link: Link) -> None:
-        status = link.board.status
+    def refresh(self, connection: Connection) -> None:
+        status = connection.state.status
         if status is None:
             self.show_state("NO DAEMON", MUTED)
-            return self.show_banner([f"{link.trouble} Still looking." if link.trouble else "Looking for a daemon."])
-        for name, (text, worrying) in zip(self.readings, _readings(status), strict=True):
-            self.show_reading(name, text, worrying=worrying, current=link.live)
+            return self.show_banner(
+                [f"{connection.error_text} Still looking." if connection.error_text else "Looking for a daemon."]
+            )
+        for name, (text, warning) in zip(self.readings, _readings(status), strict=True):
+            self.show_reading(name, text, warning=warning, current=connection.live)
         measured = "" if status.measured_mv is None else f" (reads {quantity(status.measured_mv, '', '.0f')})"
         self.retitle("Bias", f"Bias{measured}")
         alarms = [f"{clock(alarm.sample / status.rate_hz)}  {alarm.text}" for alarm in reversed(status.alarms)]
         if not status.running:
             self.show_state("ENDED", MUTED)
             self.show_banner([f"The run has ended; it is in {status.recording}. Waiting for the next.", *alarms])
-        elif not link.live:
+        elif not connection.live:
             self.show_state("STALE", DANGER)
-            silence = f"Nothing new for {link.silent_s:.0f} s: this is not the present."
-            self.show_banner([f"{silence} {link.trouble or 'Trying again.'}", *alarms], DANGER)
+            silence = f"Nothing new for {connection.silent_s:.0f} s: this is not the present."
+            self.show_banner([f"{silence} {connection.error_text or 'Trying again.'}", *alarms], DANGER)
         else:
             self.show_state(*_state(status))
             self.show_banner(alarms)
@@ -66,8 +68,8 @@ def _readings(status: Status) -> list[tuple[str, bool]]:
         (quantity(status.noise_pa, "pA", ",.2f"), False),
         (f"{summary.captures:,}", False),
         (f"{summary.ejections:,}", False),
-        (quantity(status.backlog_ms, "ms", ",.0f"), status.backlog_ms > _WORRYING_BACKLOG_MS),
+        (quantity(status.backlog_ms, "ms", ",.0f"), status.backlog_ms > _WARN_BACKLOG_MS),
         (f"{summary.samples_lost:,}", summary.samples_lost > 0),
-        (duration(status.disk_left_s), status.disk_left_s is not None and status.disk_left_s < _WORRYING_DISK_S),
+        (duration(status.disk_left_s), status.disk_left_s is not None and status.disk_left_s < _WARN_DISK_S),
         (clock(summary.samples / status.rate_hz), False),
     ]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.gui.signal import Outline, extremes, steps_over
+from poreloop.gui.data.signal import Outline, extremes, steps_over
 from poreloop.recordings.recording import Recording
 from poreloop.records import Samples
 
@@ -24,7 +24,7 @@ class Pyramid:
         self.rate_hz = recording.rate_hz
         self.end = recording.samples
         self.progress = 0
-        self.trouble = ""  # why some of the file could not be read
+        self.error_text = ""  # why some of the file could not be read
         self._recording = recording
         self._levels = {size: np.full((2, -(-self.end // size)), np.nan, np.float32) for size in _BINS}
 
@@ -32,7 +32,7 @@ class Pyramid:
         try:
             return self._recording.read(start, stop)
         except (PoreloopError, OSError) as error:  # the rest of a damaged file is still worth a look
-            self.trouble = str(error)
+            self.error_text = str(error)
             return np.full(min(stop, self.end) - start, np.nan, np.float32)
 
     def build(self, report: Callable[[float], None]) -> None:

@@ -6,8 +6,8 @@ from itertools import cycle
 import numpy as np
 
 from poreloop.analysis.tables.outcomes import Fate
-from poreloop.gui.signal import Signal
-from poreloop.gui.table import Table
+from poreloop.gui.data.signal import Signal
+from poreloop.gui.data.table import Table
 from poreloop.palette import CLASS_COLOURS, UNLABELLED_COLOUR
 from poreloop.records import (
     UNKNOWN,
@@ -73,7 +73,7 @@ class Experiment:
         self.pulses = Table({}, most_marks)
         self.rails = Table({"low": _NAN, "high": _NAN}, most_marks)
         self.gaps = Table({"lost": np.int64(0)}, most_marks)
-        self.remarks = Table({"text": None}, 10_000)
+        self.notes = Table({"text": None}, 10_000)
         self.revision = 0  # moves on at each change but the signal's
 
     def add(self, entry: JournalEntry) -> None:
@@ -99,9 +99,9 @@ class Experiment:
             case Gap():
                 self.gaps.put(entry.sample, lost=entry.lost)
             case Note() | Alarm():
-                row = self.remarks.put(entry.sample)
-                if entry.text not in (said := self.remarks["text"][row] or ""):  # several may fall on one sample
-                    self.remarks.set(row, text=f"{said} · {entry.text}" if said else entry.text)
+                row = self.notes.put(entry.sample)
+                if entry.text not in (said := self.notes["text"][row] or ""):  # several may fall on one sample
+                    self.notes.set(row, text=f"{said} · {entry.text}" if said else entry.text)
 
     def set_rails(self, sample: int, rails_pa: tuple[float, float]) -> None:
         self.rails.put(sample, low=rails_pa[0], high=rails_pa[1])

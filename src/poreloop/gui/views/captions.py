@@ -1,6 +1,6 @@
 """One capture, in words: what it was taken for, what became of it, and why."""
 
-from poreloop.gui.experiment import UNDER_WAY, Experiment
+from poreloop.gui.data.experiment import UNDER_WAY, Experiment
 from poreloop.gui.wording import duration, quantity
 
 _DONE = {

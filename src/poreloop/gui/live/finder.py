@@ -12,7 +12,7 @@ from poreloop.wire.keys import Key
 from poreloop.wire.messages import Reply, Snapshot, Status
 from poreloop.wire.registry import find_daemon, living_daemons
 
-_PATIENCE_S = 3.0
+_TIMEOUT_S = 3.0
 _QUEUED_MESSAGES = 300  # an unpaced run's are a megabyte each, and may come faster than they can be drawn
 
 
@@ -30,12 +30,12 @@ class Finder:
     def __init__(self, address: str | None, name: str | None, key: Key) -> None:
         self._address, self._name, self._key = address, name, key
         self._watched: str | None = None
-        self._bystanders: set[int] | None = None
+        self._other_pids: set[int] | None = None
 
     def join(self) -> Joined:
         client = Client(self._address, name=None if self._address else self._choose(), key=self._key)
         try:
-            status = _status_in(client.ask(messages.GetStatus(), _PATIENCE_S))
+            status = _status_in(client.ask(messages.GetStatus(), _TIMEOUT_S))
         except msgspec.DecodeError as error:
             raise PoreloopError(f"The daemon runs another version of poreloop: {error}") from None
         if status.protocol != messages.PROTOCOL_VERSION:
@@ -46,7 +46,7 @@ class Finder:
         subscriber.socket.rcvhwm = _QUEUED_MESSAGES
         try:
             # Once one message has come, all later ones will, so that nothing falls between snapshot and stream.
-            if subscriber.receive(_PATIENCE_S) is None:
+            if subscriber.receive(_TIMEOUT_S) is None:
                 raise PoreloopError(f"The daemon answers, but nothing comes from its port {status.stream_port}.")
             reply, envelope = client.snapshot()
             status = _status_in(reply)
@@ -54,7 +54,7 @@ class Finder:
             subscriber.close()
             raise
         assert reply.snapshot
-        self._watched, self._bystanders = status.name, None
+        self._watched, self._other_pids = status.name, None
         return Joined(client, subscriber, status, reply.snapshot, envelope)
 
     def _choose(self) -> str:
@@ -62,11 +62,11 @@ class Finder:
             return find_daemon(self._name).name
         living = living_daemons()
         # One that was running beside ours is another experiment. Turning to it would hide that ours has gone.
-        if self._bystanders is None:
-            self._bystanders = {listing.pid for listing in living}
+        if self._other_pids is None:
+            self._other_pids = {listing.pid for listing in living}
         if any(listing.name == self._watched for listing in living):
             return self._watched
-        newcomers = [listing.name for listing in living if listing.pid not in self._bystanders]
+        newcomers = [listing.name for listing in living if listing.pid not in self._other_pids]
         if len(newcomers) != 1:
             raise PoreloopError(f"The daemon {self._watched} is not running.")
         return newcomers[0]

@@ -4,7 +4,7 @@ from copy import copy
 
 import numpy as np
 
-from poreloop.gui.signal import Outline, extremes, steps_over
+from poreloop.gui.data.signal import Outline, extremes, steps_over
 from poreloop.records import Samples
 
 RAW_S = 60.0

@@ -1,4 +1,4 @@
-"""Browsing a recording, and naming its events."""
+"""Browsing a recording, and labelling its events."""
 
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,11 @@ from PyQt5.QtWidgets import QAction, QComboBox, QLineEdit, QMessageBox, QProgres
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError
 from poreloop.files import check_output
-from poreloop.gui.board import Board
-from poreloop.gui.experiment import Experiment
-from poreloop.gui.loading import with_events
-from poreloop.gui.naming import Naming
-from poreloop.gui.pyramid import Pyramid
+from poreloop.gui.data.experiment import Experiment
+from poreloop.gui.data.loading import with_events
+from poreloop.gui.data.pyramid import Pyramid
+from poreloop.gui.data.state import ViewState
+from poreloop.gui.files.labelling import Labelling
 from poreloop.gui.strip import Strip
 from poreloop.gui.theme import DANGER, MUTED, button, label
 from poreloop.gui.window import Window
@@ -38,11 +38,11 @@ class FileWindow(Window):
         assert recording.path
         self.path, self.recording = recording.path, recording
         self.signal = Pyramid(self.recording)
-        board = Board(Experiment(self.signal, 0, 0), span_s=max(recording.duration_s, 1e-3), colour_by="name")
+        state = ViewState(Experiment(self.signal, 0, 0), span_s=max(recording.duration_s, 1e-3), colour_by="name")
         readings = ("Length", "Sample rate", "Events", "Open current", "Noise (rms)", "Median dwell", "Gaps", "Named")
-        super().__init__(board, Strip(readings), mode="file")
+        super().__init__(state, Strip(readings), mode="file")
         self.inputs = [self.path]
-        self.naming: Naming | None = None
+        self.labelling: Labelling | None = None
         self._labels_path = self.path.absolute().with_name(f"{self.path.stem}-labels.csv")
         self._detection, self._options = detection, options
         self._closed = False
@@ -56,40 +56,42 @@ class FileWindow(Window):
         self.strip.show_state("READING…", MUTED)
         self.strip.show_reading("Length", duration(recording.duration_s))
         self.strip.show_reading("Sample rate", quantity(recording.rate_hz / 1000, "kHz", "g"))
-        self.tell(" ".join([str(self.path), *recording.notes]))
+        self.show_message(" ".join([str(self.path), *recording.notes]))
         self._loader.submit(self._load, self._loaded, self._not_loaded)
 
     def advance(self) -> None:
         self._loader.deliver()
-        if trouble := self._failure or self.signal.trouble:
-            self.strip.show_banner([trouble], DANGER)
+        if error_text := self._failure or self.signal.error_text:
+            self.strip.show_banner([error_text], DANGER)
         self.progress.setVisible(self._loader.busy)
         self.progress.setValue(round(100 * self._done))
-        if self._shown != (stamp := (self.board.stamp, self.board.current, len(self.board.selected))):
+        if self._shown != (stamp := (self.state.stamp, self.state.current, len(self.state.selected))):
             self._shown = stamp
             chosen = len(self._chosen())
             self.give.setText(f"Name {counted(chosen, 'event')}" if chosen else "Name the selection")
             for control in (self.give, self.unname):
                 control.setEnabled(chosen > 0)
-            self.strip.show_reading("Named", f"{np.count_nonzero(self.board.experiment.events['name']):,}")
+            self.strip.show_reading("Named", f"{np.count_nonzero(self.state.experiment.events['name']):,}")
 
     def save_labels(self, path: Path) -> None:
-        assert self.naming
+        assert self.labelling
         check_output(path, self.inputs)
-        count = self.naming.save(path)
+        count = self.labelling.save(path)
         self._labels_path = path
-        self.tell(f'Saved {counted(count, "label")}. Next:  poreloop train "{path}" --out model.npz {self._options}')
+        self.show_message(
+            f'Saved {counted(count, "label")}. Next:  poreloop train "{path}" --out model.npz {self._options}'
+        )
 
     def open_labels(self, path: Path) -> None:
-        assert self.naming
-        taken, astray = self.naming.load(path)
+        assert self.labelling
+        taken, unmatched = self.labelling.load(path)
         self._labels_path = path
         self._colour_by_names()
-        rest = f" {astray:,} more fit no event here, and saving to that file would drop them." if astray else ""
-        self.tell(f"Read {counted(taken, 'label')} from {path}.{rest}", ok=not astray)
+        rest = f" {unmatched:,} more fit no event here, and saving to that file would drop them." if unmatched else ""
+        self.show_message(f"Read {counted(taken, 'label')} from {path}.{rest}", ok=not unmatched)
 
     def closeEvent(self, event: QCloseEvent | None) -> None:
-        if event and self.naming and self.naming.unsaved and not self._may_drop_names():
+        if event and self.labelling and self.labelling.unsaved and not self._may_drop_names():
             return event.ignore()
         self._closed = True
         self._loader.close()
@@ -113,13 +115,13 @@ class FileWindow(Window):
         return with_events(self.recording, self.signal, self._detection, partial(report, 0.5))
 
     def _loaded(self, experiment: Experiment) -> None:
-        self.board.experiment = experiment
-        self.naming = Naming(experiment, self.path)
+        self.state.experiment = experiment
+        self.labelling = Labelling(experiment, self.path)
         events, strip = experiment.events, self.strip
         strip.show_state("FILE" if self.recording.journal is None else "PAST RUN", MUTED)
         strip.show_reading("Events", f"{len(events):,}")
         strip.show_reading(
-            "Gaps", f"{np.count_nonzero(experiment.gaps['lost']):,}", worrying=bool(experiment.gaps["lost"].any())
+            "Gaps", f"{np.count_nonzero(experiment.gaps['lost']):,}", warning=bool(experiment.gaps["lost"].any())
         )
         if len(events):
             strip.show_reading("Open current", quantity(float(np.median(events["open_pa"])), "pA", ",.1f"))
@@ -127,7 +129,7 @@ class FileWindow(Window):
             strip.show_reading(
                 "Median dwell", duration(np.median(events["stop"] - events["sample"]) / experiment.rate_hz)
             )
-            self.board.current = int(events["sample"][0])
+            self.state.current = int(events["sample"][0])
         if events["label"].any():
             self.colouring.show()
             self.colouring.setCurrentIndex(1)
@@ -152,7 +154,7 @@ class FileWindow(Window):
         self.colouring = QComboBox()
         self.colouring.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.colouring.addItems(_COLOURINGS)
-        self.colouring.currentTextChanged.connect(lambda text: setattr(self.board, "colour_by", _COLOURINGS[text]))
+        self.colouring.currentTextChanged.connect(lambda text: setattr(self.state, "colour_by", _COLOURINGS[text]))
         self.progress = QProgressBar()
         heading, how = label("Label events to train on", "heading"), label(_HOW, "small", wrap=True)
         for widget in (heading, self.name, self.give, self.unname, self.save, self.colouring, how):
@@ -173,9 +175,9 @@ class FileWindow(Window):
             self.add_action(menu, "Give the name again", self._give_typed_name, "Space"),
             self.add_action(menu, "Take names away", partial(self._give, ""), "Del"),
             self.add_action(
-                menu, "Select all events", lambda: self._select(self.board.experiment.finished()), "Ctrl+A"
+                menu, "Select all events", lambda: self._select(self.state.experiment.finished()), "Ctrl+A"
             ),
-            self.add_action(menu, "Select none", lambda: self._select(self.board.selected[:0]), "Esc"),
+            self.add_action(menu, "Select none", lambda: self._select(self.state.selected[:0]), "Esc"),
             self.add_action(menu, "&Undo", self._undo, "Ctrl+Z"),
             self.add_action(menu, "&Open labels…", self._ask_to_open, "Ctrl+O"),
             self.add_action(menu, "&Save labels…", self._ask_to_save, "Ctrl+S"),
@@ -184,14 +186,14 @@ class FileWindow(Window):
             control.setEnabled(False)
 
     def _show_all(self) -> None:
-        self.board.look_at(0.0, self.recording.duration_s)
+        self.state.look_at(0.0, self.recording.duration_s)
 
     def _select(self, rows: np.ndarray) -> None:
-        self.board.selected = rows
+        self.state.selected = rows
 
     def _chosen(self) -> np.ndarray:
-        row = self.board.current_row
-        return self.board.selected if len(self.board.selected) or row is None else np.array([row])
+        row = self.state.current_row
+        return self.state.selected if len(self.state.selected) or row is None else np.array([row])
 
     def _type_name(self) -> None:
         self.name.setFocus()
@@ -205,16 +207,16 @@ class FileWindow(Window):
 
     def _give(self, name: str) -> None:
         rows = self._chosen()
-        if self.naming and len(rows):
-            name = self.naming.give(rows, name)
-            self.tell(f"{counted(len(rows), 'event')}: {name or 'no name'}. Ctrl+Z undoes it.")
+        if self.labelling and len(rows):
+            name = self.labelling.give(rows, name)
+            self.show_message(f"{counted(len(rows), 'event')}: {name or 'no name'}. Ctrl+Z undoes it.")
             self._select(rows[:0])
             self._colour_by_names()
             self.trace.setFocus()
 
     def _undo(self) -> None:
-        assert self.naming
-        self.naming.undo()
+        assert self.labelling
+        self.labelling.undo()
 
     def _colour_by_names(self) -> None:
         self.colouring.setCurrentIndex(0)
