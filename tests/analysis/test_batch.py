@@ -1,52 +1,96 @@
-import os
-import time
-from functools import partial
-from pathlib import Path
-
+import numpy as np
+import pandas as pd
 import pytest
 
+import poreloop
 from poreloop import PoreloopError
-from poreloop.analysis import batch
-from poreloop.analysis.batch import Failure, run_jobs
+from poreloop.analysis.batch import Batch
+from poreloop.cli import main
+from poreloop.recordings.formats import pores_in
+
+RATE = 20_000
+EVENTS = [(0.5, 0.002, 0.2), (1.0, 0.02, 0.2), (1.5, 0.002, 0.6), (2.0, 0.02, 0.6)]  # start, dwell, residual
 
 
-def test_results_come_in_order_with_failures_in_their_places(tmp_path):
-    def job(item):
-        if item == "refused":
-            raise PoreloopError("No.")
-        return Path(tmp_path, item).read_text() if item == "absent" else 1 / item
-
-    shares = []
-    assert run_jobs(job, [1, "refused", "absent", 0, 4], progress=shares.append) == [
-        1,
-        Failure("No."),
-        Failure(f"{tmp_path / 'absent'}: No such file or directory"),
-        Failure("ZeroDivisionError: division by zero"),
-        0.25,
-    ]
-    assert shares == [0.2, 0.4, 0.6, 0.8, 1]
-    assert run_jobs(job, []) == []
+def pore(open_pa, seed=0):
+    pa = np.full(int(2.5 * RATE), float(open_pa))
+    for start_s, dwell_s, residual in EVENTS:
+        pa[round(start_s * RATE) : round((start_s + dwell_s) * RATE)] *= residual
+    return (pa + np.random.default_rng(seed).normal(0, 2, len(pa))).astype("f4")
 
 
-def test_a_small_batch_starts_no_process():
-    assert set(run_jobs(lambda _: os.getpid(), range(50))) == {os.getpid()}
+@pytest.fixture
+def four(tmp_path):
+    np.save(tmp_path / "four.npy", [pore(100), pore(0), pore(-200), pore(0) * 0 + 500])
+    return tmp_path / "four.npy"
 
 
-@pytest.mark.parametrize(("after_s", "lasting"), [(0.0, False), (3600.0, True)])
-def test_other_processes_join_in_and_one_that_dies_costs_one_item(monkeypatch, tmp_path, after_s, lasting):
-    monkeypatch.setattr(batch, "POOL_AFTER_S", after_s)
-    monkeypatch.setattr(batch, "usable_cores", lambda: 2)
+def test_every_live_pore_gives_the_events_that_it_gives_alone(four):
+    events, levels = poreloop.detect(four, RATE, channel="all", levels=True)
+    assert list(events["channel"]) == ["0"] * 4 + ["2"] * 4
+    assert list(levels["channel"]) == list(events["channel"][levels["event"]])
+    alone = poreloop.detect(four, RATE, channel=2)
+    pd.testing.assert_frame_equal(events[4:].drop(columns="channel").reset_index(drop=True), alone)
+    assert list(events.attrs["dead_channels"].values()) == ["no current flows", "its signal is flat"]
 
-    def job(done, item):
-        if item == 2:
-            os._exit(1)
-        if item == 3:
-            done.touch()
-        while item == 0 and not done.exists():  # keeps this process busy, so that the rest go elsewhere
-            time.sleep(0.01)
-        return os.getpid()
 
-    here, first, died, second = run_jobs(partial(job, tmp_path / "done"), range(4), lasting=lasting)
-    assert here == os.getpid()
-    assert len({here, first, second}) == 3
-    assert "died" in died.message
+def test_the_command_lists_dead_channels_and_counts_what_it_left_out(four, tmp_path, capsys):
+    out, levels = tmp_path / "e.csv", tmp_path / "l.csv"
+    options = ["--rate", str(RATE), "--channel", "ALL", "--min-dwell", "10ms", "--max-residual", "0.4"]
+    main_quietly(["detect", str(four), *options, "--out", str(out), "--levels", str(levels)])
+    told = capsys.readouterr().err
+    assert "no current flows: 1." in told and "flat: 3." in told
+    assert "Left out 6 events: 4 under --min-dwell, 2 over --max-residual." in told
+    assert pd.read_csv(out)["start_s"].round(2).tolist() == [1, 1]
+    assert pd.read_csv(levels)[["event", "channel"]].values.tolist() == [[0, 0], [1, 2]]
+
+
+def main_quietly(arguments):
+    try:
+        main(arguments)
+    except SystemExit as exit:
+        assert not exit.code
+
+
+@pytest.mark.parametrize(
+    ("choice", "starts"),
+    [
+        ({"min_dwell_s": "10ms"}, [1, 2]),
+        ({"max_dwell_s": 0.01}, [0.5, 1.5]),
+        ({"min_residual": 0.4}, [1.5, 2]),
+        ({"max_residual": 0.4}, [0.5, 1]),
+        ({"start_s": 0.9, "stop_s": "2.01s"}, [1, 1.5]),
+        ({"bias_mv": 120}, []),
+    ],
+)
+def test_each_limit(choice, starts):
+    events = poreloop.detect(pore(100), RATE, **choice)
+    assert events["start_s"].round(2).tolist() == starts
+    assert sum(events.attrs["left_out"].values()) == 4 - len(starts)
+
+
+def test_an_offset_is_added_back(tmp_path):
+    np.save(tmp_path / "zeroed.npy", pore(100) - 100)
+    events = poreloop.detect(tmp_path / "zeroed.npy", RATE, offset_pa=100)
+    assert events["residual"].round(1).tolist() == [0.2, 0.2, 0.6, 0.6]
+
+
+def test_channels_that_share_a_name_can_each_be_picked(tmp_path):
+    (path := tmp_path / "two.csv").write_text("I (pA),V (mV),I (pA),V (mV)\n" + "1,50,2,70\n" * 50)
+    pores = pores_in(path, Batch.of(path, rate_hz=RATE).reading)
+    picked = [poreloop.open(path, rate_hz=RATE, channel=each.channel) for each in pores]
+    assert [(each.read()[0], each.first_bias_mv) for each in picked] == [(1, 50), (2, 70)]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"min_dwell_s": 2, "max_dwell_s": 1}, "--min-dwell is more than --max-dwell"),
+        ({"bias_mv": "high"}, "--bias must be a number"),
+        ({"offset_pa": float("nan")}, "--offset is a current"),
+        ({"min_dwel": 1}, "no detector setting"),
+    ],
+)
+def test_wrong_options_are_refused_in_words(four, options, words):
+    with pytest.raises(PoreloopError, match=words):
+        Batch.of(four, **options)

@@ -10,8 +10,8 @@ from analysis.pulses import staircases, trace
 from distributed import LocalCluster
 
 from poreloop import PoreloopError
-from poreloop.analysis import batch
-from poreloop.analysis.batch import Failure, run_jobs
+from poreloop.analysis import jobs
+from poreloop.analysis.jobs import Failure, run_jobs
 
 ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
 
@@ -58,7 +58,7 @@ def test_a_lost_workers_items_are_done_again(scheduler, tmp_path):
 
 
 def test_a_scheduler_without_workers_is_not_waited_on_for_ever(monkeypatch):
-    monkeypatch.setattr(batch, "WORKER_WAIT_S", 0.2)
+    monkeypatch.setattr(jobs, "WORKER_WAIT_S", 0.2)
     with LocalCluster(n_workers=0, **ON_LOOPBACK) as cluster, pytest.raises(PoreloopError, match="no workers"):
         run_jobs(abs, [1], scheduler=cluster.scheduler_address)
 
@@ -70,7 +70,7 @@ def test_what_is_no_address_is_refused(address):
 
 
 def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
-    monkeypatch.setattr(batch, "CONNECT_S", 0.2)
+    monkeypatch.setattr(jobs, "CONNECT_S", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(PoreloopError, match="Cannot reach"):

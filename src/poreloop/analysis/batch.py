@@ -1,171 +1,234 @@
-"""The one executor for batches: this process, all cores, or a Dask cluster."""
+"""Working through recordings pore by pore, on all cores or on a cluster.
 
-import logging
-import math
-import threading
-import time
-from collections import deque
+batch = Batch.of(recordings, **options)
+results = dict(batch.run(partial(work, choice=batch.choice, **batch.detection), "Classifying"))
+"""
+
+import glob
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
-from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import fields, replace
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
-from poreloop.cores import usable_cores
-from poreloop.errors import PoreloopError, describe
+import numpy as np
 
-Item = TypeVar("Item")
+from poreloop.analysis.choice import CHOICE_KEYWORDS, EVERY_EVENT, EventChoice, describe_left_out
+from poreloop.analysis.dead_channels import why_dead
+from poreloop.analysis.detector_choice import settings_for
+from poreloop.analysis.jobs import Failure, stream_jobs
+from poreloop.errors import PoreloopError
+from poreloop.recordings.formats import RecordedPore, close_shared_file, pores_in
+from poreloop.recordings.recording import ReadOptions, Recording
+
 Result = TypeVar("Result")
-_Finished = Iterator[tuple[int, Any]]  # each item's index and outcome, as they finish
+Input: TypeAlias = Recording | str | PathLike[str]
+Recordings: TypeAlias = "Input | Iterable[Input] | Batch"
 
-POOL_AFTER_S = 1.0  # about what a new process takes to start, so a batch that is over sooner starts none
-CONNECT_S = 10.0
-WORKER_WAIT_S = 120.0  # how long a cluster may have no worker at all
-
-
-@dataclass(frozen=True)
-class Failure:
-    """Stands in for the result of an item that could not be done."""
-
-    message: str
+_LASTING_BYTES = 1 << 29  # of recordings, which take longer to work through than a process takes to start
+_AS_THE_FILE_SAYS = ReadOptions()
 
 
-def run_jobs(
-    function: Callable[[Item], Result],
-    items: Iterable[Item],
-    *,
-    scheduler: str | None = None,
-    progress: Callable[[float], None] | None = None,
-    lasting: bool = False,
-) -> list[Result | Failure]:
-    """`function` of each item, in order. An item that raises an error gives a `Failure`, and the rest go on.
-
-    `scheduler` is the address of a Dask scheduler. `progress` is told the share of the items that is done.
-    Work that is known to be `lasting` starts its other processes at once.
-    """
-    return list(stream_jobs(function, items, scheduler=scheduler, progress=progress, lasting=lasting))
+class _Outcome(NamedTuple, Generic[Result]):
+    pieces: list[Result]
+    file_notes: list[str]
+    work_notes: list[str]
+    left_out: Counter[str]
+    dead: str | None
 
 
-def stream_jobs(
-    function: Callable[[Item], Result],
-    items: Iterable[Item],
-    *,
-    scheduler: str | None = None,
-    progress: Callable[[float], None] | None = None,
-    lasting: bool = False,
-) -> Iterator[Result | Failure]:
-    """Like `run_jobs`, but each outcome is handed over as soon as those before it have been."""
-    items = list(items)
-    job = partial(_attempt, function)
-    early: dict[int, Result | Failure] = {}
-    handed = 0
-    for index, outcome in _on_cluster(job, items, scheduler) if scheduler else _on_cores(job, items, lasting):
-        early[index] = outcome
-        if progress:
-            progress((handed + len(early)) / len(items))
-        while handed in early:
-            yield early.pop(handed)
-            handed += 1
+class Batch:
+    """The pores that a job is about, how they are read, and what there was to say of them."""
 
+    def __init__(
+        self,
+        recordings: Iterable[Input],
+        reading: ReadOptions = _AS_THE_FILE_SAYS,
+        scheduler: str | None = None,
+        detection: dict[str, Any] | None = None,
+        choice: EventChoice = EVERY_EVENT,
+    ) -> None:
+        self._inputs = [match for each in recordings for match in _matches(each)]
+        if not self._inputs:
+            raise PoreloopError("Give at least one recording.")
+        self.files = [path for each in self._inputs if (path := each.path if isinstance(each, Recording) else each)]
+        self.reading = reading
+        self.scheduler = scheduler
+        self.detection = detection or {}  # the keywords of `prepared`
+        self.choice = choice
+        self.notes: list[str] = []
+        self.failures: list[str] = []  # one message for each pore that could not be done
+        self.dead: dict[RecordedPore, str] = {}  # with the reason
+        self.left_out: Counter[str] = Counter()  # events, by the limit that they did not meet
 
-def _attempt(function: Callable[[Item], Result], item: Item) -> Result | Failure:
-    try:
-        return function(item)
-    except Exception as error:
-        return _failure(error)
+    @staticmethod
+    def of(recordings: Recordings, **options: Any) -> "Batch":
+        """The batch that the arguments of a public function describe. A batch stands for itself."""
+        if isinstance(recordings, Batch):
+            if options:
+                raise PoreloopError(f"A batch has options of its own: leave out {', '.join(options)}.")
+            return recordings
+        reading = ReadOptions(**{f.name: options.pop(f.name) for f in fields(ReadOptions) if f.name in options})
+        choice = EventChoice(**{name: options.pop(name) for name in CHOICE_KEYWORDS if name in options})
+        scheduler = options.pop("scheduler", None)
+        settings_for(None, **{name: value for name, value in options.items() if name != "lowpass_hz"})
+        several = isinstance(recordings, Iterable) and not isinstance(recordings, str)
+        return Batch(recordings if several else [recordings], reading, scheduler, options, choice)  # type: ignore
 
+    @cached_property
+    def pores(self) -> list[RecordedPore]:
+        return [pore for each in self._inputs for pore in self._pores_of(each)]
 
-def _failure(error: Exception) -> Failure:
-    expected = isinstance(error, PoreloopError | OSError)
-    return Failure(describe(error) if expected else f"{type(error).__name__}: {error}")
+    def run(self, work: Callable[[Recording], Result], title: str = "") -> Iterator[tuple[RecordedPore, Result]]:
+        """Yield each live pore with `work` of its recording, in order. `work` may run in another process."""
+        return self.stream(partial(_one_piece, work), title)
 
+    def stream(
+        self, work: Callable[[Recording], Iterable[Result]], title: str = ""
+    ) -> Iterator[tuple[RecordedPore, Result]]:
+        """Like `run`, for work that yields its result in pieces. A lone pore's pieces are never all in memory."""
+        try:
+            with self.progress(title) as advance:
+                if any(pore.opened for pore in self.pores) or (len(self.pores) == 1 and not self.scheduler):
+                    yield from self._stream_here(work, advance)
+                else:
+                    yield from self._stream_jobs(work, advance)
+        finally:
+            close_shared_file()
+        if len(self.failures) + len(self.dead) >= len(self.pores):
+            raise PoreloopError(" ".join([*self._dead_lines(), "No file could be done, so nothing was written."]))
 
-def _on_cores(job: Callable[[Item], Any], items: list[Item], lasting: bool) -> _Finished:
-    """Work through the items here. If that lasts, a process for each other core joins in."""
-    waiting = deque(enumerate(items))
-    finished: SimpleQueue[tuple[int, Any]] = SimpleQueue()
-    pools: list[Any] = []
-    over = threading.Event()
+    def finish(self) -> None:
+        """Call once the results are written. It tells what was left out, and raises if any pore failed."""
+        for line in self.summary():
+            self.tell(line)
+        if failed := len(self.failures):
+            what = "channels" if self.reading.all_channels else "files"
+            raise PoreloopError(f"{failed} of {len(self.pores)} {what} failed; the results are those of the rest.")
 
-    def assist() -> None:
-        if over.wait(0 if lasting else POOL_AFTER_S) or not waiting:
-            return
-        # loky, unlike multiprocessing, does not run the user's script again in each process.
-        from joblib.externals.loky import ProcessPoolExecutor
+    def summary(self) -> list[str]:
+        """The dead channels and the count of events left out, in words."""
+        return self._dead_lines() + ([describe_left_out(self.left_out)] if self.left_out else [])
 
-        while waiting:
-            pools.append(pool := ProcessPoolExecutor(1))  # one process to a pool, so that a crash has one culprit
+    def tell(self, note: str) -> None:
+        self.notes.append(note)
+
+    def fail(self, message: str) -> None:
+        """A pore could not be done. A command overrides this to go on with the rest."""
+        raise PoreloopError(message)
+
+    def progress(self, title: str) -> AbstractContextManager[Callable[[float], None]]:
+        """Gives the function that is told the share of the work that is done."""
+        return nullcontext(lambda share: None)
+
+    def _pores_of(self, source: Path | Recording) -> list[RecordedPore]:
+        if isinstance(source, Recording):
+            if replace(self.reading, rate_hz=self.reading.rate_hz or source.rate_hz) != ReadOptions(source.rate_hz):
+                raise PoreloopError("A recording that is open already takes no options of reading; give its path.")
+            return [RecordedPore(source.path or Path("array"), source.channel, opened=source)]
+        if self.reading.all_channels:
             try:
-                pool.submit(callable, job).result()  # loads the job's modules before an item has to wait for that
-            except Exception:
-                return  # no process can help, and the caller's own does the work
-            for index, item in _drain(waiting):
-                try:
-                    finished.put((index, pool.submit(job, item).result()))
-                except Exception as error:
-                    crashed = isinstance(error, BrokenExecutor)
-                    finished.put((index, Failure("its process died; out of memory?") if crashed else _failure(error)))
-                    break
+                return pores_in(source, self.reading)
+            except (PoreloopError, OSError):
+                pass  # its own job will say what is wrong
+        return [RecordedPore(source, None, self.reading)]
 
-    for _ in range(min(usable_cores(), len(items)) - 1):
-        threading.Thread(target=assist, daemon=True).start()
+    def _stream_jobs(
+        self, work: Callable[[Recording], Iterable[Result]], advance: Callable[[float], None]
+    ) -> Iterator[tuple[RecordedPore, Result]]:
+        lasting = sum(map(_size, self.files if self.reading.all_channels else self.files[1:])) > _LASTING_BYTES
+        job = partial(_all_pieces, work)
+        outcomes = stream_jobs(job, self.pores, scheduler=self.scheduler, progress=advance, lasting=lasting)
+        for pore, outcome in zip(self.pores, outcomes, strict=True):
+            if isinstance(outcome, Failure):
+                self.fail(_about(pore if pore.channel else pore.path, outcome.message))
+                continue
+            self._record(pore, outcome)
+            yield from ((pore, piece) for piece in outcome.pieces)
+
+    def _stream_here(
+        self, work: Callable[[Recording], Iterable[Result]], advance: Callable[[float], None]
+    ) -> Iterator[tuple[RecordedPore, Result]]:
+        for done, pore in enumerate(self.pores):
+            recording, outcome = _begin(pore)
+            if not outcome.dead:
+                watched = _watched(recording, lambda share, done=done: advance((done + share) / len(self.pores)))  # type: ignore[misc]
+                yield from ((pore, piece) for piece in work(watched))
+            self._record(pore, _ended(recording, outcome))
+
+    def _record(self, pore: RecordedPore, outcome: _Outcome) -> None:
+        notes = [_about(pore.path, note) for note in outcome.file_notes]
+        for note in notes + [_about(pore if pore.channel else pore.path, note) for note in outcome.work_notes]:
+            if not (pore.channel and note in self.notes):  # a file's notes come with each of its channels
+                self.tell(note)
+        self.left_out += outcome.left_out
+        if outcome.dead:
+            self.dead[pore] = outcome.dead
+
+    def _dead_lines(self) -> list[str]:
+        names: defaultdict[tuple[Path, str], list[str]] = defaultdict(list)
+        for pore, reason in self.dead.items():
+            names[pore.path, reason].append(str(pore.channel))
+        return [f"{path}: dead, since {reason}: {', '.join(each)}." for (path, reason), each in names.items()]
+
+
+def _matches(pattern: Input) -> list[Path | Recording]:
+    """Windows' shells leave `*.abf` to the program."""
+    if isinstance(pattern, Recording):
+        return [pattern]
+    if not isinstance(pattern, str | PathLike):
+        raise PoreloopError(f"A recording is a path, or what poreloop.open gives, not {type(pattern).__name__}.")
+    path = Path(pattern)
+    found = [] if path.exists() else sorted(glob.glob(str(path)))  # noqa: PTH207 (Path.glob refuses a full path)
+    return [Path(name) for name in found] or [path]
+
+
+def _size(path: Path) -> int:
     try:
-        own = _drain(waiting)
-        for _ in items:
-            if finished.empty() and (taken := next(own, None)):
-                yield taken[0], job(taken[1])
-            else:
-                yield _receive(finished)
-    finally:
-        over.set()
-        waiting.clear()
-        for pool in pools:
-            pool.shutdown(kill_workers=True)
+        return sum(part.stat().st_size for part in (path.iterdir() if path.is_dir() else [path]))
+    except OSError:  # its own job will say what is wrong
+        return 0
 
 
-def _drain(waiting: deque[Item]) -> Iterator[Item]:
-    with suppress(IndexError):
-        while True:
-            yield waiting.popleft()
+def _watched(recording: Recording, advance: Callable[[float], None]) -> Recording:
+    """The same recording, which tells how far it has been read."""
+    furthest = 0
+
+    def read_and_advance(start: int, stop: int) -> np.ndarray:
+        nonlocal furthest
+        if stop > furthest:
+            furthest = stop
+            advance(stop / recording.samples)
+        return recording.read_raw(start, stop)
+
+    return replace(recording, read_raw=read_and_advance)
 
 
-def _on_cluster(job: Callable[[Item], Any], items: list[Item], scheduler: str) -> _Finished:
-    try:
-        from distributed import Client
-        from distributed.comm import get_address_host_port
-    except ImportError as error:
-        raise PoreloopError("--scheduler needs Dask: install poreloop with its extra, as in '.[dask]'.") from error
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # it logs tracebacks of what is reported here in words
-    try:
-        get_address_host_port(scheduler, strict=False)
-    except (ValueError, NotImplementedError) as error:
-        raise PoreloopError(f"{scheduler!r} is not the address of a scheduler, such as tcp://host:8786.") from error
-    try:
-        client = Client(scheduler, timeout=CONNECT_S, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise PoreloopError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
-    with client:
-        # The scheduler gives a lost worker's items to the others.
-        index_of = {future: index for index, future in enumerate(client.map(job, items, pure=False))}
-        finished: SimpleQueue[Any] = SimpleQueue()
-        for future in index_of:
-            future.add_done_callback(finished.put)
-        while index_of:
-            if (future := _receive(finished, WORKER_WAIT_S)) is None:
-                if not client.nthreads():
-                    raise PoreloopError(f"The Dask scheduler at {scheduler} has no workers.")
-            elif future.cancelled():
-                yield index_of.pop(future), Failure("the connection to the Dask scheduler was lost")
-            else:
-                yield index_of.pop(future), _attempt(type(future).result, future)
+def _one_piece(work: Callable[[Recording], Result], recording: Recording) -> list[Result]:
+    return [work(recording)]
 
 
-def _receive(queue: SimpleQueue[Any], patience_s: float = math.inf) -> Any:
-    """The next entry, or None if none comes. It waits in short spells, since on Windows Ctrl-C cannot end a wait."""
-    deadline = time.monotonic() + patience_s
-    while time.monotonic() < deadline:
-        with suppress(Empty):
-            return queue.get(timeout=0.2)
-    return None
+def _begin(pore: RecordedPore) -> tuple[Recording, _Outcome]:
+    """The pore's recording, with notes and counts of its own for this job."""
+    opened = pore.open()
+    recording = replace(opened, notes=list(opened.notes), left_out=Counter())
+    dead = why_dead(recording) if pore.channel and not pore.opened else None
+    return recording, _Outcome([], list(opened.notes), [], recording.left_out, dead)
+
+
+def _ended(recording: Recording, outcome: _Outcome[Result]) -> _Outcome[Result]:
+    return outcome._replace(work_notes=recording.notes[len(outcome.file_notes) :])
+
+
+def _all_pieces(work: Callable[[Recording], Iterable[Result]], pore: RecordedPore) -> _Outcome[Result]:
+    recording, outcome = _begin(pore)
+    if not outcome.dead:
+        outcome.pieces.extend(work(recording))
+    return _ended(recording, outcome)
+
+
+def _about(subject: Path | RecordedPore, message: str) -> str:
+    return message if isinstance(subject, Path) and subject.name in message else f"{subject}: {message}"

@@ -1,12 +1,15 @@
 """From a recording to its events: the live detector, fed with large blocks."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from poreloop.analysis.batch import Batch, Input
+from poreloop.analysis.choice import EVERY_EVENT, EventChoice
 from poreloop.analysis.detector_choice import settings_for
 from poreloop.analysis.lowpass import low_passed
 from poreloop.analysis.tables.events import Found, Tables, measure
@@ -14,14 +17,14 @@ from poreloop.analysis.tables.writing import joined
 from poreloop.engine.detector import ENDS, Detector
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError
-from poreloop.recordings.formats import array_recording, open_recording
+from poreloop.recordings.formats import array_recording
 from poreloop.recordings.recording import Recording
 from poreloop.records import Block
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Signal = Recording | str | PathLike[str] | ArrayLike
+Signal = Input | Iterable[Input] | ArrayLike
 
 
 @overload
@@ -33,22 +36,24 @@ def detect(
     signal: Signal, rate_hz: float | None = None, *, levels: Literal[True], **options: Any
 ) -> tuple["DataFrame", "DataFrame"]: ...
 def detect(
-    signal: Signal,
-    rate_hz: float | None = None,
-    *,
-    levels: bool = False,
-    lowpass_hz: float | None = None,
-    **settings: Any,
+    signal: Signal, rate_hz: float | None = None, *, levels: bool = False, **options: Any
 ) -> "DataFrame | tuple[DataFrame, DataFrame]":
-    """The table of events in a recording, a file, or an array of pA sampled at `rate_hz`.
+    """The table of events in one or several recordings or files, or in an array of pA sampled at `rate_hz`.
 
     With `levels=True`, return the events and the table of their sub-levels. `lowpass_hz` filters the signal first.
+    The keywords of `poreloop.open` say how files are read, and `channel="all"` takes every pore in them.
+    `min_dwell_s`, `max_dwell_s`, `min_residual`, `max_residual`, `bias_mv`, `start_s` and `stop_s` choose events.
     Other keywords are detector settings, such as `direction="enhancement"` or `min_depth=0.1`.
+    The table's `attrs` hold the counts of events `left_out`, the `dead_channels` and the `notes`.
     """
     from pandas import DataFrame
 
-    pieces = list(analyse(_as_recording(signal, rate_hz), lowpass_hz=lowpass_hz, levels=levels, **settings))
+    batch = Batch.of(_as_recordings(signal, rate_hz), rate_hz=rate_hz, **options)
+    work = partial(analyse, levels=levels, choice=batch.choice, **batch.detection)
+    pieces = [piece for _, piece in batch.stream(work)]
     events = DataFrame(joined(piece.events for piece in pieces), copy=False)
+    dead = {str(pore): reason for pore, reason in batch.dead.items()}
+    events.attrs = {"left_out": dict(batch.left_out), "dead_channels": dead, "notes": batch.notes}
     if not levels:
         return events
     table = joined(piece.levels for piece in pieces)
@@ -57,11 +62,19 @@ def detect(
 
 
 def analyse(
-    recording: Recording, *, lowpass_hz: float | None = None, levels: bool = False, **settings: Any
+    recording: Recording, *, levels: bool = False, choice: EventChoice = EVERY_EVENT, **detection: Any
 ) -> Iterator[Tables]:
     """The tables of `detect`, in one or more pieces, as the recording is worked through."""
-    recording, chosen = prepared(recording, lowpass_hz=lowpass_hz, **settings)
-    return measure(recording, scan_blocks(recording.blocks(), Detector(recording.source, chosen)), levels=levels)
+    recording, settings = prepared(recording, **detection)
+    found = scan_blocks(recording.blocks(), Detector(recording.source, settings))
+    for events, fitted in measure(recording, found, levels=levels):
+        if levels and recording.channel:
+            fitted = fitted | {"channel": events["channel"][fitted["event"]]}
+        kept = choice.select(recording, events)
+        if levels and not kept.all():
+            fitted = {name: values[kept[fitted["event"]]] for name, values in fitted.items()}
+            fitted["event"] = (np.cumsum(kept) - 1)[fitted["event"]]
+        yield Tables(events if kept.all() else {name: values[kept] for name, values in events.items()}, fitted)
 
 
 def prepared(
@@ -100,13 +113,15 @@ def _real(rows: np.ndarray) -> np.ndarray:
     return rows[ends != withdrawn] if withdrawn in ends.tolist() else rows
 
 
-def _as_recording(signal: Signal, rate_hz: float | None) -> Recording:
+def _as_recordings(signal: Any, rate_hz: float | None) -> Input | Iterable[Input]:
     if isinstance(signal, Recording):
         if rate_hz not in (None, signal.rate_hz):
             raise PoreloopError(f"The recording's rate is {signal.rate_hz:g} Hz; leave rate_hz out.")
         return signal
-    if isinstance(signal, str | PathLike):
-        return open_recording(signal, rate_hz=rate_hz)
+    signal = list(signal) if isinstance(signal, Iterator) else signal
+    first = signal[0] if isinstance(signal, list | tuple) and signal else signal
+    if isinstance(first, Recording | str | PathLike):
+        return signal
     if rate_hz is None:
         raise PoreloopError("An array of currents needs its rate: detect(pa, rate_hz=250_000).")
     return array_recording(signal, rate_hz)

@@ -1,7 +1,6 @@
 """From labelled recordings to the blockades that a classifier is trained on."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from poreloop.engine.detector import ENDS
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade, Conditions
 from poreloop.models.store import same_bias, same_filter
+from poreloop.recordings.formats import RecordedPore
 from poreloop.recordings.recording import Recording
 from poreloop.records import Source
 
@@ -21,7 +21,7 @@ class Labelled(NamedTuple):
     """The events of one class in one recording, as the detector's rows."""
 
     label: str
-    path: Path
+    pore: RecordedPore
     source: Source
     rows: np.ndarray
 
@@ -32,16 +32,16 @@ class TrainingSet(NamedTuple):
     groups: list[str]
 
 
-def label_all(label: str, path: Path, source: Source, rows: np.ndarray, notes: list[str]) -> Labelled:
+def label_all(label: str, pore: RecordedPore, source: Source, rows: np.ndarray, notes: list[str]) -> Labelled:
     """The events of a pure sample. Its clogs are no molecules of the class."""
     clogs = rows["end"] == ENDS.index("clog")
     if clogs.any():
-        notes.append(f"{path}: left out {clogs.sum():,} clogs.")
-    return Labelled(label, path, source, rows[~clogs])
+        notes.append(f"{pore}: left out {clogs.sum():,} clogs.")
+    return Labelled(label, pore, source, rows[~clogs])
 
 
 def label_some(
-    marked: Sequence[tuple[float, float, str]], path: Path, source: Source, rows: np.ndarray, notes: list[str]
+    marked: Sequence[tuple[float, float, str]], pore: RecordedPore, source: Source, rows: np.ndarray, notes: list[str]
 ) -> list[Labelled]:
     """The events that a user marked, each by its start, dwell and label."""
     label_of: dict[int, str] = {}
@@ -54,11 +54,11 @@ def label_some(
         if not len(overlaps):
             missed += 1
         elif (other := label_of.setdefault(int(first + overlaps.argmax()), label)) != label:
-            raise PoreloopError(f"The event at {start_s:g} s of {path} is labelled both {other!r} and {label!r}.")
+            raise PoreloopError(f"The event at {start_s:g} s of {pore} is labelled both {other!r} and {label!r}.")
     if missed:
-        notes.append(f"{path}: left out {missed:,} labels that lie on no event. Were other detection options used?")
+        notes.append(f"{pore}: left out {missed:,} labels that lie on no event. Were other detection options used?")
     return [
-        Labelled(label, path, source, rows[sorted(row for row in label_of if label_of[row] == label)])
+        Labelled(label, pore, source, rows[sorted(row for row in label_of if label_of[row] == label)])
         for label in dict.fromkeys(label_of.values())
     ]
 
@@ -94,7 +94,7 @@ def _agreed(
     known = [(value, part) for part in parts if (value := value_of(part)) is not None]
     for value, part in known:
         if not same(value, known[0][0]):
-            sides = (f"{value:g} {unit} for {part.label!r} in {part.path}" for value, part in (known[0], (value, part)))
+            sides = (f"{value:g} {unit} for {part.label!r} in {part.pore}" for value, part in (known[0], (value, part)))
             raise PoreloopError(f"The {name} is {' but '.join(sides)}. Train on recordings with the same {name}.")
     return [value for value, _ in known]
 
@@ -107,7 +107,7 @@ def narrowed(
     for part in parts:
         fits = same_bias(part.rows["bias_mv"], np.nan if bias_mv is None else bias_mv)
         if not fits.all():
-            notes.append(f"{part.path}: left out {(~fits).sum():,} {part.label!r} events not at {bias_mv:g} mV.")
+            notes.append(f"{part.pore}: left out {(~fits).sum():,} {part.label!r} events not at {bias_mv:g} mV.")
         long_enough = part.rows["stop"] - part.rows["start"] >= shortest_s * part.source.rate_hz
         kept.append(part._replace(rows=part.rows[fits & long_enough]))
     for label in dict.fromkeys(part.label for part in kept):
@@ -123,13 +123,13 @@ def narrowed(
     return kept
 
 
-def cut_out(parts: Sequence[Labelled], open_path: Callable[[Path], Recording], max_s: float) -> TrainingSet:
+def cut_out(parts: Sequence[Labelled], open_pore: Callable[[RecordedPore], Recording], max_s: float) -> TrainingSet:
     """Read the first `max_s` of each event."""
     gathered = TrainingSet([], [], [])
-    for path in dict.fromkeys(part.path for part in parts):
-        recording = open_path(path)
-        for part in (part for part in parts if part.path == path):
+    for pore in dict.fromkeys(part.pore for part in parts):
+        recording = open_pore(pore)
+        for part in (part for part in parts if part.pore == pore):
             gathered.blockades.extend(blockade_of(recording, row, max_s) for row in part.rows)
             gathered.labels.extend([part.label] * len(part.rows))
-            gathered.groups.extend([str(path)] * len(part.rows))
+            gathered.groups.extend([str(pore)] * len(part.rows))
     return gathered

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from poreloop.cli.batch import Batch, Scheduler
 from poreloop.cli.detection import AS_THE_SIGNAL_SAYS, DetectionOptions
-from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions, JsonFlag
+from poreloop.cli.options import ALL_EVENTS, AS_THE_FILE_SAYS, ChoiceOptions, FileOptions, JsonFlag
 from poreloop.cli.output import print_json, tell
 
 if TYPE_CHECKING:
+    from poreloop.analysis.choice import EventChoice
     from poreloop.analysis.tables.writing import Columns
     from poreloop.models.classifier import Classifier
     from poreloop.recordings.recording import Recording
@@ -24,6 +25,7 @@ def classify(
     vote: int | None = None,
     json: JsonFlag = False,
     scheduler: Scheduler = None,
+    choice: ChoiceOptions = ALL_EVENTS,
     detection: DetectionOptions = AS_THE_SIGNAL_SAYS,
     reading: FileOptions = AS_THE_FILE_SAYS,
 ) -> None:
@@ -44,16 +46,16 @@ def classify(
     from poreloop.models.store import load_model
     from poreloop.models.vote import Vote
 
-    batch = Batch(files, reading, scheduler)
+    batch = Batch(files, reading, scheduler, detection, choice)
     check_table_output(out, [*batch.files, model])
     if vote is not None:
         Vote(vote)  # refuses a bad number before any work is done
-    work = partial(_calls, load_model(model), detection, vote)
+    work = partial(_calls, load_model(model), detection, batch.choice, vote)
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     with table_writer(out) as append:
-        for path, columns in batch.stream(work, "Classifying"):
+        for pore, columns in batch.stream(work, "Classifying"):
             append(columns)
-            counts[str(path)].update(columns["label"])
+            counts[str(pore)].update(columns["label"])
     labels = sum(counts.values(), Counter[str]())
     if json:
         print_json({"events": labels.total(), "labels": labels, "files": counts, "failures": batch.failures})
@@ -65,7 +67,11 @@ def classify(
 
 
 def _calls(
-    classifier: "Classifier", detection: DetectionOptions, molecules: int | None, recording: "Recording"
+    classifier: "Classifier",
+    detection: DetectionOptions,
+    choice: "EventChoice",
+    molecules: int | None,
+    recording: "Recording",
 ) -> Iterator["Columns"]:
     import numpy as np
 
@@ -76,6 +82,8 @@ def _calls(
     recording, settings = prepared(recording, **detection.as_keywords())
     vote = Vote(molecules) if molecules else None
     for columns in classify_events(recording, classifier, settings):
+        kept = choice.select(recording, columns)
+        columns = {name: values[kept] for name, values in columns.items()}
         if vote:
             leads = list(map(vote.add, columns["label"], columns["confidence"]))
             columns["vote_label"] = np.array([label for label, _ in leads], object)

@@ -1,5 +1,6 @@
 """`poreloop detect`."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -7,11 +8,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from poreloop.analysis.choice import EventChoice
+from poreloop.analysis.tables.writing import Columns, check_table_output, row_count, table_writer
 from poreloop.cli.batch import Batch, Scheduler
 from poreloop.cli.detection import AS_THE_SIGNAL_SAYS, DetectionOptions
-from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions
+from poreloop.cli.options import ALL_EVENTS, AS_THE_FILE_SAYS, ChoiceOptions, FileOptions
 from poreloop.cli.output import tell
 from poreloop.errors import PoreloopError
+from poreloop.recordings.recording import Recording
 
 
 def detect(
@@ -20,6 +24,7 @@ def detect(
     levels: Path | None = None,
     journal: Annotated[bool, Parameter(negative="")] = False,
     scheduler: Scheduler = None,
+    choice: ChoiceOptions = ALL_EVENTS,
     detection: DetectionOptions = AS_THE_SIGNAL_SAYS,
     reading: FileOptions = AS_THE_FILE_SAYS,
 ) -> None:
@@ -36,9 +41,9 @@ def detect(
     journal
         Take a run's events from its journal, with their calls, decisions and actions. This rebuilds its events.csv.
     """
-    batch = Batch(files, reading, scheduler)
+    batch = Batch(files, reading, scheduler, detection, choice)
     if not journal:
-        count = _write_detected(batch, detection, out, levels)
+        count = _write_detected(batch, out, levels)
     elif levels or detection != AS_THE_SIGNAL_SAYS:
         raise PoreloopError("--journal gives the events as the run saw them: leave out --levels and detection options.")
     else:
@@ -47,9 +52,8 @@ def detect(
     batch.finish()
 
 
-def _write_detected(batch: Batch, detection: DetectionOptions, out: Path, levels: Path | None) -> int:
+def _write_detected(batch: Batch, out: Path, levels: Path | None) -> int:
     from poreloop.analysis.events import analyse
-    from poreloop.analysis.tables.writing import check_table_output, row_count, table_writer
 
     check_table_output(out, batch.files)
     if levels:
@@ -60,7 +64,7 @@ def _write_detected(batch: Batch, detection: DetectionOptions, out: Path, levels
     with ExitStack() as stack:
         add_events = stack.enter_context(table_writer(out))
         add_levels = stack.enter_context(table_writer(levels)) if levels else None
-        work = partial(analyse, levels=bool(levels), **detection.as_keywords())
+        work = partial(analyse, levels=bool(levels), choice=batch.choice, **batch.detection)
         for _, tables in batch.stream(work, "Detecting"):
             add_events(tables.events)
             if add_levels:
@@ -70,13 +74,18 @@ def _write_detected(batch: Batch, detection: DetectionOptions, out: Path, levels
 
 
 def _write_journalled(batch: Batch, out: Path) -> int:
-    from poreloop.analysis.tables.runs import run_pieces
-    from poreloop.analysis.tables.writing import check_table_output, row_count, table_writer
-
     check_table_output(out, [path for path in batch.files if not path.is_dir()])  # a run's own table is no input
     count = 0
     with table_writer(out) as add_events:
-        for _, columns in batch.stream(run_pieces, "Reading journals"):
+        for _, columns in batch.stream(partial(_journalled, batch.choice), "Reading journals"):
             add_events(columns)
             count += row_count(columns)
     return count
+
+
+def _journalled(choice: EventChoice, recording: Recording) -> Iterator[Columns]:
+    from poreloop.analysis.tables.runs import run_pieces
+
+    for columns in run_pieces(recording):
+        kept = choice.select(recording, columns)
+        yield {name: values[kept] for name, values in columns.items()}

@@ -1,10 +1,11 @@
 """`poreloop export`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from poreloop.cli.detection import AS_THE_SIGNAL_SAYS, DetectionOptions
-from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions
+from poreloop.cli.options import ALL_EVENTS, AS_THE_FILE_SAYS, ChoiceOptions, FileOptions
 from poreloop.cli.output import progress, tell
 from poreloop.errors import PoreloopError
 from poreloop.files import check_output
@@ -20,9 +21,8 @@ def export(
     file: Path,
     *,
     out: Path,
-    start: str | None = None,
-    stop: str | None = None,
     pad: str | None = None,
+    choice: ChoiceOptions = ALL_EVENTS,
     detection: DetectionOptions = AS_THE_SIGNAL_SAYS,
     reading: FileOptions = AS_THE_FILE_SAYS,
 ) -> None:
@@ -34,10 +34,6 @@ def export(
         A recording in any format that poreloop reads, or the folder of a poreloop run.
     out
         The file to write: .abf for the signal, or .npz for the samples of each event.
-    start
-        Begin at this time in the recording, such as 90s.
-    stop
-        End at this time.
     pad
         For .npz: also keep this much signal on each side of an event, such as 1ms.
     """
@@ -46,19 +42,21 @@ def export(
     suffix = out.suffix.lower()
     if suffix not in (".abf", ".npz"):
         raise PoreloopError(f"End the name of {out} in .abf for the signal, or in .npz for cut-outs of its events.")
-    if suffix == ".abf" and (pad is not None or detection != AS_THE_SIGNAL_SAYS):
+    if suffix == ".abf" and (
+        pad is not None or detection != AS_THE_SIGNAL_SAYS or replace(choice, start=None, stop=None) != ALL_EVENTS
+    ):
         raise PoreloopError("--pad and the detection options are for cut-outs of events, which go to a .npz file.")
     recording = open_with(file, reading.for_reading())
     check_output(out, recording.files)
     for note in recording.notes:
         tell(note)
     if suffix == ".npz":
-        count = _export_events(recording, out, start, stop, pad or "0s", detection)
+        count = _export_events(recording, out, choice, pad or "0s", detection)
         tell(f"Wrote {count:,} event{'' if count == 1 else 's'} to {out}.")
         return
     from poreloop.recordings.abf.export import write_abf
 
-    first, last = _range(recording, start, stop)
+    first, last = _range(recording, choice.start, choice.stop)
     with progress("Exporting") as advance:
         write_abf(recording, out, first, last, advance)
     tell(f"Wrote {last - first:,} samples ({(last - first) / recording.rate_hz:g} s) to {out}.")
@@ -80,7 +78,7 @@ def _range(recording: "Recording", start: str | None, stop: str | None) -> tuple
 
 
 def _export_events(
-    recording: "Recording", out: Path, start: str | None, stop: str | None, pad: str, detection: DetectionOptions
+    recording: "Recording", out: Path, choice: ChoiceOptions, pad: str, detection: DetectionOptions
 ) -> int:
     """The whole recording is searched, so that the events are the very ones that `detect` finds."""
     import numpy as np
@@ -90,13 +88,14 @@ def _export_events(
     from poreloop.recordings.cutouts import write_cutouts
 
     recording, settings = prepared(recording, **detection.as_keywords())  # filtering may lower the rate
-    (first, last), margin = _range(recording, start, stop), _samples(pad, recording)
+    _range(recording, choice.start, choice.stop)
+    margin = _samples(pad, recording)
     with progress("Detecting") as advance:
         rows = find_events(recording, settings, advance)
     columns = detector_columns(recording, rows, gaps_of(recording))
     if recording.journal:
         columns["label"] = _first_calls(recording, rows["start"].tolist())
-    inside = (rows["start"] >= first) & (rows["stop"] <= last)
+    inside = choice.for_events().select(recording, rows)
     columns = {
         name: (values.astype(str) if values.dtype == object else values)[inside] for name, values in columns.items()
     }

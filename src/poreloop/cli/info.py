@@ -1,6 +1,7 @@
 """`poreloop info`."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,7 @@ def _describe(file: Path, options: "ReadOptions") -> dict[str, Any]:
     from poreloop.recordings.contents import NoCurrent
     from poreloop.recordings.formats import contents_of
 
+    options = replace(options, channel=None) if options.all_channels else options  # each channel is listed anyway
     contents = contents_of(file, options)
     chosen = contents.choose(options.channel)
     facts = {

@@ -2,31 +2,34 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from poreloop.cli.batch import Batch, Scheduler
 from poreloop.cli.detection import AS_THE_SIGNAL_SAYS, DetectionOptions
-from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions, JsonFlag
+from poreloop.cli.options import ALL_EVENTS, AS_THE_FILE_SAYS, ChoiceOptions, FileOptions, JsonFlag
 from poreloop.cli.output import print_json, progress, tell
 from poreloop.errors import PoreloopError
 
 if TYPE_CHECKING:
+    from poreloop.analysis.choice import EventChoice
     from poreloop.analysis.kinetics.results import Kinetics
     from poreloop.analysis.kinetics.survey import Blockades, Survey
     from poreloop.analysis.kinetics.tally import Scheme, Tally
+    from poreloop.recordings.formats import RecordedPore
     from poreloop.recordings.recording import Recording
 
 
 def kinetics(
     *files: Path,
     plot: Path | None = None,
-    bias: float | None = None,
     method: Literal["likelihood", "duration", "eva"] = "likelihood",
     eva_factor: float | None = None,
     json: JsonFlag = False,
     scheduler: Scheduler = None,
+    choice: ChoiceOptions = ALL_EVENTS,
     detection: DetectionOptions = AS_THE_SIGNAL_SAYS,
     reading: FileOptions = AS_THE_FILE_SAYS,
 ) -> None:
@@ -35,11 +38,10 @@ def kinetics(
     Parameters
     ----------
     files
-        Recordings of one kind of molecule. Their blockades are taken together.
+        Recordings of one kind of molecule. Their blockades are taken together, at the voltage that has the most
+        unless --bias chooses.
     plot
         Draw a decoded blockade, the dwell distributions and the spike count: .png, .svg or .pdf.
-    bias
-        Take the blockades at this voltage, in mV. By default, the voltage that has the most.
     method
         How dwells are read: by likelihood, which allows for those too brief to see; by an HMM with duration; or by
         emission variance amplification.
@@ -48,15 +50,17 @@ def kinetics(
     """
     from poreloop.analysis.kinetics.fit import fit_kinetics, reader_of
 
-    batch = Batch(files, reading, scheduler)
+    batch = Batch(files, reading, scheduler, detection, choice)
     reader = reader_of(method, eva_factor)
     if plot:
         from poreloop.analysis.plots import check_figure_output
 
         check_figure_output(plot, batch.files)
-    surveyed = batch.run(partial(_survey, detection, len(batch.files)), "Finding blockades")
-    surveys = [(path, each) for path, found in surveyed for each in found]
-    found, example = fit_kinetics(surveys, partial(_tally_all, detection, reading, scheduler), bias, reader)
+    surveyed = batch.run(
+        partial(_survey, detection, replace(batch.choice, bias_mv=None), len(batch.pores)), "Finding blockades"
+    )
+    surveys = [(pore, each) for pore, found in surveyed for each in found]
+    found, example = fit_kinetics(surveys, partial(_tally_all, detection, scheduler), choice.bias, reader)
     for note in found.notes:
         tell(note)
     if plot:
@@ -70,55 +74,50 @@ def kinetics(
     batch.finish()
 
 
-def _survey(detection: DetectionOptions, files: int, recording: "Recording") -> list["Survey"]:
+def _survey(detection: DetectionOptions, choice: "EventChoice", files: int, recording: "Recording") -> list["Survey"]:
     from poreloop.analysis.events import prepared
     from poreloop.analysis.kinetics.survey import survey
 
-    return survey(*prepared(recording, **detection.as_keywords()), files)
+    return survey(*prepared(recording, **detection.as_keywords()), files, choice)
 
 
 def _tally_all(
     detection: DetectionOptions,
-    reading: FileOptions,
     scheduler: str | None,
-    parts: list[tuple[Path, "Blockades"]],
+    jobs: list[tuple["RecordedPore", "Blockades"]],
     scheme: "Scheme",
 ) -> Iterator["Tally"]:
-    from poreloop.analysis.batch import Failure, stream_jobs
+    from poreloop.analysis.jobs import Failure, stream_jobs
     from poreloop.analysis.kinetics.tally import tallies_of
 
-    jobs = [(path.absolute(), share) for path, share in parts]
     with progress("Reading dwells") as advance:
 
         def opened() -> Iterator[tuple["Recording", "Blockades"]]:
-            reopen = lru_cache(1)(partial(_reopen, detection, reading))  # a text file is parsed as it opens
-            for done, (path, share) in enumerate(jobs):
+            reopen = lru_cache(1)(partial(_reopen, detection))  # a text file is parsed as it opens
+            for done, (pore, share) in enumerate(jobs):
                 advance(done / len(jobs))
-                yield reopen(path), share
+                yield reopen(pore), share
 
         if not scheduler:
             return (yield from tallies_of(opened(), scheme))
-        outcomes = stream_jobs(partial(_tally, detection, reading, scheme), jobs, scheduler=scheduler, progress=advance)
-        for (path, _), tallies in zip(jobs, outcomes, strict=True):
+        outcomes = stream_jobs(partial(_tally, detection, scheme), jobs, scheduler=scheduler, progress=advance)
+        for (pore, _), tallies in zip(jobs, outcomes, strict=True):
             if isinstance(tallies, Failure):
-                raise PoreloopError(f"{path} could not be read a second time: {tallies.message}")
+                raise PoreloopError(f"{pore} could not be read a second time: {tallies.message}")
             yield from tallies
 
 
-def _tally(
-    detection: DetectionOptions, reading: FileOptions, scheme: "Scheme", job: tuple[Path, "Blockades"]
-) -> list["Tally"]:
+def _tally(detection: DetectionOptions, scheme: "Scheme", job: tuple["RecordedPore", "Blockades"]) -> list["Tally"]:
     from poreloop.analysis.kinetics.tally import tallies_of
 
-    path, share = job
-    return list(tallies_of([(_reopen(detection, reading, path), share)], scheme))
+    pore, share = job
+    return list(tallies_of([(_reopen(detection, pore), share)], scheme))
 
 
-def _reopen(detection: DetectionOptions, reading: FileOptions, path: Path) -> "Recording":
+def _reopen(detection: DetectionOptions, pore: "RecordedPore") -> "Recording":
     from poreloop.analysis.events import prepared
-    from poreloop.recordings.formats import open_with
 
-    return prepared(open_with(path, reading.for_reading()), **detection.as_keywords())[0]
+    return prepared(pore.open(), **detection.as_keywords())[0]
 
 
 def _lines(found: "Kinetics") -> Iterator[str]:

@@ -56,9 +56,11 @@ class MoleculeOptions:
             for path in paths
             if path.suffix.lower() == ".mat" and not path.with_suffix(".log").exists()  # that pair is a Chimera's
         }
-        if recordings := [path for path in paths if path not in parts]:
+        if recordings := [path for path in dict.fromkeys(paths) if path not in parts]:
             work = partial(sample_of, selection=selection, limit=self.molecules)
-            parts |= Batch(recordings, reading, scheduler).run(work, "Finding blockades")
+            batch = Batch(recordings, reading, scheduler)
+            for pore, found in batch.run(work, "Finding blockades"):
+                parts.setdefault(pore.path, Sample()).extend(found, self.molecules)
         if unread := [str(path) for path in paths if path not in parts]:
             raise PoreloopError(f"Mend or leave out {', '.join(unread)}, and try again.")
         sample = Sample()

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from poreloop.cli.batch import Batch
 from poreloop.cli.detection import AS_THE_SIGNAL_SAYS, DetectionOptions
-from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions, JsonFlag
+from poreloop.cli.options import ALL_EVENTS, AS_THE_FILE_SAYS, ChoiceOptions, FileOptions, JsonFlag
 from poreloop.cli.output import print_json, progress, tell
 from poreloop.cli.train_report import describe
 from poreloop.errors import PoreloopError
@@ -21,6 +21,7 @@ from poreloop.units import parse_seconds
 if TYPE_CHECKING:
     from numpy import ndarray
 
+    from poreloop.analysis.choice import EventChoice
     from poreloop.analysis.training_set import Labelled
     from poreloop.recordings.recording import Recording
     from poreloop.records import Source
@@ -62,6 +63,7 @@ def train(
     most: int = 500,
     json: JsonFlag = False,
     paper: PaperOptions = _AS_TUNED,
+    choice: ChoiceOptions = ALL_EVENTS,
     detection: DetectionOptions = AS_THE_SIGNAL_SAYS,
     reading: FileOptions = AS_THE_FILE_SAYS,
 ) -> None:
@@ -88,7 +90,6 @@ def train(
     from poreloop.analysis.training_set import cut_out, narrowed, shared_conditions
     from poreloop.models import training
     from poreloop.models.store import check_classes, save_model
-    from poreloop.recordings.formats import open_with
 
     settings = _settings(method, longest, paper)
     train_s = training.new_classifier(method, error_rate, **settings).train_s
@@ -103,7 +104,7 @@ def train(
         raise PoreloopError(f"A model is saved as .npz: end the name of {out} in that.")
 
     notes: list[str] = []
-    parts = _labelled_events(pure, marked, detection, reading, notes)
+    parts = _labelled_events(pure, marked, detection, choice, reading, notes)
     try:
         training.check_counts({name: sum(len(part.rows) for part in parts if part.label == name) for name in classes})
         conditions = shared_conditions(parts)
@@ -112,8 +113,7 @@ def train(
     finally:
         for note in notes:
             tell(note)
-    options, keywords = reading.for_reading(), detection.as_keywords()
-    found = cut_out(parts, lambda path: prepared(open_with(path, options), **keywords)[0], train_s)
+    found = cut_out(parts, lambda pore: prepared(pore.open(), **detection.as_keywords())[0], train_s)
     tell(f"Training on {len(found.labels):,} events of {len(classes)} classes.")
     with progress("Training") as advance:
         classifier, report = training.train(
@@ -184,6 +184,7 @@ def _labelled_events(
     pure: dict[Path, str],
     marked: dict[Path, _Marks],
     detection: DetectionOptions,
+    choice: ChoiceOptions,
     reading: FileOptions,
     notes: list[str],
 ) -> list["Labelled"]:
@@ -192,20 +193,22 @@ def _labelled_events(
     for path in (*pure, *marked):
         if not path.exists():
             raise PoreloopError(f"{path} does not exist.")
-    batch = Batch([*pure, *marked], reading)
+    batch = Batch([*pure, *marked], reading, None, detection, choice)
     parts = []
-    for path, (source, rows) in batch.run(partial(_events, detection), "Detecting"):
-        if path in pure:
-            parts.append(label_all(pure[path], path, source, rows, notes))
+    for pore, (source, rows) in batch.run(partial(_events, detection, batch.choice), "Detecting"):
+        if pore.path in pure:
+            parts.append(label_all(pure[pore.path], pore, source, rows, notes))
         else:
-            parts += label_some(marked[path], path, source, rows, notes)
+            parts += label_some(marked[pore.path], pore, source, rows, notes)
     if batch.failures:
         raise PoreloopError("No model was trained, since not every recording could be read.")
+    notes += batch.summary()
     return parts
 
 
-def _events(detection: DetectionOptions, recording: "Recording") -> tuple["Source", "ndarray"]:
+def _events(detection: DetectionOptions, choice: "EventChoice", recording: "Recording") -> tuple["Source", "ndarray"]:
     from poreloop.analysis.events import find_events, prepared
 
     recording, settings = prepared(recording, **detection.as_keywords())
-    return recording.source, find_events(recording, settings)
+    rows = find_events(recording, settings)
+    return recording.source, rows[choice.select(recording, rows)]

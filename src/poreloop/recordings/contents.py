@@ -1,6 +1,7 @@
 """What a reader finds in a file, and how one of its channels becomes a recording in pA."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +13,7 @@ from poreloop.errors import PoreloopError, suggest
 from poreloop.recordings.quantities import quantity_named, unit_size
 from poreloop.recordings.recording import RawReader, ReadOptions, Recording
 from poreloop.recordings.voltage import RecordedVoltage
-from poreloop.records import JournalEntry, Mark, Scaling, Source, VoltageChange
+from poreloop.records import GainChange, JournalEntry, Mark, Scaling, Source, VoltageChange
 
 LARGEST = 1e38  # of a current or voltage: about what a float32 holds
 
@@ -68,6 +69,18 @@ class Contents:
     command: Channel | None = None  # a voltage that is stored beside the channels, and is not counted as one
     missing: str | None = None  # why there are no samples, when only a header is there
 
+    def name_channels(self) -> None:
+        """Add its number to each name that would not pick its channel: a shared one, an empty one, or `all`."""
+        counts = Counter(["", "all", *(_folded(channel.name) for channel in self.channels)])
+        for number, channel in enumerate(self.channels):
+            if counts[_folded(channel.name)] > 1:
+                channel.name = f"{channel.name.strip() or 'channel'}_{number}"
+
+    def pores(self) -> list[Channel]:
+        """The channels that hold a current. Where the file names none, those that it gives no other role."""
+        unnamed = [channel for channel in self.channels if not channel.unit and not quantity_named(channel.name)]
+        return self._currents() or unnamed or self.channels[:1]
+
     def choose(self, wanted: int | str | None) -> Channel:
         """The channel of that name or number; by default the first current, or else the first of all."""
         if wanted is None:
@@ -85,6 +98,8 @@ class Contents:
     def recording(self, options: ReadOptions) -> Recording:
         if self.missing:
             raise NoCurrent(self.missing)
+        if options.all_channels:
+            raise PoreloopError(f"Only one channel can be read here, not all. {self.path} has {self._listing()}.")
         channel = self.choose(options.channel)
         self._check_agreement(channel, options)
         scaling = channel.scaled_by(self._pa_per_unit(channel, options))
@@ -92,10 +107,17 @@ class Contents:
             raise PoreloopError(f"{self.path} is damaged, or --scale is wrong: its samples would not be finite in pA.")
         notes = list(self.notes)
         if options.channel is None and len(self._currents() or self.channels) > 1:
-            notes.append(f"{self.path.name}: reading the first channel that fits, {channel}; --channel picks another.")
+            hint = "--channel picks another, or all"
+            notes.append(f"{self.path.name}: reading the first channel that fits, {channel}; {hint}.")
         if not channel.unit and options.scale is None and not channel.name.isdecimal():
             notes.append(f"{self.path.name}: {channel.name!r} has no unit, and is read as pA; --scale gives another.")
         bias_mv, marks = self._voltage(channel)
+        if offset := options.offset_pa:
+            scaling = _shifted(scaling, offset)
+            if self.journal:
+                marks = [
+                    GainChange(m.sample, _shifted(m.scaling, offset)) if type(m) is GainChange else m for m in marks
+                ]
         return Recording(
             self.path,
             Source(float(channel.rate_hz), channel.dtype, scaling, bias_mv, channel.filter_hz),
@@ -194,6 +216,11 @@ class Contents:
                 "Give --scale in pA per unit: 1000 for nA, 1e12 for amperes."
             )
         return 1.0
+
+
+def _shifted(scaling: Scaling, offset_pa: float) -> Scaling:
+    constant, *higher = scaling.coefficients
+    return Scaling((constant + offset_pa, *higher), scaling.rails)
 
 
 def _folded(name: str) -> str:

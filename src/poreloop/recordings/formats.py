@@ -1,6 +1,7 @@
 """Opening a recording, whatever its format."""
 
-import math
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -37,13 +38,61 @@ def open_recording(
     dtype: str | None = None,
     scale: float | None = None,
     channel: int | str | None = None,
+    offset_pa: float | None = None,
 ) -> Recording:
     """Open a file or a poreloop run. Samples are read only when asked for, and come in pA.
 
     `rate_hz`, `dtype` and `scale` (pA per stored unit) are for files that do not describe themselves.
     `channel` is a name or a number from 0; by default it is the first channel that holds a current.
+    `offset_pa` is a current that was subtracted from the file, and is added back.
     """
-    return open_with(path, ReadOptions(rate_hz, dtype, scale, channel))
+    return open_with(path, ReadOptions(rate_hz, dtype, scale, channel, offset_pa))
+
+
+@dataclass(frozen=True)
+class RecordedPore:
+    """Names one current channel of one file, so that any process can open it."""
+
+    path: Path  # as the user gave it
+    channel: str | None = None  # its name, where it is one of all the file's pores
+    options: ReadOptions = field(default_factory=ReadOptions)
+    opened: Recording | None = None  # where the user gave a recording, and no path
+    folder: Path = field(default_factory=Path.cwd)  # a cluster's workers have a working folder of their own
+
+    def __str__(self) -> str:
+        return f"{self.path} ({self.channel})" if self.channel else str(self.path)
+
+    def open(self) -> Recording:
+        if self.opened:
+            return self.opened
+        path = self.path if self.folder == Path.cwd() else self.folder / self.path
+        if self.channel is None:
+            recording = open_with(path, self.options)
+        else:
+            recording = _shared_contents(path, self.options).recording(replace(self.options, channel=self.channel))
+        return replace(recording, path=self.path if recording.path == path else recording.path, channel=self.channel)
+
+
+def pores_in(path: str | PathLike[str], options: ReadOptions | None = None) -> list[RecordedPore]:
+    """One for each current channel of a file."""
+    options = replace(options or ReadOptions(), channel="all")
+    return [RecordedPore(Path(path), each.name, options) for each in _shared_contents(Path(path), options).pores()]
+
+
+def _shared_contents(path: Path, options: ReadOptions) -> Contents:
+    """The pores of a file are opened one after another, and parsing it anew for each would take longer than they do."""
+    stat = path.stat() if path.exists() else None
+    return _last_contents(path, options, stat and (Path.cwd(), stat.st_mtime_ns, stat.st_size))
+
+
+@lru_cache(1)
+def _last_contents(path: Path, options: ReadOptions, version: object) -> Contents:
+    return contents_of(path, options)
+
+
+def close_shared_file() -> None:
+    """Let go of the file whose pores were opened last."""
+    _last_contents.cache_clear()
 
 
 def open_with(path: str | PathLike[str], options: ReadOptions) -> Recording:
@@ -52,12 +101,13 @@ def open_with(path: str | PathLike[str], options: ReadOptions) -> Recording:
 
 def contents_of(path: str | PathLike[str], options: ReadOptions) -> Contents:
     """All that a file holds, whether or not there is a current in it."""
-    if options.rate_hz is not None:
-        check_rate(options.rate_hz, "--rate")
-    if options.scale is not None and not 1e-20 < math.fabs(options.scale) < 1e20:
-        raise PoreloopError(f"--scale is pA per stored unit, and cannot be {options.scale:g}.")
+    if not isinstance(path, str | PathLike):
+        raise PoreloopError(f"A recording is opened by its path, not from {type(path).__name__}.")
+    if options.all_channels:
+        options = replace(options, channel=None)
     path, reader = _locate(Path(path))
     contents: Contents = import_module(f"poreloop.recordings.{reader}").read_contents(path, options)
+    contents.name_channels()
     check_rate(contents.choose(options.channel).rate_hz, path)
     return contents
 

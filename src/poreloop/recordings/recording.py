@@ -2,9 +2,11 @@
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -42,6 +44,22 @@ class ReadOptions:
     dtype: str | None = None
     scale: float | None = None  # pA per stored unit
     channel: int | str | None = None
+    offset_pa: float | None = None  # what was subtracted from the file
+
+    def __post_init__(self) -> None:
+        for name, value in (("--rate", self.rate_hz), ("--scale", self.scale), ("--offset", self.offset_pa)):
+            if value is not None and not isinstance(value, Real):
+                raise PoreloopError(f"{name} must be a number, not {value!r}.")
+        if self.rate_hz is not None:
+            check_rate(self.rate_hz, "--rate")
+        if self.scale is not None and not 1e-20 < abs(self.scale) < 1e20:
+            raise PoreloopError(f"--scale is pA per stored unit, and cannot be {self.scale:g}.")
+        if self.offset_pa is not None and not abs(self.offset_pa) < 1e12:
+            raise PoreloopError(f"--offset is a current in pA, and cannot be {self.offset_pa:g}.")
+
+    @property
+    def all_channels(self) -> bool:
+        return isinstance(self.channel, str) and self.channel.strip().casefold() == "all"
 
 
 @dataclass(eq=False)
@@ -59,6 +77,8 @@ class Recording:
     notes: list[str] = field(default_factory=list)  # what the user should hear: a truncation, the channel chosen
     metadata: dict[str, Any] = field(default_factory=dict, repr=False)
     files: Sequence[Path] = field(default=(), repr=False)  # all that it is read from, which no output may replace
+    channel: str | None = None  # its name, where it is read as one of all the file's pores
+    left_out: Counter[str] = field(default_factory=Counter, repr=False)  # events that were not chosen, by reason
 
     @property
     def rate_hz(self) -> float:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poreloop.analysis.choice import EVERY_EVENT, EventChoice
 from poreloop.analysis.events import find_events
 from poreloop.dsp.resample import frames_of
 from poreloop.engine.detector import ENDS
@@ -68,10 +69,12 @@ class Survey(NamedTuple):
     sample: Molecules
 
 
-def survey(recording: Recording, settings: DetectorSettings | None = None, files: int = 1) -> list[Survey]:
+def survey(
+    recording: Recording, settings: DetectorSettings | None = None, files: int = 1, choice: EventChoice = EVERY_EVENT
+) -> list[Survey]:
     """One for each voltage at which the recording has blockades. `files` share the room for samples."""
     events = find_events(recording, settings)
-    events = events[events["end"] != ENDS.index("clog")]
+    events = events[choice.select(recording, events) & (events["end"] != ENDS.index("clog"))]
     voltages = np.nan_to_num(np.round(events["bias_mv"]), nan=np.inf)
     found = [
         _survey(recording, events[voltages == mv], None if mv == np.inf else mv, max(SAMPLE_FRAMES // files, 5000))

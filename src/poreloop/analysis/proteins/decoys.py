@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from poreloop.analysis.batch import Failure, run_jobs
+from poreloop.analysis.jobs import Failure, run_jobs
 from poreloop.cores import usable_cores
 from poreloop.errors import PoreloopError
 from poreloop.models.proteins.consensus import Consensus

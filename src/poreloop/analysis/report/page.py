@@ -19,7 +19,7 @@ from matplotlib import rc_context
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from poreloop import __version__
-from poreloop.analysis.batch import Failure, run_jobs
+from poreloop.analysis.jobs import Failure, run_jobs
 from poreloop.analysis.plots import figure
 from poreloop.analysis.report import charts
 from poreloop.analysis.report.groups import NO_CALL, class_colours, file_groups, groups_of

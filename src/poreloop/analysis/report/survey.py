@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from poreloop.analysis.choice import EVERY_EVENT, EventChoice
 from poreloop.analysis.events import prepared, scan
 from poreloop.analysis.levels.fit import levels_of
 from poreloop.analysis.levels.kernels import Response
@@ -64,13 +65,17 @@ class Survey:
     settings: dict[str, Any]
 
 
-def survey(original: Recording, *, lowpass_hz: float | None = None, **changes: Any) -> Survey:
+def survey(
+    original: Recording, *, choice: EventChoice = EVERY_EVENT, lowpass_hz: float | None = None, **changes: Any
+) -> Survey:
     recording, settings = prepared(original, lowpass_hz=lowpass_hz, **changes)
     detector, health = Detector(recording.source, settings), Health(recording)
     found = list(scan(health.watch(recording, detector), detector))
     health.conclude(detector)
     events = pd.DataFrame(joined(piece.events for piece in measure(recording, map(Found, batches(found)))))
-    rows = np.concatenate(found, dtype=ROW)
+    all_rows = np.concatenate(found, dtype=ROW)
+    kept = choice.select(recording, all_rows)
+    rows, events = all_rows[kept], events[kept].reset_index(drop=True)
     voltages = list(map(Voltage.of, rows["bias_mv"].tolist(), rows["open_pa"].tolist()))
     captures, opened = Counter(compress(voltages, events["end"] != "clog")), health.open_samples()
     voltage = next(iter(dict((captures or Counter(voltages) or opened).most_common(1))), Voltage(None))
@@ -95,7 +100,7 @@ def survey(original: Recording, *, lowpass_hz: float | None = None, **changes: A
         open_range_pa=tuple(np.nanpercentile(currents, [1, 99])) if np.isfinite(currents).any() else None,
         series=series,
         all_points=health.all_points.get(voltage),
-        spectrum=_open_spectrum(recording, rows, health.edges, series),
+        spectrum=_open_spectrum(recording, all_rows, health.edges, series),
         rise_s=response.rise / recording.rate_hz if response else None,
         examples=_examples(recording, rows, events["at_voltage"].to_numpy(), response) if response else [],
         lost_samples=sum(mark.lost for mark in original.marks if isinstance(mark, Gap)),

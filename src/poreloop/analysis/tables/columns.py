@@ -25,6 +25,7 @@ def detector_columns(
     unbroken = np.searchsorted(gaps, earlier) == np.searchsorted(gaps, starts, side="right")
     return {
         "file": np.array([_name_of(recording)], object).repeat(len(starts)),
+        **({"channel": np.array([recording.channel], object).repeat(len(starts))} if recording.channel else {}),
         "start_s": starts / rate_hz,
         "dwell_s": dwell_s,
         "bias_mv": rows["bias_mv"].astype(float),
