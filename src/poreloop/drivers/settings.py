@@ -6,6 +6,7 @@ from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct, convert, field
+from msgspec.structs import replace
 
 from poreloop import plugins
 from poreloop.drivers.rig import Rig, RigSettings, RunOptions
@@ -21,6 +22,15 @@ Signed = Annotated[float, Meta(ge=-1e4, le=1e4)]
 Rate = Annotated[float, Meta(ge=1e3, le=2e7)]
 
 FIVE_HAIRPINS = ("8GC", "9GC", "9CG", "9AT", "9TA")
+
+# What `profile = "rough"` gives the keys that are left out. The charge is the Axopatch 200B's; the rest is assumed.
+_ROUGH = {
+    "hum_pa": 5.0,
+    "offset_drift_mv": 2.0,
+    "reset_charge_pc": 10.0,
+    "second_pore_every": Seconds(10.0),
+    "pore_spread": 0.1,
+}
 
 
 def _check_time(name: str, seconds: float | None, least_s: float, most_s: float) -> None:
@@ -85,6 +95,19 @@ class SimSettings(RigSettings, frozen=True, tag="sim"):
     eject_time: Seconds = Seconds(0.0008)  # mean time to leave at minus capture_mv
     stubborn_share: Fraction = 0.02  # of molecules, which take `stubborn_factor` times as long
     stubborn_factor: Positive = 10.0
+    unzip_time: Seconds | None = None  # a molecule passes through at the rate exp(V ÷ unzip_mv) ÷ unzip_time
+    unzip_mv: Positive | None = None
+    recapture_time: Seconds | None = None  # reversing brings a molecule back with the chance exp(-delay ÷ this)
+
+    profile: Literal["clean", "rough"] = "clean"  # decides the five keys below that are None; 0 turns one off
+    hum_pa: NotNegative | None = None  # amplitude at the mains frequency
+    mains_hz: Annotated[float, Meta(ge=10, le=400)] = 50.0
+    mains_wander_hz: Annotated[float, Meta(ge=0, le=5)] = 0.1  # rms
+    offset_drift_mv: Annotated[float, Meta(ge=0, le=1e3)] | None = None  # of the electrodes, rms
+    reset_charge_pc: NotNegative | None = None  # the headstage resets each time that this charge has flowed
+    second_pore_every: Seconds | None = None  # mean time until a second pore comes
+    second_pore_stay: Seconds = Seconds(0.3)
+    pore_spread: Fraction | None = None  # between the pores of different runs, as a relative standard deviation
 
     hairpins: dict[str, HairpinSettings] = field(default_factory=dict)
     proteins: SimProteinSettings | None = None  # with this table, the mixture is of proteins
@@ -94,10 +117,20 @@ class SimSettings(RigSettings, frozen=True, tag="sim"):
         _check_time("buffer", self.buffer, 0.01, 600)
         for name in ("charging_time", "tail_time", "eject_time"):
             _check_time(name, getattr(self, name), 1e-7, 60)
+        for name in ("unzip_time", "recapture_time", "second_pore_stay"):
+            _check_time(name, getattr(self, name), 1e-6, 1e7)
+        _check_time("second_pore_every", self.second_pore_every or None, 1e-3, 1e7)
+        if (self.unzip_time is None) != (self.unzip_mv is None):
+            raise PoreloopError("unzip_time and unzip_mv go together; for DNA in α-hemolysin, unzip_mv is about 22")
         if not self.capture_mv:
             raise PoreloopError("capture_mv cannot be 0: its sign says which way molecules enter")
         if self.capture_rate_hz and not math.fsum(self.mixture.values()):
             raise PoreloopError("mixture needs a species with a share above 0; for none, set capture_rate_hz = 0")
+
+    def with_profile(self) -> "SimSettings":
+        """These settings, with the profile's values for the keys that were left out."""
+        values = _ROUGH if self.profile == "rough" else {}
+        return replace(self, **{name: value for name, value in values.items() if getattr(self, name) is None})
 
     def open(self, options: RunOptions) -> Rig:
         from poreloop.drivers.sim.rig import SimRig

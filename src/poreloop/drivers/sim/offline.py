@@ -1,13 +1,18 @@
 """Simulated signal without a loop: whole recordings, and blockades to train on."""
 
+from collections.abc import Iterable
+from operator import attrgetter
+
 import numpy as np
 from msgspec.structs import replace
 
 from poreloop.drivers.rig import Pulse
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim.hairpins import hairpin
-from poreloop.drivers.sim.pore import NEVER, Pore, Visit
+from poreloop.drivers.sim.pore import NEVER, Pore
 from poreloop.drivers.sim.rig import card_scaling, digitise
+from poreloop.drivers.sim.truth import Truth
+from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade
 from poreloop.recordings.recording import Recording
 from poreloop.records import Source, VoltageChange
@@ -19,9 +24,21 @@ _MOST_AT_ONCE = 1 << 16
 
 
 def simulate(
-    settings: SimSettings, duration_s: float, *, seed: int | None, bias_mv: float = 120.0, hold_s: float | None = None
-) -> tuple[Recording, list[Visit]]:
-    """A recording in memory, and its ground truth. With `hold_s`, each molecule is pulsed out after that long."""
+    settings: SimSettings,
+    duration_s: float,
+    *,
+    seed: int | None,
+    bias_mv: float = 120.0,
+    hold_s: float | None = None,
+    voltages: Iterable[VoltageChange] = (),
+) -> tuple[Recording, Truth]:
+    """A recording in memory, and its ground truth.
+
+    With `hold_s`, each molecule is pulsed out after that long. Or `voltages` are steps and ramps to play.
+    """
+    changes = sorted(voltages, key=attrgetter("sample"))
+    if changes and hold_s is not None:
+        raise PoreloopError("Give hold_s or voltages, not both.")
     rate_hz = settings.rate_hz
     pore = Pore(settings, seed, bias_mv=bias_mv, truth_limit=NEVER)
     raw = np.empty(round(duration_s * rate_hz), np.int16)
@@ -38,6 +55,12 @@ def simulate(
             pore.set_voltage(mv)
             record(count)
 
+    for change in changes:
+        if change.sample < len(raw) and change.mv is not None:
+            while pore.position < change.sample:
+                record(min(change.sample - pore.position, _MOST_AT_ONCE))
+            marks.append(change)
+            pore.set_voltage(change.mv, change.ramp_samples)
     while pore.position < len(raw):
         left = pore.occupant.start + hold - pore.position if pore.occupant else hold
         if left > 0:
@@ -47,7 +70,8 @@ def simulate(
         apply(-bias_mv, Pulse(-bias_mv, _PULSE_S).samples(rate_hz), pulse=True)
         apply(bias_mv, round(_RETRY_S * rate_hz) if pore.occupant is stayer else 0, pulse=False)
 
-    truth = [replace(visit, stop=min(visit.stop, len(raw))) for visit in pore.truth if visit.start < len(raw)]
+    truth = pore.truth
+    truth[:] = [replace(visit, stop=min(visit.stop, len(raw))) for visit in truth if visit.start < len(raw)]
     source = Source(rate_hz, "int16", card_scaling(settings.gain_mv_per_pa), bias_mv, settings.filter_hz)
     return Recording(None, source, len(raw), lambda start, stop: raw[start:stop], marks=marks), truth
 

@@ -43,7 +43,7 @@ class SimRig(SoftwareRig):
         for mark in marks:
             if isinstance(mark, VoltageChange) and mark.mv is not None:
                 pieces.append(self._current_until(mark.sample))
-                self._pore.set_voltage(mark.mv)
+                self._pore.set_voltage(mark.mv, mark.ramp_samples)
         pieces.append(self._current_until(start + count))
         raw = digitise(np.concatenate(pieces) if marks else pieces[0], self._settings.gain_mv_per_pa)
         return Block(start, raw, self._scaling.to_pa(raw), marks)
