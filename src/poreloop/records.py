@@ -168,12 +168,29 @@ class Annotation(Entry, frozen=True, tag="annotation"):
     values: dict[str, bool | int | float | str | None]
 
 
+class Curve(Struct, frozen=True):
+    x: list[float]
+    y: list[float]
+    label: str = ""
+    points: bool = False  # drawn as points, not as a line
+
+
+class Plot(Struct, frozen=True):
+    x_label: str
+    y_label: str
+    curves: list[Curve]
+    title: str = ""
+    log_x: bool = False
+    log_y: bool = False
+
+
 class Result(Entry, frozen=True, tag="result"):
-    """What a program measured: in a sentence, and as figures and curves by name."""
+    """What a program measured: in a sentence, and as figures by name, and as plots."""
 
     name: str
     text: str
     values: dict[str, Any]
+    plots: list[Plot] = []
 
 
 ProgramEntry = ProgramStart | Step | Annotation | Result
