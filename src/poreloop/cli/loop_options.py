@@ -21,6 +21,8 @@ class LoopOptions:
     """Stop after this much signal, such as 60s or 8h."""
     out: Path | None = None
     """The new recording's folder. By default, a dated one here."""
+    no_record: bool = False
+    """Only watch, until `ctl record`."""
     model: Path | None = None
     """A model from `poreloop train`."""
     keep: tuple[str, ...] = ()
@@ -51,7 +53,7 @@ class LoopOptions:
         duration_s = None if self.duration is None else parse_seconds(self.duration)
         if duration_s == 0:
             raise PoreloopError("--for must be longer than 0.")
-        return Plan(settings, duration_s, self.dry_run, self.fast, self.seed)
+        return Plan(settings, duration_s, self.dry_run, self.fast, self.seed, not self.no_record)
 
 
 AS_THE_SETTINGS_SAY = LoopOptions()

@@ -42,7 +42,8 @@ def attend(plan: "Plan", out: Path | None, on_start: Callable[["Daemon"], object
             if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # `nohup` keeps its meaning
                 stack.callback(signal.signal, number, signal.signal(number, interrupt))
         stack.enter_context(daemon)
-        tell(f"Daemon {daemon.name!r} at {daemon.address} is recording to {daemon.recordings[0]}. Ctrl-C stops it.")
+        doing = f"is recording to {daemon.recordings[0]}" if plan.record else "is NOT RECORDING until `ctl record`"
+        tell(f"Daemon {daemon.name!r} at {daemon.address} {doing}. Ctrl-C stops it.")
         if on_start:
             on_start(daemon)
         with _status_line() as show:
@@ -91,6 +92,7 @@ def status_line(status: Status) -> str:
     parts = [
         str(timedelta(seconds=round(summary.samples / status.rate_hz))),
         mode,
+        "" if status.recording else "NOT RECORDING",
         "" if status.bias_mv is None else f"{status.bias_mv:g} mV",
         status.pore + (f" ({status.open_pa:.4g} ± {status.noise_pa or 0:.2g} pA)" if status.open_pa else ""),
         f"{summary.captures:,} captured",
@@ -107,6 +109,8 @@ def summary_lines(status: Status) -> list[str]:
     rows = {
         "signal": f"{summary.samples / status.rate_hz:,.1f} s, {summary.samples_lost:,} samples lost",
         "captures": f"{summary.captures:,}{rate}",
+        "clogged": summary.clogged_s
+        and f"{summary.clogged_s:,.1f} s, {summary.clogged_s * status.rate_hz / summary.samples:.0%} of the run",
         "labels": ", ".join(f"{label} {count:,}" for label, count in summary.labels.items()),
         "vote": summary.vote and f"{summary.vote[0]} has {summary.vote[1]:.0%} of the latest molecules' vote",
         "pulses": summary.pulses
@@ -119,7 +123,8 @@ def summary_lines(status: Status) -> list[str]:
             for hit in [hit for hit in status.candidates if hit.confident] or status.candidates[:3]
         ),
         "processor": summary.cpu_share and f"{summary.cpu_share:.0%} of one core",
-        "recording": status.recording,
+        "alarms": ", ".join(f"{code} ({count:,})" for code, count in summary.alarm_counts.items()),
+        "recording": ", ".join(status.recordings) or "none",
     }
     return [f"{name:<11}{text}" for name, text in rows.items() if text]
 
@@ -128,10 +133,19 @@ def conclude(daemon: "Daemon", as_json: bool, more: dict[str, Any] | None = None
     """Print the summary, and fail if the run did."""
     status = daemon.status()
     if as_json:
-        facts = {"recording": status.recording, "rig": status.rig, "alarms": status.alarms, "error": daemon.error}
+        facts = {
+            "recording": status.recordings[-1] if status.recordings else None,
+            "recordings": status.recordings,
+            "rig": status.rig,
+            "alarms": status.alarms,
+            "error": daemon.error,
+        }
         proteins = {"candidates": status.candidates, "molecules": status.molecules} if status.molecules else {}
         print_json(msgspec.structs.asdict(status.summary) | facts | proteins | (more or {}))
     else:
         print(*summary_lines(status), sep="\n")
+        for alarm in status.alarms:
+            if alarm.text not in (daemon.error or ""):
+                print(f"ALARM at the end: {alarm.text}")
     if daemon.error:
         raise PoreloopError(daemon.error)

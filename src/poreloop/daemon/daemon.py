@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -41,7 +40,10 @@ _DISK_STALL_S = 2.0
 
 
 class Daemon:
-    """Entering starts the run. Leaving stops it, and waits until the output is at 0 V and the recording is whole."""
+    """Entering starts the run. Leaving stops it, and waits until the output is at 0 V and the recording is whole.
+
+    `out` is the folder of the first recording.
+    """
 
     def __init__(self, plan: Plan, out: Path | None = None) -> None:
         refuse(plan.settings.conflicts(), "settings")
@@ -51,7 +53,7 @@ class Daemon:
         self.started = False  # from then on there is a recording to finish
         self.error: str | None = None
         self._plan = plan
-        self._out = out
+        self._out = out and out.absolute()
         self._lock = threading.RLock()  # between the threads that relay batches and answer commands
         self._over: Future[str] = Future()
         self._alarms: dict[str, Alarm] = {}  # those of this process
@@ -78,9 +80,11 @@ class Daemon:
             self._programs = ready.programs
             self._tally = Tally(ready.source.rate_hz)
             self._publisher = Publisher(self._server.stream, ready.source.rate_hz)
-            folder = (self._out or dated_folder(Path())).absolute()
-            self._recorder = Recorder(folder, ready.source, self._metadata, self._plan.buffered_batches)
+            self._recorder = Recorder(ready.source, self._metadata, self._plan.buffered_batches)
             self.recordings = self._recorder.folders
+            if self._plan.record and (error := self._record(messages.Record()).exception()):
+                self._recorder.close()
+                raise error
             self._started_s, self._started_cpu_s = time.perf_counter(), time.process_time()
             self._loop.start()
             threading.Thread(target=self._relay, daemon=True).start()
@@ -95,9 +99,9 @@ class Daemon:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def stop(self) -> None:
+    def stop(self, reason: str = "Stopped on request.") -> None:
         self._told_to_stop.set()
-        self._loop.stop()
+        self._loop.stop(reason)
 
     def wait(self, timeout_s: float | None = None) -> bool:
         """Whether the run is over."""
@@ -133,7 +137,9 @@ class Daemon:
                 open_pa=None if math.isnan(state.open_pa) else state.open_pa,
                 noise_pa=None if math.isnan(state.noise_pa) else state.noise_pa,
                 backlog_ms=state.backlog / rate_hz * 1000,
-                recording=str(self.recordings[-1]),
+                recording=str(self._recorder.folder or ""),
+                recordings=list(map(str, self.recordings)),
+                metadata=self._recorder.described,
                 disk_left_s=self._recorder.disk_left_s,
                 model=state.model,
                 classes=state.classes,
@@ -150,11 +156,10 @@ class Daemon:
                 ejection=state.ejection,
             )
 
-    def _metadata(self) -> dict[str, Any]:
+    def _metadata(self, described: dict[str, Any]) -> dict[str, Any]:
         state = self._state
-        settings = replace(self._plan.settings, model=state.model, rules=state.rules)
+        settings = replace(self._plan.settings, model=state.model, rules=state.rules, metadata=described)
         return {
-            "started": datetime.now().astimezone().isoformat(timespec="milliseconds"),
             "settings": msgspec.to_builtins(settings, enc_hook=to_text),
             "model_hash": state.model_hash,
             "dry_run": state.dry_run,
@@ -170,14 +175,14 @@ class Daemon:
                 if time.perf_counter() >= next_status_s:
                     next_status_s = time.perf_counter() + STATUS_EVERY_S
                     self._measure_cpu()
-                    self._mind_the_rest()
+                    self._update_alarms()
                     self._publish_status()
                 if self._recorder.failure:
-                    self.stop()
+                    self.stop("Stopped by a fault.")
             self._measure_cpu()
             assert self._loop.ended
             if error := self._loop.ended.error or self._recorder.failure:
-                self._pass_on([Alarm(self._samples, "fault", error)])
+                self._journal([Alarm(self._samples, "fault", error)])
                 self._alarms["fault"] = Alarm(self._samples, "fault", error)
             self.error = self._loop.ended.error
         except Exception as error:
@@ -186,13 +191,14 @@ class Daemon:
         finally:
             try:
                 self._recorder.close()
-                errors = self.error, self._recorder.failure, self._recorder.unfinished
+                errors = self.error, self._recorder.failure, self._recorder.moved, self._recorder.unfinished
                 self.error = " ".join(filter(None, errors)) or None
                 if self._search and not self.error:
                     self._search.finish(self._told_to_stop)
                 self._publish_status()
             finally:
-                self._over.set_result(self.error or "Stopped, with the output at 0 V and the recording complete.")
+                recorded = "the recording complete" if self.recordings else "nothing recorded"
+                self._over.set_result(self.error or f"Stopped, with the output at 0 V and {recorded}.")
 
     def _take(self, batch: Batch) -> None:
         raw = np.frombuffer(batch.raw, self._source.dtype)
@@ -217,7 +223,7 @@ class Daemon:
             elif isinstance(entry, Alarm | Note) and not self.news.full():
                 self.news.put(entry)
 
-    def _pass_on(self, entries: list[JournalEntry]) -> None:
+    def _journal(self, entries: list[JournalEntry]) -> None:
         self._recorder.put(np.empty(0, self._source.dtype), entries)
         with self._lock:
             self._announce(entries)
@@ -226,18 +232,19 @@ class Daemon:
         used_s = self._loop_cpu_s + time.process_time() - self._started_cpu_s + self._loop.supervisor_cpu_s()
         self._cpu_share = round(used_s / (time.perf_counter() - self._started_s), 4)
 
-    def _mind_the_rest(self) -> None:
+    def _update_alarms(self) -> None:
         """Raise and clear the alarms of this process."""
         rate_hz, left_s = self._source.rate_hz, self._recorder.disk_left_s
         needed_s = _DISK_WARNING_S if self._plan.duration_s is None else self._plan.duration_s - self._samples / rate_hz
         troubles = {"proteins": self._search.failure if self._search else None, "unfinished": self._recorder.unfinished}
+        troubles["deleted"] = self._recorder.moved
         if left_s is not None and left_s < needed_s:
             troubles["disk"] = f"The disk will be full in {left_s / 60:.1f} min. Free some, or use `ctl record DIR`."
-        if not self._plan.fast and self._samples - self._recorder.written > _DISK_STALL_S * rate_hz:
+        if not self._plan.fast and self._samples - self._recorder.handled > _DISK_STALL_S * rate_hz:
             troubles["disk-stall"] = "The disk is not keeping up. Samples are being held in memory."
         for code, text in troubles.items():
             if text and code not in self._alarms:
-                self._pass_on([Alarm(self._samples, code, text)])
+                self._journal([Alarm(self._samples, code, text)])
         with self._lock:
             self._alarms = {code: Alarm(self._samples, code, text) for code, text in troubles.items() if text}
 
@@ -263,16 +270,27 @@ class Daemon:
             case messages.Stop():
                 self.stop()
                 self._over.add_done_callback(reply)
-            case messages.Record(path=path):
-                if self._loop.ended:
-                    raise PoreloopError("The run has ended.")
-                folder = Path(path).absolute() if path else dated_folder(self.recordings[-1].parent)
-                self._recorder.switch(folder).add_done_callback(reply)
+            case messages.Record():
+                self._record(command).add_done_callback(reply)
             case messages.Model():
                 threading.Thread(target=self._change_model, args=(command, reply), daemon=True).start()
             case _:
                 self._loop.order(command).add_done_callback(reply)
         return frames
+
+    def _record(self, command: messages.Record) -> Future[str]:
+        if self._loop.ended:
+            raise PoreloopError("The run has ended.")
+        if command.off:
+            if command.path or command.meta:
+                raise PoreloopError("To end a recording takes neither a folder nor metadata.")
+            return self._recorder.record(None, {})
+        asked = Path(command.path).absolute() if command.path else None
+        if self.recordings:
+            return self._recorder.record(asked or dated_folder(self.recordings[-1].parent), command.meta)
+        # The settings describe the first sample only.
+        folder = asked or self._out or dated_folder(Path.cwd())
+        return self._recorder.record(folder, self._plan.settings.metadata | command.meta)
 
     def _change_model(self, command: messages.Model, reply: Callable[[Future[str]], None]) -> None:
         rehearse(command.path, self._source.rate_hz)

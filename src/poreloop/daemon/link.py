@@ -7,7 +7,7 @@ from msgspec import Struct
 from poreloop.daemon.settings import Settings
 from poreloop.engine.policy import Rules
 from poreloop.records import Alarm, JournalEntry, Pore, Source
-from poreloop.wire.messages import AnyCommand, Offer, ProgramState
+from poreloop.wire.messages import AnyCommand, Command, Offer, ProgramState
 
 BATCH_S = 0.03  # of the clock, between batches: one of the monitor's frames
 BUFFER_S = 60.0  # that each of the two processes holds while the next stage stalls
@@ -24,6 +24,7 @@ class Plan(Struct, frozen=True):
     dry_run: bool = False
     fast: bool = False
     seed: int | None = None
+    record: bool = True  # from the start, and not only on demand
 
     @property
     def buffered_batches(self) -> int:
@@ -31,9 +32,17 @@ class Plan(Struct, frozen=True):
         return 4 if self.fast else round(BUFFER_S / BATCH_S)
 
 
+class Start(Command):
+    """Apply the bias and begin to read."""
+
+
+class End(Command):
+    reason: str  # the last note of the journal
+
+
 class Order(Struct):
     number: int
-    command: AnyCommand
+    command: AnyCommand | Start | End
 
 
 class Answer(Struct):
@@ -67,7 +76,7 @@ class LoopState(Struct):
 
 
 class Ready(Struct, tag=True):
-    """The rig is open and the kernels are warm. The loop starts at the first order, which is `GetStatus`."""
+    """The rig is open and the kernels are warm. The loop waits for `Start`."""
 
     source: Source
     state: LoopState

@@ -11,11 +11,11 @@ from itertools import count
 import psutil
 
 from poreloop.daemon.children import pack, receive, send, spawn
-from poreloop.daemon.link import Answer, Batch, Ended, Order, Plan, Ready, Report
+from poreloop.daemon.link import Answer, Batch, End, Ended, Order, Plan, Ready, Report, Start
 from poreloop.daemon.supervisor import SLOW_CALL_S, make_safe
 from poreloop.drivers.rigs import output_zeroer
 from poreloop.errors import PoreloopError
-from poreloop.wire.messages import AnyCommand, GetStatus, Stop
+from poreloop.wire.messages import AnyCommand
 
 MAX_WAITING_COMMANDS = 100
 
@@ -49,10 +49,10 @@ class LoopHandle:
 
     def start(self) -> None:
         self._supervisor_start_s = self.supervisor_cpu_s()
-        self._send(Order(0, GetStatus()))
+        self._send(Order(0, Start()))
 
-    def stop(self) -> None:
-        self._send(Order(0, Stop()))
+    def stop(self, reason: str) -> None:
+        self._send(Order(0, End(reason)))
 
     def order(self, command: AnyCommand) -> Future[str]:
         with self._sending:

@@ -18,7 +18,7 @@ from typing import IO
 import psutil
 
 from poreloop.daemon.children import pack, pipes_to_parent, receive, send
-from poreloop.daemon.link import BATCH_S, BUFFER_S, SWITCH_S, Answer, Batch, Ended, Order, Plan, Ready
+from poreloop.daemon.link import BATCH_S, BUFFER_S, SWITCH_S, Answer, Batch, End, Ended, Order, Plan, Ready, Start
 from poreloop.daemon.loop import LoadedModel, Loop
 from poreloop.daemon.rehearsal import run_once
 from poreloop.daemon.supervisor import Supervisor
@@ -151,10 +151,10 @@ class _Runner:
     def _listen(self, orders: Iterator[Order]) -> None:
         for order in orders:
             match order.command:
-                case messages.GetStatus():
+                case Start():
                     self._told_to_start.set()
-                case messages.Stop():
-                    self._stop("Stopped on request.")
+                case End(reason=reason):
+                    self._stop(reason)
                 case messages.Model() as command:
                     threading.Thread(target=self._load, args=(order.number, command), daemon=True).start()
                 case command:

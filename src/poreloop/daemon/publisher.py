@@ -61,7 +61,7 @@ class Publisher:
             self._recent_bins -= len(self._recent_envelope.popleft())
 
     def publish_entries(self, entries: list[JournalEntry]) -> None:
-        by_topic: dict[str, list[JournalEntry]] = {}
+        by_topic: dict[str, list[JournalEntry]] = {"journal": entries} if entries else {}
         for entry in entries:
             if isinstance(entry, ProgramStart):
                 entry = replace(entry, text="")  # any user of the machine can read the stream

@@ -3,10 +3,11 @@
 import queue
 import shutil
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,9 +19,11 @@ from poreloop.errors import PoreloopError, describe
 from poreloop.home import home
 from poreloop.recordings.formats import open_recording
 from poreloop.recordings.native.folder import RecordingWriter
-from poreloop.records import Action, Decision, Event, GainChange, JournalEntry, Source, VoltageChange
+from poreloop.records import GainChange, JournalEntry, Note, Source, VoltageChange
 
 SYNC_EVERY_S = 0.07  # with the wait for its batch, a sample is on the disk within 100 ms
+LOOK_BACK_S = 60.0  # how far in the past a recording on demand begins
+_LOOK_BACK_BYTES = 1 << 28
 _RESERVE_S = 2.0  # of signal, on top of a megabyte: the run stops while what it has read still fits
 
 
@@ -30,42 +33,60 @@ def dated_folder(parent: Path, kind: str = "poreloop") -> Path:
     return next(parent / name for name in names if not (parent / name).exists())
 
 
-class _Switch(NamedTuple):
-    folder: Path
+class _Piece(NamedTuple):
+    raw: np.ndarray
+    entries: list[JournalEntry]
+
+
+class _Request(NamedTuple):
+    folder: Path | None  # None ends the present recording
+    described: dict[str, Any]
     done: Future[str]
 
 
 class Recorder:
-    """One thread writes and another syncs, so that a slow sync keeps no sample from reaching the system."""
+    """One thread writes and another syncs, so that a slow sync keeps no sample from reaching the system.
 
-    def __init__(self, folder: Path, source: Source, metadata: Callable[[], dict[str, Any]], batches: int) -> None:
+    While nothing is being recorded, the latest signal is held, and the next recording begins with it.
+    `metadata` gives a manifest's metadata for the user's description of a sample.
+    """
+
+    def __init__(self, source: Source, metadata: Callable[[dict[str, Any]], dict[str, Any]], batches: int) -> None:
         self.failure: str | None = None  # why the run must stop
         self.unfinished: str | None = None  # why a closed recording is not complete, which stops nothing
+        self.moved: str | None = None  # where a deleted recording went
         self.disk_left_s: float | None = None
-        self.written = 0  # samples of the whole run
-        self._source = source  # as of the next sample to be written
+        self.handled = 0  # samples of the whole run that are written, held or let go
+        self.folders: list[Path] = []
+        self.described: dict[str, Any] = {}
+        self._source = source  # as of the first sample that is neither written nor let go
         self._metadata = metadata
         self._bytes_per_s = source.rate_hz * np.dtype(source.dtype).itemsize
-        self._check_room(folder)
-        self._writer = RecordingWriter(folder, source, metadata())
-        self.folders = [folder]
+        self._writer: RecordingWriter | None = None
+        self._held: deque[_Piece] = deque()
+        self._held_samples = 0
+        self._most_held = min(LOOK_BACK_S, _LOOK_BACK_BYTES / self._bytes_per_s) * source.rate_hz
         self._first = 0  # the run's index of the present recording's first sample
         self._rescued = False
-        self._queue: queue.Queue[tuple[np.ndarray, list[JournalEntry]] | _Switch | None] = queue.Queue(batches)
+        self._queue: queue.Queue[_Piece | _Request | None] = queue.Queue(batches)
         self._not_closing = threading.Lock()
         self._closed = threading.Event()
-        self._measure_disk()
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._write_all, self._sync_all)]
         for thread in self._threads:
             thread.start()
 
+    @property
+    def folder(self) -> Path | None:
+        """Of the present recording."""
+        return writer.folder if (writer := self._writer) else None
+
     def put(self, raw: np.ndarray, entries: list[JournalEntry]) -> None:
         """Queue samples and entries. Waits only when the buffer is full."""
-        self._queue.put((raw, entries))
+        self._queue.put(_Piece(raw, entries))
 
-    def switch(self, folder: Path) -> Future[str]:
-        """Go on in a new recording from the next sample, with none left out."""
-        request = _Switch(folder, Future())
+    def record(self, folder: Path | None, described: dict[str, Any]) -> Future[str]:
+        """Go on in a new recording, with no sample left out or written twice; or, with no folder, in none."""
+        request = _Request(folder, described, Future())
         try:
             self._queue.put_nowait(request)
         except queue.Full:
@@ -76,30 +97,45 @@ class Recorder:
         self._queue.put(None)
         for thread in self._threads:
             thread.join()
-        self._finish(self._writer)
+        if self._writer:
+            self._finish(self._writer)
 
     def _write_all(self) -> None:
         for item in iter(self._queue.get, None):
-            if not isinstance(item, _Switch):
-                self._write(*item)
+            if isinstance(item, _Piece):
+                (self._write if self._writer else self._hold)(item)
                 continue
             try:
-                self._check_room(item.folder)
-                self._begin(item.folder)
-                item.done.set_result(f"Recording to {item.folder}.")
+                if item.folder:
+                    item.done.set_result(self._begin_on_request(item.folder, item.described))
+                else:
+                    self._end_on_request(item.done)
             except Exception as error:  # whatever is wrong with the new place, the old recording goes on
                 item.done.set_exception(error)
         self._closed.set()
 
-    def _write(self, raw: np.ndarray, entries: list[JournalEntry]) -> None:
-        if self._rescued and self._first + self._writer.samples < self.written:
+    def _hold(self, piece: _Piece) -> None:
+        self._held.append(piece)
+        self._held_samples += len(piece.raw)
+        self.handled += len(piece.raw)
+        while self._held_samples > self._most_held:
+            oldest = self._held.popleft()
+            self._held_samples -= len(oldest.raw)
+            self._follow(oldest.entries)
+
+    def _write(self, piece: _Piece) -> None:
+        assert self._writer
+        if self._rescued and self._first + self._writer.samples < self.handled:
             return  # a piece is missing, and nothing is ever spliced over
         try:
-            self._writer.write(raw, _counted_from(self._first, entries))
+            self._writer.write(piece.raw, _counted_from(self._first, piece.entries))
         except Exception as error:  # were this thread to die, the run would go on unrecorded
             if self._rescue(error):
-                return self._write(raw, entries)
-        self.written += len(raw)
+                return self._write(piece)
+        self.handled += len(piece.raw)
+        self._follow(piece.entries)
+
+    def _follow(self, entries: list[JournalEntry]) -> None:
         for entry in entries:
             if isinstance(entry, GainChange):
                 self._source = replace(self._source, scaling=entry.scaling)
@@ -108,60 +144,103 @@ class Recorder:
 
     def _rescue(self, error: Exception) -> bool:
         """Save what has been read somewhere else, once, while the run is being stopped."""
-        failure = f"Cannot write to {self._writer.folder}: {describe(error)}. The run has stopped."
+        failure = f"Cannot write to {self.folder}: {describe(error)}. The run has stopped."
         if not self._rescued:
             self._rescued = True
             with suppress(PoreloopError, OSError):
-                self._begin(dated_folder(home() / "rescued"))
-                self.failure = f"{failure} Its last samples are in {self._writer.folder}."
+                self._begin(_rescue_folder(), self.described)
+                self.failure = f"{failure} Its last samples are in {self.folder}."
                 return True
-        self.failure = f"{failure} The samples from {self.written / self._source.rate_hz:.3f} s on could not be saved."
+        self.failure = f"{failure} The samples from {self.handled / self._source.rate_hz:.3f} s on could not be saved."
         return False
 
-    def _begin(self, folder: Path) -> None:
-        metadata = self._metadata() | {"continues": str(self._writer.folder)}
-        old, self._writer = self._writer, RecordingWriter(folder, self._source, metadata)
-        self._first = self.written
+    def _begin_on_request(self, folder: Path, described: dict[str, Any]) -> str:
+        past_s = self._held_samples / self._source.rate_hz
+        if _room_bytes(folder) / self._bytes_per_s < past_s + _RESERVE_S:
+            raise PoreloopError(f"The disk that would hold {folder} is full.")
+        self._begin(folder, described)
+        if not past_s:
+            return f"Recording to {folder}."
+        self._write(_Piece(np.empty(0), [Note(self.handled, "The recording was asked for here.")]))
+        return f"Recording to {folder}, from {past_s:.1f} s ago."
+
+    def _begin(self, folder: Path, described: dict[str, Any]) -> None:
+        old, metadata = self._writer, self._metadata(described)
+        started = datetime.now().astimezone() - timedelta(seconds=self._held_samples / self._source.rate_hz)
+        metadata = {"started": started.isoformat(timespec="milliseconds")} | metadata
+        self._writer = RecordingWriter(folder, self._source, metadata | ({"continues": str(old.folder)} if old else {}))
         self.folders.append(folder)
-        self._threads.append(threading.Thread(target=self._finish, args=(old,)))
+        self.described = described
+        if old:
+            self._finish_aside(old, Future())
+        self._first = self.handled = self.handled - self._held_samples
+        held, self._held, self._held_samples = self._held, deque(), 0
+        for piece in held:
+            self._write(piece)
+
+    def _end_on_request(self, done: Future[str]) -> None:
+        if not self._writer:
+            raise PoreloopError("Nothing is being recorded.")
+        old, self._writer, self.described = self._writer, None, {}
+        self._finish_aside(old, done)
+
+    def _finish_aside(self, writer: RecordingWriter, done: Future[str]) -> None:
+        def finish() -> None:
+            outcome = self._finish(writer) or f"{writer.folder} is complete."
+            done.set_result(f"{outcome} Nothing is being recorded.")
+
+        self._threads.append(threading.Thread(target=finish))
         self._threads[-1].start()
 
-    def _finish(self, writer: RecordingWriter) -> None:
+    def _finish(self, writer: RecordingWriter) -> str | None:
+        """Complete a recording, or say why not."""
         try:
-            with self._not_closing:
-                writer.close()
+            with self._not_closing, writer:
+                self._restore_if_deleted(writer)
             _write_events(writer.folder)
         except Exception as error:
             self.unfinished = (
                 f"{writer.folder} could not be completed: {describe(error) or repr(error)}. "
                 "`poreloop detect RUN --journal --out events.csv` rebuilds its table."
             )
+            return self.unfinished
+        return None
+
+    def _restore_if_deleted(self, writer: RecordingWriter) -> None:
+        if writer.deleted:
+            was = writer.folder
+            writer.copy_to(_rescue_folder())
+            self.folders[self.folders.index(was)] = writer.folder
+            self.moved = f"{was} was deleted in mid-run. All of it was saved, and is now in {writer.folder}."
 
     def _sync_all(self) -> None:
         while not self._closed.wait(SYNC_EVERY_S):
-            try:
-                with self._not_closing:
-                    self._writer.sync()
-                self._measure_disk()
-            except OSError as error:
-                self.failure = (
-                    self.failure or f"Cannot save {self._writer.folder}: {error.strerror}. The run has stopped."
-                )
+            if writer := self._writer:
+                self._sync(writer)
+            else:
+                self.disk_left_s = None
 
-    def _room_s(self, folder: Path) -> float:
-        return (shutil.disk_usage(folder).free - 1e6) / self._bytes_per_s
+    def _sync(self, writer: RecordingWriter) -> None:
+        try:
+            with self._not_closing:
+                if not self.failure:  # a copy that failed is tried once more, at the end
+                    self._restore_if_deleted(writer)
+                writer.sync()
+            self.disk_left_s = left_s = _room_bytes(writer.folder) / self._bytes_per_s
+        except (OSError, PoreloopError) as error:
+            self.failure = self.failure or f"Cannot save {writer.folder}: {describe(error)}. The run has stopped."
+            return
+        if left_s < _RESERVE_S and not self.failure:
+            self.failure = f"The disk that holds {writer.folder} is full. The run has stopped, with nothing lost."
 
-    def _check_room(self, folder: Path) -> None:
-        if self._room_s(next((one for one in (folder, *folder.parents) if one.is_dir()), folder)) < _RESERVE_S:
-            raise PoreloopError(f"The disk that would hold {folder} is full.")
 
-    def _measure_disk(self) -> None:
-        with suppress(FileNotFoundError):  # the folder was renamed, which its open files survive
-            self.disk_left_s = self._room_s(self._writer.folder)
-            if self.disk_left_s < _RESERVE_S and not self.failure:
-                self.failure = (
-                    f"The disk that holds {self._writer.folder} is full. The run has stopped, with nothing lost."
-                )
+def _rescue_folder() -> Path:
+    return dated_folder(home() / "rescued")
+
+
+def _room_bytes(folder: Path) -> float:
+    """On the disk of a folder, which may be yet to be made, or have been moved."""
+    return shutil.disk_usage(next((one for one in (folder, *folder.parents) if one.is_dir()), folder)).free - 1e6
 
 
 def _write_events(folder: Path) -> None:
@@ -177,10 +256,9 @@ def _counted_from(first: int, entries: list[JournalEntry]) -> list[JournalEntry]
     shifted: list[JournalEntry] = []
     for entry in entries:
         indices = {"sample": entry.sample - first}
-        if isinstance(entry, Event):
-            indices["stop"] = entry.stop - first
-        elif isinstance(entry, Decision | Action) and entry.capture is not None:
-            indices["capture"] = entry.capture - first
+        for name in ("stop", "capture"):
+            if (index := getattr(entry, name, None)) is not None:
+                indices[name] = index - first
         if min(indices.values()) >= 0:
             shifted.append(replace(entry, **indices))
     return shifted

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from itertools import accumulate
 
 from poreloop.models.vote import Vote
-from poreloop.records import Action, Capture, Decision, Event, Gap, JournalEntry
+from poreloop.records import Action, Alarm, Capture, Decision, Event, Gap, JournalEntry
 from poreloop.wire.messages import Latency, Summary
 
 _VOTERS = 15
@@ -18,6 +18,8 @@ class Tally:
         self._rate_hz = rate_hz
         self._lost = 0
         self._captures = 0
+        self._clogged = 0  # samples
+        self._alarms: Counter[str] = Counter()
         self._arrivals: Counter[float | None] = Counter()  # finished events that were no clogs, by bias
         self._label: str | None = None  # the first call on the molecule in the pore
         self._in_pore = False
@@ -45,12 +47,15 @@ class Tally:
                     if entry.latency_ms is not None:
                         self._latencies[math.ceil(math.log(max(entry.latency_ms, 1e-3), _LATENCY_STEP))] += 1
                         self._longest_ms = max(self._longest_ms, entry.latency_ms)
+                case Alarm():
+                    self._alarms[entry.code] += 1
                 case Gap():
                     self._lost += entry.lost
 
     def _end(self, event: Event) -> None:
         if event.end != "withdrawn":
             self._captures += 1
+            self._clogged += event.stop - event.sample if event.end == "clog" else 0
             self._arrivals[event.bias_mv] += event.end != "clog"
             if self._label:
                 self._blocked[self._label] += event.stop - event.sample
@@ -76,6 +81,8 @@ class Tally:
             ejections=self._actions["eject"],
             releases=self._actions["release"],
             pulses=self._actions.total() - self._actions["none"],
+            clogged_s=self._clogged / self._rate_hz,
+            alarm_counts=dict(self._alarms),
             labels=dict(sorted((+self._labels).items())),
             vote=self._leader,
             cpu_share=cpu_share,

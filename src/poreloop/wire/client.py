@@ -15,6 +15,8 @@ from poreloop.wire.keys import Key, load_key
 from poreloop.wire.messages import TOPICS, Command, GetSnapshot, Published, Reply, Status, check_command_size
 from poreloop.wire.registry import find_daemon
 
+_PARTS = [topic for topic in TOPICS if topic != "journal"]
+
 
 class NoAnswer(PoreloopError):
     """The daemon is gone, busy, or holds another key."""
@@ -66,7 +68,7 @@ class Client:
         reply, frames = self._request(GetSnapshot(), timeout_s)
         return reply, np.frombuffer(frames[0], "<f4").reshape(-1, 2)
 
-    def subscribe(self, status: Status, topics: Iterable[str] = TOPICS) -> "Subscriber":
+    def subscribe(self, status: Status, topics: Iterable[str] = _PARTS) -> "Subscriber":
         """Join the stream of the daemon that gave this status."""
         host = self.address.rpartition(":")[0]
         return Subscriber(f"{host}:{status.stream_port}", self.key if status.stream_keyed else None, topics)
@@ -98,7 +100,7 @@ class Message(NamedTuple):
 class Subscriber:
     """A daemon's stream, for one thread."""
 
-    def __init__(self, address: str, key: Key | None = None, topics: Iterable[str] = TOPICS) -> None:
+    def __init__(self, address: str, key: Key | None = None, topics: Iterable[str] = _PARTS) -> None:
         self.socket = _socket(zmq.SUB, key)
         _connect(self.socket, address)
         for topic in topics:

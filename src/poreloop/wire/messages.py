@@ -5,7 +5,7 @@ A published message has the frames [topic, JSON body] or, for samples, [topic, J
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from poreloop.errors import PoreloopError
 from poreloop.records import Alarm, JournalEntry, Pore, ProgramEntry
@@ -36,7 +36,7 @@ class Envelope(Published):
 
 
 class Entries(Published):
-    """Topics `events` (captures and events), `decisions` (decisions and actions), `program` and `marks`."""
+    """Topic `journal` has every entry, in order. `events`, `decisions`, `program` and `marks` each have a part."""
 
     entries: list[JournalEntry]
 
@@ -56,6 +56,8 @@ class Summary(Struct):
     ejections: int = 0  # captures that the rules rejected and the rig pulsed
     releases: int = 0  # kept molecules pulsed out after their hold
     pulses: int = 0
+    clogged_s: float = 0.0
+    alarm_counts: dict[str, int] = {}  # how often each kind was raised
     labels: dict[str, int] = {}  # by first call
     vote: tuple[str, float] | None = None  # the leading label of the last 15 first calls, and its share
     cpu_share: float | None = None
@@ -123,7 +125,7 @@ class Status(Published):
     open_pa: float | None
     noise_pa: float | None
     backlog_ms: float
-    recording: str
+    recording: str  # the folder; empty while nothing is being recorded
     disk_left_s: float | None
     model: str | None
     classes: list[str]
@@ -132,6 +134,8 @@ class Status(Published):
     summary: Summary
     candidates: list[Candidate] = []
     molecules: int = 0  # behind the candidates
+    recordings: list[str] = field(default_factory=list)  # every folder of this run
+    metadata: dict[str, Any] = field(default_factory=dict)  # the user's, of the present recording
     resume_mv: float | None = None  # while 0 V is latched: the bias that `resume` returns to
     output_mv: float | None = None  # what a program holds or ramps to, or else the bias
     offset_mv: float = 0.0
@@ -147,6 +151,7 @@ TOPICS: dict[str, type[Published]] = {
     "decisions": Entries,
     "marks": Entries,
     "program": Entries,  # a topic of their own, since a client of the first release refuses kinds that it does not know
+    "journal": Entries,
     "status": Status,
 }
 
@@ -201,6 +206,8 @@ class Gain(Command):
 
 class Record(Command):
     path: str | None = None
+    meta: dict[str, Any] = field(default_factory=dict)  # describes the sample
+    off: bool = False
 
 
 class AddNote(Command, tag="note"):

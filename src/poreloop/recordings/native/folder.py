@@ -2,6 +2,8 @@
 
 import os
 import sys
+import threading
+import time
 from codecs import BOM_UTF8
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
@@ -26,6 +28,7 @@ MANIFEST, SIGNAL, JOURNAL = "manifest.json", "signal.bin", "journal.jsonl"
 MAX_MANIFEST_BYTES = 1 << 22
 MAX_COEFFICIENTS = 8
 
+_COPY_BYTES = 1 << 22
 _LITTER = {".ds_store", "desktop.ini", "thumbs.db"}  # what file managers leave in an empty folder
 
 
@@ -71,33 +74,48 @@ class RecordingWriter:
             "dtype": self._dtype.name,
             "metadata": metadata,
         }
-        text = msgspec.json.format(ENCODER.encode(manifest)) + b"\n"
-        _parse_manifest(text, self.folder / MANIFEST)  # never begin what could not be opened
-        check_unused(self.folder)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as files:
-            with FileIO(self.folder / MANIFEST, "x") as file:
-                _write_all(file, text)
-                os.fsync(file.fileno())
-            self._journal = files.enter_context(FileIO(self.folder / JOURNAL, "x"))
-            self._signal = files.enter_context(FileIO(self.folder / SIGNAL, "x"))
-            _sync_names(self.folder)
-            self._files = files.pop_all()
+        self._manifest = msgspec.json.format(ENCODER.encode(manifest)) + b"\n"
+        _parse_manifest(self._manifest, self.folder / MANIFEST)  # never begin what could not be opened
+        self._writing = threading.Lock()
+        self._files, self._journal, self._signal = _create(self.folder, self._manifest)
 
     def write(self, raw: np.ndarray, entries: Iterable[JournalEntry] = ()) -> None:
         """Append samples and entries, all or none: after an `OSError` the same call can be made again."""
         stored = np.ascontiguousarray(raw.astype(self._dtype, casting="safe", copy=False)) if len(raw) else b""
         lines = encode_entries(entries)
-        try:
-            # The journal goes first, so that no sample is ever on disk without the marks that give it its meaning.
-            _write_all(self._journal, lines)
-            _write_all(self._signal, stored)
-        except OSError:
-            _cut(self._signal, self.samples * self._dtype.itemsize)
-            _cut(self._journal, self._journal_bytes)
-            raise
-        self._journal_bytes += len(lines)
-        self.samples += len(raw)
+        with self._writing:
+            try:
+                # The journal goes first, so that no sample is ever on disk without the marks that give it its meaning.
+                _write_all(self._journal, lines)
+                _write_all(self._signal, stored)
+            except OSError:
+                _cut(self._signal, self.samples * self._dtype.itemsize)
+                _cut(self._journal, self._journal_bytes)
+                raise
+            self._journal_bytes += len(lines)
+            self.samples += len(raw)
+
+    @property
+    def deleted(self) -> bool:
+        """Whether the folder, or a part of it, has been deleted. One that was only moved is still whole."""
+        if self._signal.closed:
+            return False
+        if not all(os.fstat(file.fileno()).st_nlink for file in (self._journal, self._signal)):
+            return True
+        return not all((self.folder / name).exists() for name in (MANIFEST, JOURNAL, SIGNAL)) and self.folder.is_dir()
+
+    def copy_to(self, folder: Path) -> None:
+        """Copy what the open files hold to a new folder, and go on there. Another thread may write meanwhile."""
+        files, journal, signal = _create(folder, self._manifest)
+        with files:
+            while True:
+                with self._writing:
+                    if _copy_piece(self._journal, journal) and _copy_piece(self._signal, signal):
+                        old_files, self._files = self._files, files.pop_all()
+                        self._journal, self._signal, self.folder = journal, signal, folder
+                        self._journal_synced = self.synced = 0
+                        return old_files.close()
+                time.sleep(0.001)  # the writing thread's turn
 
     def sync(self) -> None:
         """Wait until all that was written is on the disk. Another thread may write meanwhile."""
@@ -121,6 +139,30 @@ class RecordingWriter:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _create(folder: Path, manifest: bytes) -> tuple[ExitStack, FileIO, FileIO]:
+    """Begin a recording. Returns what closes it, its journal and its signal."""
+    check_unused(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as files:
+        with FileIO(folder / MANIFEST, "x") as file:
+            _write_all(file, manifest)
+            os.fsync(file.fileno())
+        journal, signal = (files.enter_context(FileIO(folder / name, "x+")) for name in (JOURNAL, SIGNAL))
+        _sync_names(folder)
+        return files.pop_all(), journal, signal
+
+
+def _copy_piece(source: FileIO, copy: FileIO) -> bool:
+    """Add the next piece to a copy, and say whether it has caught up."""
+    source.seek(copy.tell())
+    try:
+        piece = source.read(_COPY_BYTES)
+    finally:
+        end = source.seek(0, os.SEEK_END)
+    _write_all(copy, piece)
+    return copy.tell() == end
 
 
 def _write_all(file: FileIO, content: bytes | np.ndarray) -> None:
