@@ -8,22 +8,47 @@ if TYPE_CHECKING:
     from poreloop.analysis.events import detect
     from poreloop.errors import PoreloopError
     from poreloop.recordings.formats import open_recording as open
+    from poreloop.recordings.recording import Recording
+    from poreloop.wire.client import Client, connect
+    from poreloop.wire.feeds import MissedWarning
+    from poreloop.wire.launch import start
 
-__all__ = ["PoreloopError", "detect", "models", "open"]
+__all__ = [
+    "Client",
+    "MissedWarning",
+    "PoreloopError",
+    "Recording",
+    "connect",
+    "detect",
+    "models",
+    "open",
+    "start",
+]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `poreloop --help` loads nothing heavy.
 _HOMES = {
-    "PoreloopError": ("poreloop.errors", "PoreloopError"),
-    "detect": ("poreloop.analysis.events", "detect"),
-    "open": ("poreloop.recordings.formats", "open_recording"),
+    "Client": "wire.client",
+    "MissedWarning": "wire.feeds",
+    "PoreloopError": "errors",
+    "Recording": "recordings.recording",
+    "connect": "wire.client",
+    "detect": "analysis.events",
+    "open": "recordings.formats:open_recording",
+    "start": "wire.launch",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name == "models":
-        return import_module("poreloop.models")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'poreloop' has no attribute {name!r}")
-    module, attribute = _HOMES[name]
-    return getattr(import_module(module), attribute)
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:  # so that an editor flags a name that is not here
+
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'poreloop' has no attribute {name!r}")
+        if name not in _HOMES:
+            return import_module(f"poreloop.{name}")
+        module, _, attribute = _HOMES[name].partition(":")
+        return getattr(import_module(f"poreloop.{module}"), attribute or name)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from os import PathLike
+from pathlib import Path
 
 
 class PoreloopError(ValueError):
@@ -22,3 +24,10 @@ def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error)
+
+
+def as_path(value: object, name: str) -> Path:
+    """The argument `name` of a public function, which must be a path."""
+    if not isinstance(value, str | PathLike):
+        raise PoreloopError(f"{name} must be a path, as text or a Path, and not {type(value).__name__}.")
+    return Path(value)

@@ -4,12 +4,21 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, json
 from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]
 
 UNKNOWN = "unknown"  # the label of a molecule that is like none of a model's classes
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return float(value) if isinstance(value, float) else str(value)
+
+
+ENCODER = json.Encoder(enc_hook=_plain)  # takes NumPy's numbers and arrays, and paths, too
 
 
 class Scaling(Struct, frozen=True):

@@ -1,6 +1,7 @@
-"""Times as people type them."""
+"""Times and values as people type them."""
 
 import re
+from collections.abc import Iterable
 
 from poreloop.errors import PoreloopError
 
@@ -17,6 +18,19 @@ def parse_seconds(text: str) -> float:
     if seconds > _LONGEST_S:
         raise PoreloopError(f"{text!r} is too long: a time may be at most {_LONGEST_S / 86400:,.0f} days.")
     return seconds
+
+
+def parse_pairs(words: Iterable[str]) -> dict[str, str]:
+    """Read words of the form `KEY=VALUE`."""
+    pairs: dict[str, str] = {}
+    for word in words:
+        key, equals, value = map(str.strip, word.partition("="))
+        if not (key and equals):
+            raise PoreloopError(f"{word!r} is not of the form KEY=VALUE.")
+        if key in pairs:
+            raise PoreloopError(f"{key} is given twice.")
+        pairs[key] = value
+    return pairs
 
 
 class Seconds(float):

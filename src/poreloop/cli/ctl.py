@@ -1,30 +1,36 @@
 """poreloop ctl"""
 
 import math
+from collections.abc import Callable
+from operator import methodcaller
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 from cyclopts import Parameter
+from msgspec.structs import asdict
 
 from poreloop.cli.options import JsonFlag
 from poreloop.cli.output import print_json
 from poreloop.cli.terminal import status_line, summary_lines
 from poreloop.errors import PoreloopError, suggest
-from poreloop.wire import messages
+from poreloop.units import parse_pairs
 from poreloop.wire.client import Client
 from poreloop.wire.keys import load_key
+from poreloop.wire.messages import Status
 
-_BARE: dict[str, type[messages.Command]] = {
-    "status": messages.GetStatus,
-    "eject": messages.Eject,
-    "zero": messages.Zero,
-    "arm": messages.Arm,
-    "disarm": messages.Disarm,
-    "stop": messages.Stop,
+# Each is a method of the client.
+_ARGUMENTS = dict.fromkeys(("status", "zero", "eject", "arm", "disarm", "stop"), "") | {
+    "resume": "[MV]",
+    "bias": "MV",
+    "offset": "MV",
+    "gain": "MV_PER_PA",
+    "program": "NAME [KEY=VALUE...]",
+    "set": "KEY=VALUE...",
+    "keep": "LABEL...",
+    "model": "FILE [--keep LABEL]...",
+    "record": "[DIR] [--meta KEY=VALUE]... | --off",
+    "note": "TEXT",
 }
-_ARGUMENTS = {"bias": "MV", "gain": "MV_PER_PA", "keep": "LABEL...", "model": "FILE", "record": "[DIR]", "note": "TEXT"}
-_SLOW_S = 120.0  # for a model's kernels to compile, or a stalled disk to catch up
 
 
 def ctl(
@@ -32,6 +38,8 @@ def ctl(
     /,
     *words: Annotated[str, Parameter(show=False)],
     keep: Annotated[tuple[str, ...], Parameter(negative="")] = (),
+    meta: Annotated[tuple[str, ...], Parameter(negative="")] = (),
+    off: Annotated[bool, Parameter(negative="")] = False,
     name: str | None = None,
     address: str | None = None,
     key: Path | None = None,
@@ -42,10 +50,14 @@ def ctl(
     Parameters
     ----------
     command
-        status | eject | bias MV | zero | arm | disarm | keep LABEL... | model FILE | gain MV_PER_PA | record [DIR] |
-        note TEXT | stop
+        status | zero | resume [MV] | bias MV | offset MV | eject | arm | disarm | program NAME [KEY=VALUE...] |
+        set KEY=VALUE... | keep LABEL... | model FILE | gain MV_PER_PA | record [DIR] | note TEXT | stop
     keep
         With `model`: a label of the new model to keep from then on. May be repeated.
+    meta
+        With `record`: KEY=VALUE, to describe the sample. May be repeated.
+    off
+        With `record`: end the recording, and go on watching.
     name
         Which daemon, when several are running.
     address
@@ -53,53 +65,56 @@ def ctl(
     key
         A copy of that machine's key file.
     """
-    request = _request(command.lower(), words)
-    if keep:
-        if not isinstance(request, messages.Model):
-            raise PoreloopError("--keep goes with `ctl model`. To change only the labels, use `ctl keep LABEL...`.")
-        request.keep = list(keep)
+    command = command.lower()
+    if keep and command != "model":
+        raise PoreloopError("--keep goes with `ctl model`. To change only the labels, use `ctl keep LABEL...`.")
+    if (meta or off) and command != "record":
+        raise PoreloopError("--meta and --off go with `ctl record`.")
+    call = _call(command, words, keep, meta, off)
     client = Client(address, name=name, key=load_key(key))
-    reply = (
-        client.ask(request, _SLOW_S)
-        if isinstance(request, messages.Model | messages.Record | messages.Stop)
-        else client.ask(request)
-    )
-    if not (reply.ok and reply.status):
-        raise PoreloopError(reply.message)
-    status = reply.status
+    answer, status = call(client), client.last_status
     if as_json:
-        print_json({"message": reply.message} | msgspec.structs.asdict(status.summary) | msgspec.structs.asdict(status))
-    elif isinstance(request, messages.GetStatus):
-        print(f"{status.name}: {status_line(status)}", *summary_lines(status), sep="\n")
-        if status.model:
-            print(f"{'keeping':<11}{', '.join(status.keep) or 'nothing'}\n{'model':<11}{status.model}")
-        for alarm in status.alarms:
-            print(f"ALARM: {alarm.text}")
+        facts = asdict(status.summary) | asdict(status) if status else {}
+        print_json({"message": answer if isinstance(answer, str) else ""} | facts)
+    elif isinstance(answer, Status):
+        _print_status(answer)
     else:
-        print(reply.message)
+        print(answer)
 
 
-def _request(command: str, words: tuple[str, ...]) -> messages.Command:
+def _print_status(status: Status) -> None:
+    print(f"{status.name}: {status_line(status)}", *summary_lines(status), sep="\n")
+    if status.model:
+        print(f"{'keeping':<11}{', '.join(status.keep) or 'nothing'}\n{'model':<11}{status.model}")
+    for alarm in status.alarms:
+        print(f"ALARM: {alarm.text}")
+
+
+def _call(
+    command: str, words: tuple[str, ...], keep: tuple[str, ...], meta: tuple[str, ...], off: bool
+) -> Callable[[Client], str | Status]:
     match command, words:
-        case _, () if command in _BARE:
-            return _BARE[command]()
-        case "bias", (mv,):
-            return messages.Bias(_number(mv, "mV"))
+        case _, () if command == "resume" or _ARGUMENTS.get(command) == "":
+            return methodcaller(command)
+        case "bias" | "offset" | "resume", (mv,):
+            return methodcaller(command, _number(mv, "mV"))
         case "gain", (mv_per_pa,):
-            return messages.Gain(_number(mv_per_pa, "mV/pA"))
+            return methodcaller(command, _number(mv_per_pa, "mV/pA"))
+        case "program", (program, *pairs):
+            return methodcaller(command, program, **parse_pairs(pairs))
+        case "set", (_, *_):
+            return methodcaller(command, **parse_pairs(words))
         case "keep", (_, *_):
-            return messages.Keep(list(words))
+            return methodcaller(command, words)
         case "model", (path,):
-            return messages.Model(str(Path(path).absolute()))
-        case "record", ():
-            return messages.Record()
-        case "record", (path,):
-            return messages.Record(str(Path(path).absolute()))
+            return methodcaller(command, path, keep or None)
+        case "record", () | (_,):
+            return methodcaller(command, *words, meta=parse_pairs(meta), off=off)
         case "note", (_, *_):
-            return messages.AddNote(" ".join(words))
-    if command in _BARE or command in _ARGUMENTS:
-        raise PoreloopError(f"Usage: poreloop ctl {command} {_ARGUMENTS.get(command, '')}")
-    raise PoreloopError(f"{command!r} is not a command. {suggest(command, [*_BARE, *_ARGUMENTS])}")
+            return methodcaller(command, " ".join(words))
+    if command in _ARGUMENTS:
+        raise PoreloopError(f"Usage: poreloop ctl {command} {_ARGUMENTS[command]}")
+    raise PoreloopError(f"{command!r} is not a command. {suggest(command, _ARGUMENTS)}")
 
 
 def _number(text: str, unit: str) -> float:

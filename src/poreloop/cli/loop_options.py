@@ -35,6 +35,8 @@ class LoopOptions:
     """Make a simulation repeatable."""
     name: str | None = None
     """The name by which `ctl` and `monitor` find this daemon."""
+    wait_for_starter: Annotated[bool, Parameter(show=False)] = False
+    """For `poreloop.start`: print the daemon's addresses, and start at a line on standard input."""
 
     def plan(self, settings: "Settings") -> "Plan":
         from msgspec.structs import replace

@@ -5,16 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import msgspec
+from poreloop.records import ENCODER
 
 
 def print_json(result: Any) -> None:
     """Print one JSON object. NaN becomes null."""
-    print(msgspec.json.encode(result, enc_hook=_plain).decode())
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    print(ENCODER.encode(result).decode())
 
 
 def tell(text: str) -> None:

@@ -36,4 +36,4 @@ def replay(
         tell(note)
     rig = ReplaySettings(str(file.absolute()), reading.rate, reading.dtype, reading.scale, reading.channel)
     settings = load_settings(config, rig) if config else Settings(rig, detector=settings_for(recording))
-    conclude(attend(options.plan(settings), options.out), as_json)
+    conclude(attend(options.plan(settings), options.out, wait_for_starter=options.wait_for_starter), as_json)

@@ -17,4 +17,6 @@ def run(config: Path, /, *, options: LoopOptions = AS_THE_SETTINGS_SAY, as_json:
     """
     from poreloop.daemon.settings import load_settings
 
-    conclude(attend(options.plan(load_settings(config)), options.out), as_json)
+    conclude(
+        attend(options.plan(load_settings(config)), options.out, wait_for_starter=options.wait_for_starter), as_json
+    )

@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -19,16 +20,23 @@ from poreloop.wire.messages import Status
 if TYPE_CHECKING:
     from poreloop.daemon.daemon import Daemon
     from poreloop.daemon.link import Plan
+    from poreloop.wire.registry import Listing
 
 _LOG_EVERY_S = 10.0  # where there is no terminal to redraw
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
 
-def attend(plan: "Plan", out: Path | None, on_start: Callable[["Daemon"], object] | None = None) -> "Daemon":
+def attend(
+    plan: "Plan",
+    out: Path | None,
+    on_start: Callable[["Daemon"], object] | None = None,
+    *,
+    wait_for_starter: bool = False,
+) -> "Daemon":
     """Run a daemon to its end, or to Ctrl-C, showing how it goes."""
     from poreloop.daemon.daemon import Daemon
 
-    daemon = Daemon(plan, out)
+    daemon = Daemon(plan, out, _ask_starter if wait_for_starter else None)
     asked_to_stop = False
 
     def interrupt(*_: object) -> None:
@@ -54,6 +62,16 @@ def attend(plan: "Plan", out: Path | None, on_start: Callable[["Daemon"], object
                 show(daemon.status)
     _tell_news(daemon)
     return daemon
+
+
+def _ask_starter(listing: "Listing") -> Future[None]:
+    def go_ahead() -> None:
+        if not sys.stdin.readline():
+            raise PoreloopError("The program that started this run has gone.")
+
+    print_json(listing)
+    sys.stdout.flush()
+    return ThreadPoolExecutor(1).submit(go_ahead)
 
 
 def _tell_news(daemon: "Daemon") -> None:
@@ -93,6 +111,7 @@ def status_line(status: Status) -> str:
         str(timedelta(seconds=round(summary.samples / status.rate_hz))),
         mode,
         "" if status.recording else "NOT RECORDING",
+        f"{status.program.name}: {status.program.step}" if status.program and status.program.step else "",
         "" if status.bias_mv is None else f"{status.bias_mv:g} mV",
         status.pore + (f" ({status.open_pa:.4g} ± {status.noise_pa or 0:.2g} pA)" if status.open_pa else ""),
         f"{summary.captures:,} captured",

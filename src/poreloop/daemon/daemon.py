@@ -42,10 +42,13 @@ _DISK_STALL_S = 2.0
 class Daemon:
     """Entering starts the run. Leaving stops it, and waits until the output is at 0 V and the recording is whole.
 
-    `out` is the folder of the first recording.
+    `out` is the folder of the first recording. `go_ahead` is given the daemon's addresses once all is ready, and
+    returns what the start waits for.
     """
 
-    def __init__(self, plan: Plan, out: Path | None = None) -> None:
+    def __init__(
+        self, plan: Plan, out: Path | None = None, go_ahead: Callable[[Listing], Future[None]] | None = None
+    ) -> None:
         refuse(plan.settings.conflicts(), "settings")
         if out:
             check_unused(out)
@@ -53,6 +56,7 @@ class Daemon:
         self.started = False  # from then on there is a recording to finish
         self.error: str | None = None
         self._plan = plan
+        self._go_ahead = go_ahead
         self._out = out and out.absolute()
         self._lock = threading.RLock()  # between the threads that relay batches and answer commands
         self._over: Future[str] = Future()
@@ -75,26 +79,36 @@ class Daemon:
             stack.callback(self._server.close)
             self._search = _candidate_search(self._plan)
             ready = self._loop.wait_until_ready()
-            self.started = True
             self._source, self._scaling, self._state = ready.source, ready.source.scaling, ready.state
             self._programs = ready.programs
             self._tally = Tally(ready.source.rate_hz)
             self._publisher = Publisher(self._server.stream, ready.source.rate_hz)
             self._recorder = Recorder(ready.source, self._metadata, self._plan.buffered_batches)
             self.recordings = self._recorder.folders
-            if self._plan.record and (error := self._record(messages.Record()).exception()):
-                self._recorder.close()
-                raise error
+            self.address, stream = map(self._server.address, (self._server.control_port, self._server.stream_port))
+            listing = Listing(self.name, os.getpid(), self.address, stream, self._server.stream_keyed)
+            with ExitStack() as unused:
+                unused.callback(self._recorder.close)
+                if self._go_ahead:
+                    self._wait_for(self._go_ahead(listing))
+                if self._plan.record:
+                    self._record(messages.Record()).result()
+                unused.pop_all()
+            self.started = True
             self._started_s, self._started_cpu_s = time.perf_counter(), time.process_time()
             self._loop.start()
             threading.Thread(target=self._relay, daemon=True).start()
             stack.callback(self.wait)
             stack.callback(self.stop)
+            announce(listing)
             self._server.serve(self._handle)
-            self.address = self._server.address(self._server.control_port)
-            announce(Listing(self.name, os.getpid(), self.address, self._server.address(self._server.stream_port)))
             self._cleanup = stack.pop_all()
         return self
+
+    def _wait_for(self, go_ahead: Future[None]) -> None:
+        while not wait([go_ahead], 0.02).done:
+            self._publish_status()  # by which the starter knows that it is subscribed
+        go_ahead.result()
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
@@ -196,6 +210,7 @@ class Daemon:
                 if self._search and not self.error:
                     self._search.finish(self._told_to_stop)
                 self._publish_status()
+                self._publisher.publish_end()
             finally:
                 recorded = "the recording complete" if self.recordings else "nothing recorded"
                 self._over.set_result(self.error or f"Stopped, with the output at 0 V and {recorded}.")

@@ -74,6 +74,9 @@ class Publisher:
         for topic, some in by_topic.items():
             self.publish(topic, Entries(self.run, self._sent[topic], some))
 
+    def publish_end(self) -> None:
+        self.publish("journal", Entries(self.run, self._sent["journal"], []))
+
     def snapshot(self) -> tuple[Snapshot, Samples]:
         header = self._envelope(self._bins - self._recent_bins)
         envelope = np.concatenate([np.empty((0, 2), np.float32), *self._recent_envelope])

@@ -1,87 +1,202 @@
-"""Talking to a daemon, and listening to it."""
+"""Steering a daemon, and listening to it: the one client of scripts, `ctl` and the monitor."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import NamedTuple, Self
-from uuid import uuid4
+from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike
+from typing import Any, Self
 
 import msgspec
 import numpy as np
 import zmq
 
-from poreloop.errors import PoreloopError
-from poreloop.records import Samples
+from poreloop.errors import PoreloopError, as_path
+from poreloop.records import ENCODER, Samples
+from poreloop.wire import messages
+from poreloop.wire.feeds import EventFeed, EventRow, SampleBlock, sample_blocks
 from poreloop.wire.keys import Key, load_key
-from poreloop.wire.messages import TOPICS, Command, GetSnapshot, Published, Reply, Status, check_command_size
+from poreloop.wire.messages import Command, Reply, Status, check_command_size
 from poreloop.wire.registry import find_daemon
+from poreloop.wire.stream import PARTS, NoAnswer, Subscriber, connected
 
-_PARTS = [topic for topic in TOPICS if topic != "journal"]
-
-
-class NoAnswer(PoreloopError):
-    """The daemon is gone, busy, or holds another key."""
-
-
-def _socket(kind: int, key: Key | None) -> zmq.Socket:
-    socket: zmq.Socket = zmq.Context.instance().socket(kind)
-    socket.linger = 0  # a command that timed out must never arrive later
-    if key:
-        key.present(socket)
-    return socket
+_SLOW_COMMANDS = (messages.Model, messages.Record, messages.Stop)  # kernels compile, or a stalled disk catches up
+_PATIENCE_S, _SLOW_PATIENCE_S = 10.0, 120.0
+_QUEUED_BATCHES = 10_000  # of the journal: five minutes of the busiest run
 
 
-def _connect(socket: zmq.Socket, address: str) -> None:
-    try:
-        socket.connect(address)
-    except zmq.ZMQError:
-        raise PoreloopError(f"{address!r} is not an address such as tcp://127.0.0.1:5555.") from None
+def connect(name: str | None = None, *, address: str | None = None, key: str | PathLike[str] | None = None) -> "Client":
+    """Join a running daemon: the only one, or the one of that name.
 
-
-@contextmanager
-def _hang_ups(socket: zmq.Socket) -> Iterator[zmq.Socket]:
-    """A socket that becomes readable when the other end of this one goes, or is not there."""
-    events = zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
-    with socket.get_monitor_socket(events, f"inproc://{uuid4()}") as monitor:
-        try:
-            yield monitor
-        finally:
-            socket.disable_monitor()
+    For a daemon on another machine, give its control `address` and a copy of its `key` file.
+    """
+    client = Client(address, name=name, key=load_key(None if key is None else as_path(key, "key")))
+    status = client.status()
+    client._follow(client._stream_address(status), status.stream_keyed)
+    return client
 
 
 class Client:
-    """Sends commands to the daemon at a control address, to the one of that name, or to the only one.
+    """A running daemon, as `poreloop.connect` gives it.
 
-    Each request has a socket of its own, so that threads may share a client and none waits for another.
+    Each command returns the daemon's words once it has been carried out. A refusal raises `PoreloopError`.
+    Threads may share a client for commands, and none waits for another. Closing it never ends the run.
     """
 
     def __init__(self, address: str | None = None, *, name: str | None = None, key: Key | None = None) -> None:
         address = address or find_daemon(name).control
         self.address = address if "://" in address else f"tcp://{address}"
         self.key = key or load_key()
+        self.last_status: Status | None = None  # as the latest command left it
+        self._feed: EventFeed | None = None
 
-    def ask(self, command: Command, timeout_s: float = 10.0) -> Reply:
-        """The daemon's reply, which may be a refusal."""
+    def status(self) -> Status:
+        """The state of the run, its alarms and its totals so far."""
+        self._tell(messages.GetStatus())
+        assert self.last_status
+        return self.last_status
+
+    def zero(self) -> str:
+        """Put 0 V out, and keep it so until `resume`."""
+        return self._tell(messages.Zero())
+
+    def resume(self, mv: float | None = None) -> str:
+        """Lift the 0 V latch, and return to the bias, or go to this one. The loop is then disarmed."""
+        return self._tell(messages.Resume(mv))
+
+    def bias(self, mv: float) -> str:
+        """Set the holding voltage."""
+        return self._tell(messages.Bias(mv))
+
+    def offset(self, mv: float) -> str:
+        """Add this to every voltage from now on, to null the electrodes' offset."""
+        return self._tell(messages.Offset(mv))
+
+    def eject(self) -> str:
+        """Play one ejection pulse."""
+        return self._tell(messages.Eject())
+
+    def arm(self) -> str:
+        """Let the program change the voltage."""
+        return self._tell(messages.Arm())
+
+    def disarm(self) -> str:
+        """Return to the bias, and let the program change nothing."""
+        return self._tell(messages.Disarm())
+
+    def program(self, name: str, /, **parameters: Any) -> str:
+        """Start a shipped program, or one that the run was started with."""
+        return self._tell(messages.Program(name, parameters))
+
+    def set(self, /, **values: Any) -> str:
+        """Change parameters of the program, the rules or the pulse."""
+        return self._tell(messages.Set(values))
+
+    def keep(self, *labels: str | Iterable[str]) -> str:
+        """Replace the labels to keep."""
+        return self._tell(messages.Keep([label for one in labels for label in listed(one)]))
+
+    def model(self, path: str | PathLike[str], keep: str | Iterable[str] | None = None) -> str:
+        """Replace the model from the next molecule on. `keep` is for a model with other labels."""
+        return self._tell(messages.Model(str(as_path(path, "path").absolute()), None if keep is None else listed(keep)))
+
+    def gain(self, mv_per_pa: float) -> str:
+        """Say where the amplifier's gain knob now stands."""
+        return self._tell(messages.Gain(mv_per_pa))
+
+    def record(
+        self, folder: str | PathLike[str] | None = None, *, meta: Mapping[str, Any] | None = None, off: bool = False
+    ) -> str:
+        """Begin a new recording, of a sample that `meta` describes. With `off`, end the present one."""
+        path = None if folder is None else str(as_path(folder, "folder").absolute())
+        return self._tell(messages.Record(path, meta or {}, off))  # type: ignore[arg-type]
+
+    def note(self, text: str) -> str:
+        """Write in the journal."""
+        return self._tell(messages.AddNote(text))
+
+    def stop(self) -> str:
+        """End the run at 0 V, and wait until its recording is complete."""
+        return self._tell(messages.Stop())
+
+    def events(self, timeout_s: float | None = None) -> Iterator[EventRow]:
+        """Each event since this client joined, once, until the run ends or `timeout_s` seconds have passed.
+
+        Times count from the run's start. A client that falls minutes behind gets a `MissedWarning`.
+        """
+        _check_timeout(timeout_s)
+        if self._feed is None:
+            status = self.status()
+            self._follow(self._stream_address(status), status.stream_keyed)
+        assert self._feed
+        return self._feed.rows(timeout_s)
+
+    def samples(self, timeout_s: float | None = None) -> Iterator[SampleBlock]:
+        """The current from now on, in blocks, until the run ends or `timeout_s` seconds have passed.
+
+        A client that falls half a minute behind gets a `MissedWarning`, and the next block counts what it missed.
+        """
+        _check_timeout(timeout_s)
+        return sample_blocks(self.subscribe(self.status(), ["raw", "status"]), timeout_s)
+
+    def close(self) -> None:
+        """Stop listening. The run goes on."""
+        if self._feed:
+            self._feed.stream.close()
+            self._feed = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def ask(self, command: Command, timeout_s: float | None = None) -> Reply:
+        """The daemon's reply to a message of the wire protocol. It may be a refusal."""
         return self._request(command, timeout_s)[0]
 
-    def snapshot(self, timeout_s: float = 10.0) -> tuple[Reply, Samples]:
+    def snapshot(self, timeout_s: float | None = None) -> tuple[Reply, Samples]:
         """A reply with status and snapshot, and the recent envelope as rows of (least, greatest)."""
-        reply, frames = self._request(GetSnapshot(), timeout_s)
+        reply, frames = self._request(messages.GetSnapshot(), timeout_s)
         return reply, np.frombuffer(frames[0], "<f4").reshape(-1, 2)
 
-    def subscribe(self, status: Status, topics: Iterable[str] = _PARTS) -> "Subscriber":
+    def subscribe(self, status: Status, topics: Iterable[str] = PARTS) -> Subscriber:
         """Join the stream of the daemon that gave this status."""
-        host = self.address.rpartition(":")[0]
-        return Subscriber(f"{host}:{status.stream_port}", self.key if status.stream_keyed else None, topics)
+        return Subscriber(self._stream_address(status), self.key if status.stream_keyed else None, topics)
 
-    def _request(self, command: Command, timeout_s: float) -> tuple[Reply, list[bytes]]:
+    def _stream_address(self, status: Status) -> str:
+        return f"{self.address.rpartition(':')[0]}:{status.stream_port}"
+
+    def _follow(self, address: str, keyed: bool) -> None:
+        """Subscribe to the journal, and wait for a status: subscriptions take effect in their order."""
+        stream = Subscriber(address, self.key if keyed else None, ["journal", "status"], _QUEUED_BATCHES)
         try:
-            request = msgspec.json.encode(command)
+            heard = (message.body for message in stream.follow(_PATIENCE_S) if message)
+            status = next((body for body in heard if isinstance(body, Status)), None)
+            if status is None:
+                raise NoAnswer(f"Nothing comes from the daemon's stream at {address}.")
+        except BaseException:
+            stream.close()
+            raise
+        stream.socket.unsubscribe("status")
+        self._feed = EventFeed(stream, status)
+
+    def _tell(self, command: Command) -> str:
+        reply = self.ask(command)
+        if not reply.ok:
+            raise PoreloopError(reply.message)
+        self.last_status = reply.status
+        return reply.message
+
+    def _request(self, command: Command, timeout_s: float | None) -> tuple[Reply, list[bytes]]:
+        if timeout_s is None:
+            timeout_s = _SLOW_PATIENCE_S if isinstance(command, _SLOW_COMMANDS) else _PATIENCE_S
+        try:
+            request = ENCODER.encode(command)
         except UnicodeEncodeError as error:
             raise PoreloopError(f"{error.object!r} is not valid text.") from None
+        except TypeError as error:
+            raise PoreloopError(f"That cannot be sent: {error}.") from None
         check_command_size(request)
-        with _socket(zmq.REQ, self.key) as socket, _hang_ups(socket) as hang_ups:
+        with connected(zmq.REQ, self.address, self.key) as (socket, hang_ups):
             socket.sndtimeo = socket.rcvtimeo = 100  # for a last reply, sent just before the daemon ended
-            _connect(socket, self.address)
             try:
                 socket.send(request)
                 zmq.select([socket, hang_ups], [], [], timeout_s)
@@ -91,36 +206,11 @@ class Client:
         return msgspec.json.decode(body, type=Reply), frames
 
 
-class Message(NamedTuple):
-    topic: str
-    body: Published  # of the type that messages.TOPICS gives
-    samples: Samples | None  # flat for `raw`; rows of (least, greatest) for `envelope`
+def listed(labels: str | Iterable[str]) -> list[str]:
+    """One label, or several."""
+    return list(map(str, labels)) if isinstance(labels, Iterable) and not isinstance(labels, str) else [str(labels)]
 
 
-class Subscriber:
-    """A daemon's stream, for one thread."""
-
-    def __init__(self, address: str, key: Key | None = None, topics: Iterable[str] = _PARTS) -> None:
-        self.socket = _socket(zmq.SUB, key)
-        _connect(self.socket, address)
-        for topic in topics:
-            self.socket.subscribe(topic)
-
-    def receive(self, timeout_s: float) -> Message | None:
-        if not self.socket.poll(round(timeout_s * 1000)):
-            return None
-        name, body, *frames = self.socket.recv_multipart()
-        topic = name.decode()
-        samples = np.frombuffer(frames[0], "<f4") if frames else None
-        if samples is not None and topic == "envelope":
-            samples = samples.reshape(-1, 2)
-        return Message(topic, msgspec.json.decode(body, type=TOPICS[topic]), samples)
-
-    def close(self) -> None:
-        self.socket.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+def _check_timeout(timeout_s: object) -> None:
+    if not (timeout_s is None or (isinstance(timeout_s, int | float) and timeout_s >= 0)):
+        raise PoreloopError(f"timeout_s must be a number of seconds, or None, and not {timeout_s!r}.")

@@ -19,6 +19,7 @@ class Listing(msgspec.Struct, frozen=True):
     pid: int
     control: str  # addresses, such as tcp://127.0.0.1:50123
     stream: str
+    stream_keyed: bool = False
 
 
 def _folder() -> Path:

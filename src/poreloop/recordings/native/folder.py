@@ -19,9 +19,9 @@ from poreloop import __version__
 from poreloop.errors import PoreloopError
 from poreloop.recordings.contents import LARGEST, Channel, Contents, is_usable
 from poreloop.recordings.flat import FlatFile
-from poreloop.recordings.native.journal import ENCODER, encode_entries, read_entries, read_marks
+from poreloop.recordings.native.journal import encode_entries, read_entries, read_marks
 from poreloop.recordings.recording import ReadOptions
-from poreloop.records import GainChange, JournalEntry, Scaling, Source
+from poreloop.records import ENCODER, GainChange, JournalEntry, Scaling, Source
 
 FORMAT_VERSION = 1
 MANIFEST, SIGNAL, JOURNAL = "manifest.json", "signal.bin", "journal.jsonl"

@@ -17,6 +17,7 @@ import numpy as np
 from poreloop.errors import PoreloopError
 from poreloop.recordings.contents import LARGEST
 from poreloop.records import (
+    ENCODER,
     Action,
     Alarm,
     Blank,
@@ -59,13 +60,6 @@ _IS_POSSIBLE: dict[type, Callable[[Any], bool]] = {
 }
 
 
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return float(value) if isinstance(value, float) else str(value)
-
-
-ENCODER = msgspec.json.Encoder(enc_hook=_plain)
 _DECODER = msgspec.json.Decoder(JournalEntry)
 
 
