@@ -17,9 +17,10 @@ import poreloop
 from poreloop.models.store import load_model
 from poreloop.records import Action, Alarm, Capture, Event, Gap, Note
 from poreloop.wire import messages
-from poreloop.wire.client import Client, NoAnswer
+from poreloop.wire.client import Client
 from poreloop.wire.keys import Key, load_key
 from poreloop.wire.registry import living_daemons
+from poreloop.wire.stream import NoAnswer
 
 HOLDING = SIM + '[rules]\nhold = "50ms"\n'
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals")

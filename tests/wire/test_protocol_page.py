@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from daemon.harness import SIM, daemon
 
-from poreloop.wire.client import Subscriber
+from poreloop.wire.stream import Subscriber
 
 PAGE = Path(__file__).parents[2] / "docs" / "protocol.md"
 

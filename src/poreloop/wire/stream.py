@@ -33,7 +33,8 @@ class Message(NamedTuple):
 @contextmanager
 def connected(kind: int, address: str, key: Key | None, queued: int = 1000) -> Iterator[tuple[zmq.Socket, zmq.Socket]]:
     """A socket, and another that becomes readable when the other end goes, or is not there."""
-    with zmq.Context.instance().socket(kind) as socket:
+    socket: zmq.Socket = zmq.Context.instance().socket(kind)
+    with socket:
         socket.linger = 0  # a command that timed out must never arrive later
         socket.rcvhwm = queued
         if key:

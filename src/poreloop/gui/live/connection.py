@@ -15,8 +15,9 @@ from poreloop.gui.live.finder import Finder, Joined
 from poreloop.gui.worker import Worker
 from poreloop.records import JournalEntry
 from poreloop.wire import messages
-from poreloop.wire.client import Client, Message, Subscriber
+from poreloop.wire.client import Client
 from poreloop.wire.messages import Command, Reply, Status
+from poreloop.wire.stream import Message, Subscriber
 
 STALE_S = 1.5
 MOST_EVENTS = 200_000

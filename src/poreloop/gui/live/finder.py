@@ -7,10 +7,11 @@ import msgspec
 from poreloop.errors import PoreloopError
 from poreloop.records import Samples
 from poreloop.wire import messages
-from poreloop.wire.client import Client, Subscriber
+from poreloop.wire.client import Client
 from poreloop.wire.keys import Key
 from poreloop.wire.messages import Reply, Snapshot, Status
 from poreloop.wire.registry import find_daemon, living_daemons
+from poreloop.wire.stream import Subscriber
 
 _TIMEOUT_S = 3.0
 _QUEUED_MESSAGES = 300  # an unpaced run's are a megabyte each, and may come faster than they can be drawn
