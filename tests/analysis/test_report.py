@@ -6,8 +6,9 @@ from analysis.pulses import trace
 from scipy import stats
 
 from poreloop.analysis.report.health import Voltage
-from poreloop.analysis.report.statistics import capture_rate, fit_dwells, natural_histogram
+from poreloop.analysis.report.statistics import capture_rate, fit_dwells
 from poreloop.analysis.report.survey import survey
+from poreloop.dsp.survival import uncensored_histogram
 from poreloop.recordings.formats import array_recording
 from poreloop.records import Source, VoltageChange
 
@@ -71,4 +72,4 @@ def test_the_histogram_is_scipys_kaplan_meier():
     rng = np.random.default_rng(0)
     dwell_s, ended, edges = rng.exponential(1, 200), rng.random(200) < 0.6, np.linspace(0, 3, 10)
     expected = stats.ecdf(stats.CensoredData.right_censored(dwell_s, ~ended)).cdf.evaluate(edges)
-    assert natural_histogram(dwell_s, ended, edges) == pytest.approx(200 * np.diff(expected))
+    assert uncensored_histogram(dwell_s, ended, edges) == pytest.approx(200 * np.diff(expected))

@@ -12,7 +12,7 @@ from poreloop.analysis.tables import runs
 from poreloop.analysis.tables.runs import run_table, write_run_table
 from poreloop.recordings.formats import array_recording
 from poreloop.recordings.native.folder import RecordingWriter
-from poreloop.records import Action, Capture, Decision, Event, Gap, Source, VoltageChange
+from poreloop.records import Action, Annotation, Capture, Decision, Event, Gap, Source, VoltageChange
 
 
 def run_of(folder, entries):
@@ -102,3 +102,21 @@ def test_only_a_run_has_a_journal(tmp_path):
     assert run_table(run_of(tmp_path, [])).empty
     with pytest.raises(PoreloopError, match="no journal"):
         run_table(array_recording([1.0], 1000))
+
+
+@pytest.mark.parametrize(("name", "read"), [("t.csv", pd.read_csv), ("t.parquet", pd.read_parquet)])
+def test_a_programs_notes_are_columns_also_if_they_come_late_or_in_another_run(tmp_path, monkeypatch, cli, name, read):
+    monkeypatch.setattr(runs, "_PIECE_ROWS", 2)
+    entries = [entry for start in range(0, 800, 100) for entry in capture(start)]
+    entries += [Annotation(800, 600, {"rounds": 1, "left": True, "word": "=a,b", "residual": 0.5})]
+    entries += [Annotation(810, 600, {"rounds": 2}), Annotation(820, 700, {"left": False, "rounds": None})]
+    run_of(tmp_path / "a", capture(0))
+    run_of(tmp_path / "b", entries)
+    assert cli("detect", tmp_path / "a", tmp_path / "b", "--journal", "--out", tmp_path / name).code == 0
+    notes = read(tmp_path / name).iloc[:, -4:]
+    assert list(notes) == ["rounds", "left", "word", "note_residual"] and notes[:7].isna().all(axis=None)
+    word = "'=a,b" if name == "t.csv" else "=a,b"
+    assert notes[7:].astype(object).fillna("").astype(str).to_numpy().tolist() == [
+        ["2.0", "True", word, "0.5"],
+        ["", "False", "", ""],
+    ]

@@ -17,7 +17,7 @@ def test_white_noise_and_hum_have_their_power():
 @pytest.mark.parametrize("segment", [16, 255, 1000])
 def test_it_is_scipys_welch(segment):
     pa = np.random.default_rng(0).normal(120, 3, 1000).cumsum()
-    expected = np.array(welch(pa, 1e4, nperseg=segment))[:, 1:]
+    expected = np.array(welch(pa, 1e4, nperseg=segment, detrend="linear"))[:, 1:]
     assert np.array(noise_spectrum(pa, 1e4, segment)) == pytest.approx(expected, rel=1e-6)
 
 

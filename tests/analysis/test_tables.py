@@ -43,7 +43,7 @@ def test_a_start_names_its_sample_after_days(tmp_path):
 def test_text_is_no_formula_and_numbers_stay_numbers(tmp_path):
     write_table(pd.DataFrame({"label": ["=1+1", "@x", "-ve", "+ve"], "open_pa": -120.0}), tmp_path / "t.csv")
     with (tmp_path / "t.csv").open(newline="") as file:
-        assert list(csv.reader(file))[1:] == [[text, "-120.0"] for text in ("'=1+1", "'@x", "'-ve", "'+ve")]
+        assert list(csv.reader(file))[1:] == [[text, "-120"] for text in ("'=1+1", "'@x", "'-ve", "'+ve")]
 
 
 @given(st.text("'=-a \t"))

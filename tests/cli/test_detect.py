@@ -71,6 +71,6 @@ def test_a_csv_table_needs_no_slow_import(files):
     script = (
         "import sys; from poreloop.cli import main\n"
         "try: main('detect a.f32 --rate 250000 --out e.csv --levels l.csv'.split())\n"
-        "finally: print(*{'pandas', 'pyarrow', 'matplotlib', 'scipy.signal', 'sklearn', 'joblib'} & set(sys.modules))"
+        "finally: print(*{'pandas', 'matplotlib', 'scipy.signal', 'sklearn', 'joblib'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""

@@ -215,7 +215,8 @@ def test_the_capture_rate_counts_only_open_time_at_the_capture_voltage():
     bench = Bench(rules=Rules(hold=Seconds(0.1)), sim={"capture_rate_hz": 8}, schedule=backwards)
     tally = Tally(RATE)
     tally.add(bench.play(120))
-    summary = tally.summary(120 * RATE, bench.state.open_samples)
+    tally.capture_counter.advance(120 * RATE, "open")
+    summary = tally.summary(120 * RATE)
     assert summary.captures / 80 < 5
     assert summary.capture_rate_hz == pytest.approx(8, rel=0.12)
     assert codes(bench) == []

@@ -1,7 +1,7 @@
 """`poreloop detect`."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from poreloop.analysis.choice import EventChoice
+from poreloop.analysis.tables.runs import note_types, run_pieces
 from poreloop.analysis.tables.writing import Columns, check_table_output, row_count, table_writer
 from poreloop.cli.batch import Batch, Scheduler
 from poreloop.cli.detection import AS_THE_SIGNAL_SAYS, DetectionOptions
@@ -75,17 +76,24 @@ def _write_detected(batch: Batch, out: Path, levels: Path | None) -> int:
 
 def _write_journalled(batch: Batch, out: Path) -> int:
     check_table_output(out, [path for path in batch.files if not path.is_dir()])  # a run's own table is no input
-    count = 0
+    count, notes = 0, _note_types(batch)
     with table_writer(out) as add_events:
-        for _, columns in batch.stream(partial(_journalled, batch.choice), "Reading journals"):
+        for _, columns in batch.stream(partial(_journalled, batch.choice, notes), "Reading journals"):
             add_events(columns)
             count += row_count(columns)
     return count
 
 
-def _journalled(choice: EventChoice, recording: Recording) -> Iterator[Columns]:
-    from poreloop.analysis.tables.runs import run_pieces
+def _note_types(batch: Batch) -> dict[str, type]:
+    """Of all the runs, which share one table."""
+    types: dict[str, type] = {}
+    for pore in batch.pores:
+        with suppress(PoreloopError, OSError):  # its own job will say what is wrong
+            types = note_types(pore.open(), types)
+    return types
 
-    for columns in run_pieces(recording):
+
+def _journalled(choice: EventChoice, notes: dict[str, type], recording: Recording) -> Iterator[Columns]:
+    for columns in run_pieces(recording, notes):
         kept = choice.select(recording, columns)
         yield {name: values[kept] for name, values in columns.items()}

@@ -81,7 +81,7 @@ class Daemon:
             ready = self._loop.wait_until_ready()
             self._source, self._scaling, self._state = ready.source, ready.source.scaling, ready.state
             self._programs = ready.programs
-            self._tally = Tally(ready.source.rate_hz)
+            self._tally = Tally(ready.source.rate_hz, ready.source.bias_mv)
             self._publisher = Publisher(self._server.stream, ready.source.rate_hz)
             self._recorder = Recorder(ready.source, self._metadata, self._plan.buffered_batches)
             self.recordings = self._recorder.folders
@@ -159,7 +159,7 @@ class Daemon:
                 classes=state.classes,
                 keep=list(state.classes if keep is None else keep),
                 alarms=[*state.alarms, *self._alarms.values()],
-                summary=self._tally.summary(self._samples, state.open_samples, keep, self._cpu_share),
+                summary=self._tally.summary(self._samples, keep, self._cpu_share),
                 candidates=self._search.candidates if self._search else [],
                 molecules=self._search.molecules if self._search else 0,
                 resume_mv=state.resume_mv,
@@ -227,6 +227,7 @@ class Daemon:
             self._samples += len(pa)
             self._state = batch.state
             self._announce(batch.entries)
+            self._tally.capture_counter.advance(self._samples, batch.state.pore)
             self._loop_cpu_s = batch.cpu_s
 
     def _announce(self, entries: list[JournalEntry]) -> None:

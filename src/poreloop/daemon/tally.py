@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import accumulate
 
+from poreloop.analysis.captures import pore_time_enrichment
+from poreloop.daemon.capture_counter import CaptureCounter
 from poreloop.models.vote import Vote
-from poreloop.records import Action, Alarm, Capture, Decision, Event, Gap, JournalEntry
+from poreloop.records import Action, Alarm, Capture, Decision, Event, Gap, JournalEntry, VoltageChange
 from poreloop.wire.messages import Latency, Summary
 
 _VOTERS = 15
@@ -14,15 +16,14 @@ _LATENCY_STEP = 1.01  # the ratio between neighbouring bins, and so the error of
 
 
 class Tally:
-    def __init__(self, rate_hz: float) -> None:
+    def __init__(self, rate_hz: float, bias_mv: float | None = None) -> None:
+        self.capture_counter = CaptureCounter(rate_hz, bias_mv)
         self._rate_hz = rate_hz
         self._lost = 0
         self._captures = 0
         self._clogged = 0  # samples
         self._alarms: Counter[str] = Counter()
-        self._arrivals: Counter[float | None] = Counter()  # finished events that were no clogs, by bias
         self._label: str | None = None  # the first call on the molecule in the pore
-        self._in_pore = False
         self._labels: Counter[str] = Counter()
         self._vote = Vote(_VOTERS)
         self._leader: tuple[str, float] | None = None
@@ -34,8 +35,8 @@ class Tally:
     def add(self, entries: Iterable[JournalEntry]) -> None:
         for entry in entries:
             match entry:
-                case Capture():
-                    self._in_pore = True
+                case Capture() | VoltageChange():
+                    self.capture_counter.add(entry)
                 case Decision(label=str(label)) if self._label is None:
                     self._label = label
                     self._labels[label] += 1
@@ -53,27 +54,19 @@ class Tally:
                     self._lost += entry.lost
 
     def _end(self, event: Event) -> None:
+        self.capture_counter.add(event)
         if event.end != "withdrawn":
             self._captures += 1
             self._clogged += event.stop - event.sample if event.end == "clog" else 0
-            self._arrivals[event.bias_mv] += event.end != "clog"
             if self._label:
                 self._blocked[self._label] += event.stop - event.sample
         elif self._label:
             self._labels[self._label] -= 1
-        self._in_pore, self._label = False, None
+        self._label = None
 
-    def summary(
-        self,
-        samples: int,
-        open_samples: Iterable[tuple[float | None, int]] = (),
-        keep: Collection[str] | None = None,
-        cpu_share: float | None = None,
-    ) -> Summary:
-        captures = self._captures + self._in_pore
-        # The capture voltage is the one at which most molecules came.
-        capture_mv, arrivals = max(self._arrivals.items(), key=lambda pair: pair[1], default=(None, 0))
-        open_s = sum(count for mv, count in open_samples if mv == capture_mv or not arrivals) / self._rate_hz
+    def summary(self, samples: int, keep: Collection[str] | None = None, cpu_share: float | None = None) -> Summary:
+        captures = self._captures + (self.capture_counter.in_pore is not None)
+        arrivals, open_s = self.capture_counter.at_capture_voltage()
         return Summary(
             samples=samples,
             samples_lost=self._lost,
@@ -93,10 +86,9 @@ class Tally:
         )
 
     def _enrichment(self, keep: Collection[str]) -> float | None:
-        kept = sum(self._labels[label] for label in set(keep))
-        if not (kept and self._blocked.total()):
-            return None
-        return sum(self._blocked[label] for label in set(keep)) / self._blocked.total() / (kept / self._labels.total())
+        kept, kept_samples = (sum(counts[label] for label in set(keep)) for counts in (self._labels, self._blocked))
+        totals = kept_samples, self._blocked.total(), kept, self._labels.total(), self._actions["eject"]
+        return None if math.isnan(enrichment := float(pore_time_enrichment(*totals))) else enrichment
 
     def _latency(self) -> Latency:
         if not self._latencies:

@@ -28,14 +28,20 @@ class Spectrum(NamedTuple):
 
 
 def noise_spectrum(pa: np.ndarray, rate_hz: float, segment: int | None = None) -> Spectrum:
-    """Welch's estimate, from half-overlapping Hann windows of `segment` samples: by default an eighth of the signal."""
+    """Welch's estimate, from half-overlapping Hann windows of `segment` samples: by default an eighth of the signal.
+
+    Each loses its straight trend, so that drift does not pass for noise.
+    """
     if len(pa) < MIN_SAMPLES:
         raise PoreloopError(f"A spectrum needs at least {MIN_SAMPLES} samples, and there are {len(pa)}.")
     segment = segment or int(np.clip(1 << (len(pa).bit_length() - 4), MIN_SAMPLES, 1 << 16))
-    # scipy.signal.welch gives the same, but takes half a second to import.
+    # scipy.signal.welch gives the same, but is ten times as slow on short segments, and importing it takes longer
+    # than the live loop may stall.
     segments = sliding_window_view(np.asarray(pa, np.float64), segment)[:: segment - segment // 2]
     window = np.hanning(segment + 1)[:-1]
-    power = np.abs(np.fft.rfft((segments - segments.mean(1, keepdims=True)) * window)) ** 2
+    times = np.arange(segment) - (segment - 1) / 2
+    trends = segments.mean(1, keepdims=True) + np.outer(segments @ times, times / (times @ times))
+    power = np.abs(np.fft.rfft((segments - trends) * window)) ** 2
     density = power.mean(0) / (rate_hz * window @ window)
     density[: (segment + 1) // 2] *= 2  # half the rate has no negative twin
     return Spectrum(np.fft.rfftfreq(segment, 1 / rate_hz)[1:], density[1:])

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from poreloop.analysis.kinetics.tally import BIN_EDGES_S, ESCAPES, STAY, SWITCHES, TIME, Tally
+from poreloop.dsp.survival import kaplan_meier
 from poreloop.models.dwell.spikes import THRESHOLDS, SpikeLine, extrapolate
 
 
@@ -121,6 +122,6 @@ def _distribution(ended: np.ndarray, cut: np.ndarray) -> Dwells:
     first, last = (used[0], used[-1] + 1) if len(used) else (0, 0)
     ended, cut = ended[first:last], cut[first:last]
     at_risk = np.cumsum((ended + cut)[::-1])[::-1] - cut / 2
-    surviving = np.cumprod([1.0, *(1 - ended / at_risk)])
+    surviving = np.append(1.0, kaplan_meier(ended, at_risk))
     edges = BIN_EDGES_S[first : last + 1]
     return Dwells(edges.tolist(), ended.astype(int).tolist(), cut.astype(int).tolist(), surviving.tolist())

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poreloop.compiled import kernel
+from poreloop.dsp import bessel
 
 LEVEL = np.dtype([("event", "i8"), ("start", "f8"), ("stop", "f8"), ("residual", "f8"), ("variance", "f8")])
 """`start` and `stop` are in samples. `variance` is of the settled samples, as a fraction; NaN if there are too few."""
@@ -30,10 +31,8 @@ _STEP_REACH, _STEP_POINTS = 3.0, 384
 
 def _bessel_step() -> np.ndarray:
     """A four-pole Bessel filter's response to a step, over `_STEP_REACH` rise times on each side of half-way."""
-    denominator = np.array([1.0, 10.0, 45.0, 105.0, 105.0])
-    poles, times = np.roots(denominator), np.linspace(0, 6, 1201)
-    residues = denominator[-1] / (poles * np.polyval(np.polyder(denominator), poles))
-    step = 1 + (np.exp(np.outer(times, poles)) * residues).sum(axis=1).real
+    times = np.linspace(0, 6, 1201)
+    step = bessel.step_response(times)
     tenth, half, most = np.interp([0.1, 0.5, 0.9], np.maximum.accumulate(step), times)
     return np.interp(half + (most - tenth) * np.linspace(-_STEP_REACH, _STEP_REACH, _STEP_POINTS + 1), times, step)
 

@@ -12,9 +12,11 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 from poreloop.analysis.plots import plain
 from poreloop.analysis.report.groups import NO_CALL, Group, class_colours
 from poreloop.analysis.report.health import FRACTION_EDGES
-from poreloop.analysis.report.statistics import capture_rate, natural_histogram
+from poreloop.analysis.report.statistics import capture_rate
 from poreloop.analysis.report.survey import EXAMPLES, Survey
 from poreloop.analysis.ticks import power_of_ten
+from poreloop.dsp.histogram import log_bins
+from poreloop.dsp.survival import uncensored_histogram
 from poreloop.palette import CLASS_COLOURS
 
 MOST_POINTS = 20_000
@@ -90,19 +92,19 @@ def scatter(drawing: Figure, groups: list[Group]) -> None:
 
 def dwells(drawing: Figure, groups: list[Group], rate_hz: float) -> None:
     axes = drawing.subplots()
-    every = np.concatenate([group.events["dwell_s"] for group in groups]) * rate_hz
     bins = int(np.clip(1.5 * np.sqrt(max(len(group.events) for group in groups)), 10, 60))
-    # Edges between samples, or some bins would hold more of the possible dwells than their neighbours.
-    edges = (np.unique(np.round(np.geomspace(max(every.min() / 1.2, 1), every.max() * 1.2 + 2, bins))) - 0.5) / rate_hz
-    widths = np.diff(np.log(edges))
+    edges, weights = log_bins(np.concatenate([group.events["dwell_s"] for group in groups]), rate_hz, bins)
     for group in groups:
         events = group.events[group.events["end"] != "clog"]
-        counts = natural_histogram(events["dwell_s"].to_numpy(), (events["end"] == "natural").to_numpy(bool), edges)
-        axes.stairs(counts * widths[-1] / widths, edges, fill=True, color=group.colour, alpha=0.3 / len(groups) ** 0.5)
-        axes.stairs(counts * widths[-1] / widths, edges, color=group.colour, lw=0.6, alpha=0.7)
+        ended = (events["end"] == "natural").to_numpy(bool)
+        counts = uncensored_histogram(events["dwell_s"].to_numpy(), ended, edges) * weights
+        axes.stairs(counts, edges, fill=True, color=group.colour, alpha=0.3 / len(groups) ** 0.5)
+        axes.stairs(counts, edges, color=group.colour, lw=0.6, alpha=0.7)
         if fit := group.fit:
             times = np.geomspace(max(fit.shortest_s, edges[0]), edges[-1], 200)
-            expected = -np.diff(fit.survival(times)) * fit.events * widths[-1] / np.diff(np.log(times))
+            expected = (
+                -np.diff(fit.survival(times)) * fit.events * np.log(edges[-1] / edges[-2]) / np.diff(np.log(times))
+            )
             axes.plot(np.sqrt(times[1:] * times[:-1]), expected, color=group.colour, ls=group.dashes, lw=1.8)
     axes.set(xscale="log", xlabel="Dwell", ylabel="Events", ylim=(0, None))
     _log_axis(axes.xaxis, "s")

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poreloop.dsp.histogram import count_in_bins
 from poreloop.engine.detector import Detector
 from poreloop.recordings.recording import BLOCK_SAMPLES, Recording
 from poreloop.records import Block, VoltageChange
 
 COLUMNS = 1200
-_FRACTIONS = (-0.5, 2.5)
-FRACTION_EDGES = np.linspace(*_FRACTIONS, 1501)
+FRACTION_EDGES = np.linspace(-0.5, 2.5, 1501)
 _POINTS_A_BLOCK = 4096  # enough for the all-points histogram
 
 
@@ -81,9 +81,7 @@ class Health:
         self.highest_pa[stretch.column] = np.fmax(self.highest_pa[stretch.column], pa.max())
         if abs(stretch.open_pa) > stretch.noise_pa:
             some = pa[:: len(pa) // _POINTS_A_BLOCK + 1]
-            bins = len(FRACTION_EDGES) - 1  # a third of the time of np.histogram, which runs for each column
-            places = (some / stretch.open_pa - _FRACTIONS[0]) * (bins / (_FRACTIONS[1] - _FRACTIONS[0]))
-            counts = np.bincount(places[(places >= 0) & (places < bins)].astype(np.intp), minlength=bins)
+            counts = count_in_bins(some / stretch.open_pa, FRACTION_EDGES)
             self.all_points[stretch.voltage] = self.all_points.get(stretch.voltage, 0) + counts * (len(pa) / len(some))
 
     def conclude(self, detector: Detector) -> None:

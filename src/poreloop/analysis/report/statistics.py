@@ -113,10 +113,3 @@ def fit_dwells(dwell_s: np.ndarray, ended: np.ndarray, shortest_s: float) -> Dwe
         return np.exp(chosen.log_survival(parameters, times_s))
 
     return DwellFit(str(chosen), components, survival, shortest_s, len(dwell_s))
-
-
-def natural_histogram(dwell_s: np.ndarray, ended: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """How many events would have ended in each bin had none been cut short (Kaplan and Meier)."""
-    order = np.lexsort((~ended, dwell_s))
-    surviving = np.cumprod(1 - ended[order] / np.arange(len(order), 0, -1))
-    return np.histogram(dwell_s[order], edges, weights=-np.diff(surviving, prepend=1.0) * len(order))[0]

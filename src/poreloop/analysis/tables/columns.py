@@ -1,9 +1,15 @@
-"""The columns that every table of events has. They need no second look at the signal, and so no kernel."""
+"""Every column of the event table. A new one goes in the function for what it is made from, and in docs/analysis.md.
 
+`detector_columns` are in every table, `level_columns` in that of `detect`, and the rest in a run's.
+"""
+
+from collections.abc import Container
+from operator import attrgetter
 from typing import get_args
 
 import numpy as np
 
+from poreloop.analysis.tables.outcomes import Outcome
 from poreloop.analysis.tables.writing import Columns
 from poreloop.recordings.recording import Recording
 from poreloop.records import End, Gap
@@ -36,6 +42,63 @@ def detector_columns(
         "charge_deficit_fc": (1 - rows["residual"]) * np.abs(rows["open_pa"]) * dwell_s * 1e3,
         "since_last_s": np.where(unbroken, (starts - earlier) / rate_hz, np.nan),
     }
+
+
+def level_columns(rows: np.ndarray, levels: np.ndarray, rate_hz: float) -> Columns:
+    """From a second look at the signal: the `LEVEL`s of these rows, at least one for each."""
+    residual, variance, lengths = levels["residual"], levels["variance"], levels["stop"] - levels["start"]
+    counts = np.bincount(levels["event"], minlength=len(rows))
+    firsts = np.cumsum(counts) - counts
+    length = np.add.reduceat(lengths, firsts)
+    lowest, highest = np.minimum.reduceat(residual, firsts), np.maximum.reduceat(residual, firsts)
+    settled = np.where(np.isnan(variance), 0.0, lengths)
+    with np.errstate(invalid="ignore"):
+        noise = np.sqrt(np.add.reduceat(np.nan_to_num(variance) * settled, firsts) / np.add.reduceat(settled, firsts))
+    return {
+        "levels": counts,
+        "deepest_residual": np.where(rows["residual"] > 1, highest, lowest),
+        "blocked_noise_pa": noise * np.abs(rows["open_pa"]),
+        "corrected_dwell_s": length / rate_hz,
+        "corrected_residual": np.add.reduceat(residual * lengths, firsts) / length,
+    }
+
+
+def outcome_columns(starts: np.ndarray, outcomes: dict[int, Outcome], rate_hz: float) -> Columns:
+    """What a run decided and did. `outcomes` go by start: where events come by the thousand, few have one."""
+    decided = starts.searchsorted(list(outcomes))
+
+    def column(name: str, dtype: type = object) -> np.ndarray:
+        values: np.ndarray = np.empty(len(starts), dtype)
+        values.fill(getattr(Outcome(), name))
+        values[decided] = np.fromiter(map(attrgetter(name), outcomes.values()), dtype, len(outcomes))
+        return values
+
+    return {
+        "label": column("label"),
+        "confidence": column("confidence", float),
+        "decided_s": (column("called_at", float) - starts) / rate_hz,
+        "final_label": column("final_label"),
+        "decision": column("decision"),
+        "action": column("action"),
+        "reason": column("difference"),
+        "control": column("control", bool),
+    }
+
+
+def note_columns(
+    starts: np.ndarray, outcomes: dict[int, Outcome], types: dict[str, type], taken: Container[str]
+) -> Columns:
+    """What programs noted. A name that is `taken` by another column gets `note_` before it."""
+    noted = {start: outcome.notes for start, outcome in outcomes.items() if outcome.notes}
+    rows, columns = starts.searchsorted(list(noted)), {}
+    for name, dtype in types.items():
+        values: np.ndarray = np.full(len(starts), None, dtype)
+        values[rows] = np.array([notes.get(name) for notes in noted.values()], dtype)
+        heading = name
+        while heading in taken or (heading != name and heading in types):
+            heading = f"note_{heading}"
+        columns[heading] = values
+    return columns
 
 
 def _name_of(recording: Recording) -> str:

@@ -1,7 +1,8 @@
 """The event and level tables, from the detector's rows and a second look at the signal."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from poreloop.analysis.levels.fit import levels_of
 from poreloop.analysis.levels.kernels import LEVEL
 from poreloop.analysis.levels.response import ENOUGH_EVENTS, response_of
-from poreloop.analysis.tables.columns import detector_columns, gaps_of
+from poreloop.analysis.tables.columns import detector_columns, gaps_of, level_columns
 from poreloop.analysis.tables.writing import Columns
 from poreloop.cores import in_threads
 from poreloop.engine.detector import ROW
@@ -19,7 +20,7 @@ from poreloop.records import Block
 _BATCH_EVENTS = 1 << 13
 _BATCH_SAMPLES = 1 << 22  # events are read a second time, and should still be in the system's cache by then
 
-Piece = TypeVar("Piece", bound=tuple[np.ndarray, ...])  # some of the detector's rows, and what goes with them
+Piece = TypeVar("Piece")  # some of the detector's rows, and what goes with them
 
 
 class Tables(NamedTuple):
@@ -46,7 +47,7 @@ def measure(recording: Recording, found: Iterable[Found], *, levels: bool = Fals
         return piece.rows, levels_of(recording, piece.rows, response, piece.block)
 
     last_stop = np.nan
-    for pieces in _gathered(in_threads(fit, chain(map(Found, batches(first)), found))):
+    for pieces in _gathered(in_threads(fit, chain(map(Found, batches(first)), found)), itemgetter(0)):
         before = 0
         for rows, fitted in pieces:
             fitted["event"] += before
@@ -58,24 +59,10 @@ def measure(recording: Recording, found: Iterable[Found], *, levels: bool = Fals
 
 
 def _tables(recording: Recording, rows: np.ndarray, levels: np.ndarray, gaps: np.ndarray, last_stop: float) -> Tables:
-    event, residual, variance = levels["event"], levels["residual"], levels["variance"]
-    lengths = levels["stop"] - levels["start"]
-    counts = np.bincount(event, minlength=len(rows))
-    firsts = np.cumsum(counts) - counts
-    length = np.add.reduceat(lengths, firsts)
-    lowest, highest = np.minimum.reduceat(residual, firsts), np.maximum.reduceat(residual, firsts)
-    settled = np.where(np.isnan(variance), 0.0, lengths)
-    with np.errstate(invalid="ignore"):
-        noise = np.sqrt(np.add.reduceat(np.nan_to_num(variance) * settled, firsts) / np.add.reduceat(settled, firsts))
-    events = detector_columns(recording, rows, gaps, last_stop) | {
-        "levels": counts,
-        "deepest_residual": np.where(rows["residual"] > 1, highest, lowest),
-        "blocked_noise_pa": noise * np.abs(rows["open_pa"]),
-        "corrected_dwell_s": length / recording.rate_hz,
-        "corrected_residual": np.add.reduceat(residual * lengths, firsts) / length,
-    }
-    start_s, dwell_s = levels["start"] / recording.rate_hz, lengths / recording.rate_hz
-    return Tables(events, {"event": event.copy(), "start_s": start_s, "dwell_s": dwell_s, "residual": residual.copy()})
+    rate_hz = recording.rate_hz
+    events = detector_columns(recording, rows, gaps, last_stop) | level_columns(rows, levels, rate_hz)
+    times = {"start_s": levels["start"] / rate_hz, "dwell_s": (levels["stop"] - levels["start"]) / rate_hz}
+    return Tables(events, {"event": levels["event"].copy(), **times, "residual": levels["residual"].copy()})
 
 
 def _at_least(count: int, found: Iterator[Found]) -> list[np.ndarray]:
@@ -90,16 +77,17 @@ def _at_least(count: int, found: Iterator[Found]) -> list[np.ndarray]:
 
 def batches(found: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """The rows in batches that are worth a thread's while, and whose levels take little memory."""
-    for pieces in _gathered((rows,) for rows in found if len(rows)):
-        yield np.concatenate([rows for (rows,) in pieces], dtype=ROW)
+    for pieces in _gathered(filter(len, found), lambda rows: rows):
+        yield np.concatenate(pieces, dtype=ROW)
 
 
-def _gathered(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+def _gathered(pieces: Iterable[Piece], rows_of: Callable[[Piece], np.ndarray]) -> Iterator[list[Piece]]:
     waiting: list[Piece] = []
     count = since = 0
     for piece in pieces:
         waiting.append(piece)
-        count, stop = count + len(piece[0]), piece[0]["stop"][-1]
+        rows = rows_of(piece)
+        count, stop = count + len(rows), rows["stop"][-1]
         if count >= _BATCH_EVENTS or stop - since >= _BATCH_SAMPLES:
             yield waiting
             waiting, count, since = [], 0, stop

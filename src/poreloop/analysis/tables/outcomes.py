@@ -1,14 +1,14 @@
-"""What became of a capture, from the decisions and actions that refer to it. Tables and the monitor both say this."""
+"""What became of a capture, from the journal entries that refer to it. Tables and the monitor both say this."""
 
 import math
 from sys import intern
 
 from msgspec import Struct
 
-from poreloop.records import Action, Decision
+from poreloop.records import Action, Annotation, Decision
 
 
-class Fate(Struct, gc=False):
+class Outcome(Struct, gc=False):
     """Entries may come twice and out of order, as they do when a monitor's snapshot overlaps its stream.
 
     Words are interned: a run has few of them, and may have millions of captures.
@@ -24,20 +24,23 @@ class Fate(Struct, gc=False):
     judged_at: int = -1
     control: bool = False
     action: str = "none"  # the first thing that the rig did
-    excuse: str | None = None  # the first reason that the rig gave
+    action_reason: str | None = None  # the first reason that the rig gave
     latency_ms: float | None = None
+    notes: dict[str, bool | int | float | str | None] | None = None  # of a program
 
-    def take(self, entry: Decision | Action) -> None:
+    def take(self, entry: Decision | Action | Annotation) -> None:
         if isinstance(entry, Decision):
             self._decide(entry)
+        elif isinstance(entry, Annotation):
+            self.notes = (self.notes or {}) | entry.values
         elif self.action == "none" and entry.action != "retry":  # a retry only repeats the first pulse
             self.action, self.latency_ms = entry.action, entry.latency_ms
-            self.excuse = self.excuse or intern(entry.reason) or None
+            self.action_reason = self.action_reason or intern(entry.reason) or None
 
     @property
     def difference(self) -> str | None:
         """Why the action is not what was decided."""
-        return None if self.decision == self.action == "eject" else self.excuse
+        return None if self.decision == self.action == "eject" else self.action_reason
 
     def _decide(self, decision: Decision) -> None:
         sample, verdict = decision.sample, decision.verdict

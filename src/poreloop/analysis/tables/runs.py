@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from poreloop.analysis.tables.columns import END_WORDS, detector_columns, gaps_of
-from poreloop.analysis.tables.outcomes import Fate
+from poreloop.analysis.tables.columns import END_WORDS, detector_columns, gaps_of, note_columns, outcome_columns
+from poreloop.analysis.tables.outcomes import Outcome
 from poreloop.analysis.tables.writing import Columns, joined, table_writer
 from poreloop.errors import PoreloopError
+from poreloop.recordings.native.folder import JOURNAL
 from poreloop.recordings.recording import Recording
-from poreloop.records import Action, Capture, Decision, Event, Gap, JournalEntry, VoltageChange
+from poreloop.records import Action, Annotation, Capture, Decision, Event, Gap, JournalEntry, VoltageChange
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 # So many rows are handed over at a time, and as many again are held back: an action may be journalled after its event.
 _PIECE_ROWS = 1 << 13
+_OF_CAPTURES = (Decision, Action, Annotation)
 _END_CODES = {word: code for code, word in enumerate(END_WORDS)}
 _FIELDS = {"stop": np.int64, "open_pa": float, "noise_pa": float, "residual": float, "bias_mv": float}
 
@@ -29,7 +31,7 @@ class Journalled(NamedTuple):
     """Consecutive events of a run."""
 
     rows: Columns  # with the fields of a detector's rows
-    fates: dict[int, Fate]  # by start, of those with a decision or an action
+    outcomes: dict[int, Outcome]  # by start, of those with a decision, an action or a note
 
 
 def write_run_table(recording: Recording, path: Path) -> None:
@@ -50,20 +52,45 @@ def run_columns(recording: Recording) -> Columns:
     return joined(run_pieces(recording))
 
 
-def run_pieces(recording: Recording) -> Iterator[Columns]:
-    """The columns of a run's table, in one or more pieces."""
+def run_pieces(
+    recording: Recording,
+    notes: dict[str, type] | None = None,
+    other: Callable[[JournalEntry], None] | None = None,
+) -> Iterator[Columns]:
+    """The columns of a run's table, in one or more pieces. `notes` are from `note_types`; `other` is `read_run`'s."""
     gaps, last_stop = gaps_of(recording), np.nan
-    for piece in read_run(recording):
-        yield detector_columns(recording, piece.rows, gaps, last_stop) | _fate_columns(piece, recording.rate_hz)
-        last_stop = piece.rows["stop"][-1] if len(piece.rows["stop"]) else last_stop
+    notes = note_types(recording, {}) if notes is None else notes
+    for rows, outcomes in read_run(recording, other):
+        columns = detector_columns(recording, rows, gaps, last_stop)
+        columns |= outcome_columns(rows["start"], outcomes, recording.rate_hz)
+        yield columns | note_columns(rows["start"], outcomes, notes, taken=columns)
+        last_stop = rows["stop"][-1] if len(rows["stop"]) else last_stop
+
+
+def note_types(run: Recording, earlier: dict[str, type]) -> dict[str, type]:
+    """The names that programs noted, and `earlier` ones, with their columns' types. A table must know them first."""
+    types = dict(earlier)
+    for entry in run.journal() if run.journal and _may_have_notes(run) else ():
+        if type(entry) is Annotation:
+            for name, value in entry.values.items():
+                types[name] = types.get(name, float) if value is None or type(value) in (int, float) else object
+    return types
+
+
+def _may_have_notes(run: Recording) -> bool:
+    """Searching a journal takes a twentieth of the time that decoding it does."""
+    if not (run.path and (run.path / JOURNAL).is_file()):
+        return True
+    with (run.path / JOURNAL).open("rb") as file:
+        return any(b'"annotation"' in lines for lines in iter(lambda: file.read(1 << 20) + file.readline(), b""))
 
 
 def read_run(recording: Recording, other: Callable[[JournalEntry], None] | None = None) -> Iterator[Journalled]:
     """A run's events in order, in one or more pieces. `other` is given each entry that is about no capture."""
     if recording.journal is None:
         raise PoreloopError(f"{recording.path} is not a poreloop run, so it has no journal.")
-    latest: dict[int, Capture | Event] = {}  # by start, as are the fates
-    fates: defaultdict[int, Fate] = defaultdict(Fate)
+    latest: dict[int, Capture | Event] = {}  # by start, as are the outcomes
+    outcomes: defaultdict[int, Outcome] = defaultdict(Outcome)
 
     def take(count: int) -> Journalled:
         starts = [*sorted(latest), recording.samples]
@@ -72,8 +99,8 @@ def read_run(recording: Recording, other: Callable[[JournalEntry], None] | None 
             for row, capture in enumerate(events):
                 if isinstance(capture, Capture):
                     events[row] = _cut_short(recording, capture, starts[row + 1])
-        passed = sorted(fates)
-        own = {start: fates.pop(start) for start in passed[: bisect_left(passed, starts[count])]}
+        passed = sorted(outcomes)
+        own = {start: outcomes.pop(start) for start in passed[: bisect_left(passed, starts[count])]}
         return _piece(cast(list[Event], events), own)
 
     for entry in recording.journal():
@@ -81,41 +108,19 @@ def read_run(recording: Recording, other: Callable[[JournalEntry], None] | None 
             latest[entry.sample] = entry
             if len(latest) == 2 * _PIECE_ROWS:
                 yield take(_PIECE_ROWS)
-        elif (type(entry) is Decision or type(entry) is Action) and entry.capture is not None:
-            fates[entry.capture].take(entry)
+        elif isinstance(entry, _OF_CAPTURES) and entry.capture is not None:
+            outcomes[entry.capture].take(entry)
         elif other:
             other(entry)
     yield take(len(latest))
 
 
-def _piece(events: list[Event], fates: dict[int, Fate]) -> Journalled:
+def _piece(events: list[Event], outcomes: dict[int, Outcome]) -> Journalled:
     events = [event for event in events if event.end != "withdrawn"]
     starts = [event.sample for event in events]
     rows = {name: np.fromiter(map(attrgetter(name), events), kind, len(events)) for name, kind in _FIELDS.items()}
     rows |= {"start": np.array(starts, np.int64), "end": np.array([_END_CODES[each.end] for each in events], np.int8)}
-    return Journalled(rows, {start: fates[start] for start in filter(fates.__contains__, starts)})
-
-
-def _fate_columns(piece: Journalled, rate_hz: float) -> Columns:
-    starts, fates = piece.rows["start"], piece.fates.values()
-    decided = starts.searchsorted(list(piece.fates))  # where events come by the thousand, few have a fate
-
-    def column(name: str, dtype: type = object) -> np.ndarray:
-        values: np.ndarray = np.empty(len(starts), dtype)
-        values.fill(getattr(Fate(), name))
-        values[decided] = np.fromiter(map(attrgetter(name), fates), dtype, len(fates))
-        return values
-
-    return {
-        "label": column("label"),
-        "confidence": column("confidence", float),
-        "decided_s": (column("called_at", float) - starts) / rate_hz,
-        "final_label": column("final_label"),
-        "decision": column("decision"),
-        "action": column("action"),
-        "reason": column("difference"),
-        "control": column("control", bool),
-    }
+    return Journalled(rows, {start: outcomes[start] for start in filter(outcomes.__contains__, starts)})
 
 
 def _cut_short(recording: Recording, capture: Capture, until: int) -> Event:

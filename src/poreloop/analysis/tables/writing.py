@@ -1,12 +1,10 @@
-"""Writing tables as CSV or Parquet, piece by piece. CSV needs neither pandas nor pyarrow, which are slow to import."""
+"""Writing tables as CSV or Parquet, piece by piece."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
-import msgspec
 import numpy as np
 
 from poreloop.errors import PoreloopError
@@ -14,13 +12,14 @@ from poreloop.files import check_output, whole_file
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 Columns = dict[str, np.ndarray]
 Table: TypeAlias = "Mapping[str, np.ndarray] | pd.DataFrame"
 
 _ROWS_AT_ONCE = 4096  # bounds the text that is held in memory
-_EXACT_COLUMNS = ("start_s", "dwell_s", "since_last_s")  # 13 digits name one sample at 5 MHz after a week
-_POWERS_OF_TEN = 10.0 ** np.arange(301)
+# Seven digits say all that was measured of these. Others keep every digit: `start_s` names its sample after days.
+_MEASURED = ("_pa", "_fc", "residual", "confidence", "corrected_dwell_s", "half_width_s")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -67,53 +66,37 @@ def from_cell(cell: str) -> str:
 
 @contextmanager
 def _csv_writer(path: Path) -> Iterator[Callable[[Columns], None]]:
+    import pyarrow as pa
+    from pyarrow.csv import WriteOptions, write_csv
+
+    def write(file: BinaryIO, columns: Columns) -> None:
+        arrays = [_array(_for_csv(name, values), as_cell) for name, values in columns.items()]
+        table = pa.Table.from_arrays(arrays, list(columns))
+        text = pa.BufferOutputStream()
+        try:
+            write_csv(table, text, WriteOptions(include_header=False, quoting_style="none"))
+        except pa.ArrowInvalid:  # some text needs quotes, and Arrow then puts them round all text
+            write_csv(table, text := pa.BufferOutputStream(), WriteOptions(include_header=False))
+        file.write(text.getvalue())
+
     with path.open("wb") as file:
 
         def append(columns: Columns) -> None:
             if not file.tell():
-                file.write(b",".join(map(_text_cell, columns)) + b"\n")
+                write(file, {name: np.array([name], object) for name in columns})
             for first in range(0, row_count(columns), _ROWS_AT_ONCE):
-                rows = {name: values[first : first + _ROWS_AT_ONCE] for name, values in columns.items()}
-                file.write(b"\n".join(map(b",".join, zip(*_cells(rows), strict=True))) + b"\n")
+                write(file, {name: values[first : first + _ROWS_AT_ONCE] for name, values in columns.items()})
 
         yield append
 
 
-def _cells(columns: Columns) -> Iterator[list[bytes]]:
-    """Each column as text, with neighbouring columns of floats as one. What is not finite is left empty."""
-    for floats, names in groupby(columns, lambda name: columns[name].dtype.kind == "f"):
-        if floats:
-            yield _number_rows([_rounded(columns[name], 13 if name in _EXACT_COLUMNS else 7) for name in names])
-            continue
-        for name in names:
-            if columns[name].dtype.kind in "iu":
-                yield _number_rows([columns[name]])
-            else:
-                values = columns[name].tolist()
-                cell_of = {value: _text_cell(value) for value in set(values)}
-                yield [*cell_of.values()] * len(values) if len(cell_of) == 1 else list(map(cell_of.__getitem__, values))
-
-
-def _number_rows(columns: list[np.ndarray]) -> list[bytes]:
-    """JSON spells numbers as CSV does, and msgspec writes them five times as fast as Python's own formatting."""
-    listed = msgspec.json.encode(np.column_stack(columns).ravel().tolist())
-    text = np.frombuffer(bytearray(listed.translate(None, b"[]nul")), np.uint8)
-    text[np.flatnonzero(text == ord(","))[len(columns) - 1 :: len(columns)]] = ord("\n")
-    return text.tobytes().split(b"\n")
-
-
-def _rounded(values: np.ndarray, digits: int) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        decimals = digits - 1 - np.floor(np.log10(np.abs(values, dtype=float)))
-    scale = _POWERS_OF_TEN[np.fmin(np.fmax(decimals, 0), len(_POWERS_OF_TEN) - 1).astype(np.intp)]  # NaN takes 0
-    return np.rint(values * scale) / scale
-
-
-def _text_cell(value: object) -> bytes:
-    text = as_cell(value) if isinstance(value, str) else "" if str(value) in ("None", "nan", "<NA>") else str(value)
-    if any(special in text for special in ',"\r\n'):
-        text = '"' + text.replace('"', '""') + '"'
-    return text.encode(errors="backslashreplace")
+def _for_csv(name: str, values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind != "f":
+        return values.astype(object) if values.dtype.kind == "b" else values
+    with np.errstate(over="ignore"):
+        values = values.astype(np.float32 if name.endswith(_MEASURED) else float)
+    values[np.isinf(values)] = np.nan
+    return values
 
 
 @contextmanager
@@ -121,20 +104,39 @@ def _parquet_writer(path: Path) -> Iterator[Callable[[Columns], None]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def typed(values: np.ndarray) -> pa.Array:
-        array = pa.array(values, from_pandas=True)
-        return array.cast(pa.string()) if pa.types.is_null(array.type) else array  # text, of which there is none yet
-
     with ExitStack() as stack:
         writer = None
 
         def append(columns: Columns) -> None:
             nonlocal writer
-            table = pa.table({name: typed(values) for name, values in columns.items()})
+            table = pa.Table.from_arrays(list(map(_array, columns.values())), list(columns))
             writer = writer or stack.enter_context(pq.ParquetWriter(path, table.schema))
             writer.write_table(table)
 
         yield append
+
+
+def _array(values: np.ndarray, mark_text: Callable[[str], str] = str) -> "pa.Array":
+    """NaN and None become null, and objects text. `pa.array` would import pandas: a quarter of a small job's time."""
+    import pyarrow as pa
+
+    def bits(truths: np.ndarray) -> pa.Buffer:
+        return pa.py_buffer(np.packbits(truths, bitorder="little"))
+
+    if values.dtype.kind in "biuf":
+        data = bits(values) if values.dtype.kind == "b" else pa.py_buffer(np.ascontiguousarray(values))
+        return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [bits(values == values), data])
+    listed = values.tolist()
+    texts = {value: mark_text(value) if isinstance(value, str) else _plain_text(value) for value in set(listed)}
+    encoded = {value: text.encode(errors="backslashreplace") for value, text in texts.items()}
+    cells = list(map(encoded.__getitem__, listed))
+    sizes = np.fromiter(map(len, cells), np.int32, len(cells))
+    offsets = pa.py_buffer(np.append(0, sizes).cumsum(dtype=np.int32))
+    return pa.Array.from_buffers(pa.string(), len(cells), [bits(sizes > 0), offsets, pa.py_buffer(b"".join(cells))])
+
+
+def _plain_text(value: object) -> str:
+    return "" if str(value) in ("None", "nan", "<NA>") else str(value)
 
 
 _WRITERS = {".csv": _csv_writer, ".parquet": _parquet_writer}

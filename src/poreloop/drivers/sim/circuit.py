@@ -8,6 +8,7 @@ import numpy as np
 from poreloop.compiled import kernel
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim.waveform import Waveform
+from poreloop.dsp import bessel
 from poreloop.records import Samples
 
 # Relaxations a decade apart, of equal variance, add up to a 1/f spectrum between the first and the last.
@@ -20,9 +21,6 @@ _HARMONICS = ((1, 1.0), (2, 0.15), (3, 0.4), (5, 0.2), (7, 0.1))  # each one's n
 _MAINS_WANDER_TIME_S = 10.0
 _OFFSET_DRIFT_TIME_S = 30.0
 _RESET_S = 50e-6
-
-_BESSEL_POLYNOMIAL = (1.0, 10.0, 45.0, 105.0, 105.0)  # of four poles and unit delay
-_BESSEL_CORNER = 2.1139176749  # the angular frequency at which that filter is 3 dB down
 
 
 class Conductance(NamedTuple):
@@ -45,15 +43,12 @@ class Circuit:
 
     def __init__(self, settings: SimSettings, rng: np.random.Generator, interference: np.random.Generator) -> None:
         rate_hz = settings.rate_hz
-        delay = _BESSEL_CORNER / (2 * math.pi * settings.filter_hz) * rate_hz
+        delay = bessel.CORNER / (2 * math.pi * settings.filter_hz) * rate_hz
         self.delay_samples = round(delay)  # from a step to its half-way crossing
 
         # The filter as two complex one-pole sections, exact for an input that is constant over each sample.
-        roots = np.roots(_BESSEL_POLYNOMIAL)
-        roots = roots[roots.imag > 0]
-        residues = _BESSEL_POLYNOMIAL[-1] / np.polyval(np.polyder(np.array(_BESSEL_POLYNOMIAL)), roots)
-        poles = np.exp(roots / delay)
-        gains = 2 * residues * (poles - 1) / roots
+        poles = np.exp(bessel.POLES / delay)
+        gains = bessel.WEIGHTS * (poles - 1)
         self._filter = np.array([poles, gains, np.zeros(2)])
         impulse_response = (gains * poles ** np.arange(20 * self.delay_samples + 20)[:, None]).sum(axis=1).real
         self._numbers = numbers = np.zeros(_RESET_UNTIL + 1)
@@ -146,15 +141,15 @@ def _fill(
     slope: float,
     ramp_stop: int,
     numbers: np.ndarray,
-    bessel: np.ndarray,
+    sections: np.ndarray,
     transients: np.ndarray,
     wander: np.ndarray,
     interference: np.ndarray,
     wander_every: int,
     random: np.ndarray,
 ) -> tuple[int, int]:
-    pole_a, gain_a, state_a = bessel[0, 0], bessel[1, 0], bessel[2, 0]
-    pole_b, gain_b, state_b = bessel[0, 1], bessel[1, 1], bessel[2, 1]
+    pole_a, gain_a, state_a = sections[0, 0], sections[1, 0], sections[2, 0]
+    pole_b, gain_b, state_b = sections[0, 1], sections[1, 1], sections[2, 1]
     fast_decay, fast_pa, fast_kick = transients[0, 0], transients[1, 0], transients[2, 0] * slope
     slow_decay, slow_pa, slow_kick = transients[0, 1], transients[1, 1], transients[2, 1] * slope
     white_pa, polarity, rectification = numbers[_WHITE_PA], numbers[_POLARITY], numbers[_RECTIFICATION]
@@ -196,7 +191,7 @@ def _fill(
                 charge, reset_samples = 0.0, int(numbers[_RESET_SAMPLES])
                 numbers[_RESET_UNTIL] = start + done + reset_samples
                 break
-    bessel[2, 0], bessel[2, 1] = state_a, state_b
+    sections[2, 0], sections[2, 1] = state_a, state_b
     transients[1, 0], transients[1, 1] = fast_pa, slow_pa
     numbers[_CHARGE] = charge
     return done, reset_samples

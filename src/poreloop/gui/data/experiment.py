@@ -5,7 +5,7 @@ from itertools import cycle
 
 import numpy as np
 
-from poreloop.analysis.tables.outcomes import Fate
+from poreloop.analysis.tables.outcomes import Outcome
 from poreloop.gui.data.signal import Signal
 from poreloop.gui.data.table import Table
 from poreloop.palette import CLASS_COLOURS, UNLABELLED_COLOUR
@@ -106,10 +106,10 @@ class Experiment:
     def set_rails(self, sample: int, rails_pa: tuple[float, float]) -> None:
         self.rails.put(sample, low=rails_pa[0], high=rails_pa[1])
 
-    def fate(self, row: int) -> Fate:
-        return self.events["fate"][row] or Fate()
+    def fate(self, row: int) -> Outcome:
+        return self.events["fate"][row] or Outcome()
 
-    def set_fate(self, row: int, fate: Fate) -> None:
+    def set_fate(self, row: int, fate: Outcome) -> None:
         label, kept = self.classes.code(fate.label or ""), fate.decision == "keep"
         self.events.set(row, fate=fate, label=label, kept=kept, latency_ms=_or_nan(fate.latency_ms))
 

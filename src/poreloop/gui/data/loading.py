@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from poreloop.analysis.tables.columns import END_WORDS
-from poreloop.analysis.tables.outcomes import Fate
+from poreloop.analysis.tables.outcomes import Outcome
 from poreloop.analysis.tables.runs import read_run
 from poreloop.analysis.tables.writing import Columns, joined
 from poreloop.engine.detector_settings import DetectorSettings
@@ -51,10 +51,10 @@ def _read_run(recording: Recording, experiment: Experiment, progress: Callable[[
             experiment.add(entry)
 
     pieces: list[Columns] = []
-    fates: dict[int, Fate] = {}
+    fates: dict[int, Outcome] = {}
     for piece in read_run(recording, add_note):
         pieces.append(piece.rows)
-        fates |= piece.fates
+        fates |= piece.outcomes
         progress(piece.rows["stop"].max(initial=0) / max(recording.samples, 1))
     _fill(experiment, joined(pieces))
     # In a model's order, so that the colours are those seen live.

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
+from poreloop.dsp.survival import kaplan_meier
 from poreloop.models.early.model import Neighbours
 
 _MOST_EXAMPLES = 1000
@@ -21,7 +22,7 @@ def survival(
     passed = np.searchsorted(checkpoints, lengths, "right")
     spans = np.arange(len(checkpoints) + 1)[:, None]
     leaving, present = ((passed == spans) & whole) @ member.T, (passed >= spans) @ member.T
-    staying = np.cumprod(1 - leaving / (present + 0.5), 0)[:-1]
+    staying = kaplan_meier(leaving, present + 0.5)[:-1]
     # Few leave in any one span, so neighbouring spans are pooled, and classes are taken as alike until shown otherwise.
     near = np.exp(-0.5 * (np.log(checkpoints[:, None] / np.append(checkpoints[0], checkpoints)) / 0.2) ** 2)
     near[:, -1] = 0  # the last span has no end
