@@ -64,8 +64,13 @@ class Trouble(Struct, frozen=True, forbid_unknown_fields=True):
     """Something that befalls the simulated bench. With an `insertion`, there is no pore until then."""
 
     at: Seconds
-    what: Literal["insertion", "clog", "second-pore", "rupture", "gain"]
+    what: Literal["insertion", "clog", "second-pore", "rupture", "gain", "sample"]
     factor: Positive = 10.0  # gain: how far the knob is turned; clog: how many times as slowly it is ejected
+    mixture: dict[str, NotNegative] = {}  # sample: what is in the chamber from then on
+
+    def __post_init__(self) -> None:
+        if (self.what == "sample") != bool(math.fsum(self.mixture.values())):
+            raise PoreloopError('what = "sample" goes with a mixture, in which a species has a share above 0')
 
 
 class SimSettings(RigSettings, frozen=True, tag="sim"):

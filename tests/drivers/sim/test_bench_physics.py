@@ -6,7 +6,7 @@ from scipy import signal, stats
 
 from poreloop.daemon.settings import load_settings
 from poreloop.drivers.rigs import open_rig
-from poreloop.drivers.settings import HairpinSettings, SimSettings
+from poreloop.drivers.settings import HairpinSettings, SimSettings, Trouble
 from poreloop.drivers.sim import simulate
 from poreloop.drivers.sim.analyte import Levels
 from poreloop.drivers.sim.pore import Pore
@@ -159,6 +159,13 @@ def test_a_rough_signal_with_ramps_is_the_same_for_any_cutting_into_reads(seed):
         return np.concatenate(pieces).tobytes(), rig.truth, rig.truth.resets
 
     assert run(np.random.default_rng(seed).integers(1, 40_000, 300).tolist()) == run([])
+
+
+def test_the_sample_can_change_in_mid_run():
+    change = Trouble(Seconds(1.0), "sample", mixture={"9TA": 1})
+    settings = SimSettings(rate_hz=20e3, capture_rate_hz=100, mixture={"9GC": 1}, troubles=(change,))
+    _, truth = simulate(settings, 2.0, seed=1, hold_s=0.01)
+    assert {(visit.start > 20_000, visit.species) for visit in truth} == {(False, "9GC"), (True, "9TA")}
 
 
 def test_half_of_the_law_of_unzipping_is_refused():

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from poreloop.drivers.settings import SimSettings, Trouble
 from poreloop.drivers.sim.analyte import Levels
@@ -57,6 +58,8 @@ class Pore:
         streams = np.random.default_rng(seed).spawn(6)
         noise, self._molecules, self._chance, variation, interference, self._insertions = streams
         self._mixture = Mixture(settings)
+        changes = [trouble for trouble in settings.troubles if trouble.mixture]
+        self._later_mixtures = {change.at: Mixture(replace(settings, mixture=change.mixture)) for change in changes}
         settings, self._response = draw_pore(settings, variation)
         self._settings = settings
         self.position = 0
@@ -180,6 +183,8 @@ class Pore:
     def _apply(self, trouble: Trouble) -> None:
         if trouble.what == "gain":
             self.gain_mv_per_pa *= trouble.factor
+        elif trouble.what == "sample":
+            self._mixture = self._later_mixtures[trouble.at]
         elif trouble.what == "clog":
             self._enter(_Molecule(CLOG, Levels(np.array([_CLOG_RESIDUAL]), np.array([math.inf])), trouble.factor))
         elif trouble.what == "rupture":
