@@ -1,5 +1,5 @@
 import pytest
-from standin.fixtures import new_card  # noqa: F401
+from standin.fixtures import card_time, new_card  # noqa: F401
 
 from poreloop.drivers.rigs import open_rig
 

@@ -1,5 +1,6 @@
 """The NI rig through the real nidaqmx, on the stand-in card."""
 
+import itertools
 import subprocess
 import sys
 import time
@@ -9,7 +10,7 @@ import pytest
 from drivers.reading import join, of_kind, read_for
 from standin.card import I_CLAMP, V_CLAMP
 
-from poreloop.drivers.ni import output, stream
+from poreloop.drivers.ni import stream, zeroer
 from poreloop.drivers.ni.card import Card
 from poreloop.drivers.rig import Pulse, RigFault
 from poreloop.drivers.rigs import open_rig, output_zeroer
@@ -40,7 +41,7 @@ def biased(started):
 
 
 def voltages(card):
-    return [round(mv, 6) for _, mv in card.history()]
+    return [mv for mv, _ in itertools.groupby(round(mv, 6) for _, mv in card.history())]
 
 
 def test_the_rate_is_the_cards_own_and_the_scaling_its_calibration(card, biased):
@@ -62,7 +63,7 @@ def test_the_output_has_only_the_voltages_asked_for_and_ends_at_zero(new_card, b
     rig.eject()
     read_for(rig, 0.02)
     rig.close()
-    assert voltages(card) == [0, 0, 120, -120, 120, 80, -120, 80, 0]
+    assert voltages(card) == [0, 120, -120, 120, 80, -120, 80, 0]
     assert card.history()[4][0] - card.history()[3][0] == pytest.approx(0.005)
     assert not card.library.tasks
 
@@ -85,7 +86,7 @@ def test_a_voltage_out_of_reach_is_refused_and_changes_nothing(card, biased, mv)
         assert not isinstance(caught.value, RigFault)
     rig.eject()
     read_for(rig, 0.02)
-    assert rig.reach_mv == 200 and voltages(card)[2:] == [120, -120, 120]
+    assert rig.reach_mv == 200 and voltages(card)[1:] == [120, -120, 120]
 
 
 def test_a_plain_amplifier_may_invert(card, biased):
@@ -111,6 +112,21 @@ def test_a_gain_knob_is_followed_where_the_card_can_stream_its_telegraph(new_car
     (change,) = of_kind(GainChange, block)
     assert np.abs(block.pa - 120).max() < 20
     assert np.array_equal(change.scaling.to_pa(block.raw[-100:]), block.pa[-100:])
+
+
+def test_a_card_with_a_converter_for_each_input_does_not_share_its_rate(new_card, started):
+    card = new_card(product="USB-6366", pore=EMPTY)
+    wired = card.settings("voltage_channel", "reset_channel", "gain_telegraph", rate_hz=2e6)
+    assert not Card(wired).problems() and "gain_telegraph" in Card(wired).streamed()
+    assert started(wired).source.rate_hz == 2e6
+
+
+def test_samples_of_more_than_16_bits_are_read_whole(new_card, biased):
+    rig = biased(new_card(product="PCI-6281", pore=SimSettings(capture_rate_hz=0, conductance_ns=5)).settings())
+    block = read_for(rig, 0.05)
+    assert block.raw.dtype == rig.source.dtype == "int32" and block.raw.min() > 65_535
+    assert block.pa.mean() == pytest.approx(600, rel=0.02)
+    assert rig.source.scaling.rails_pa == pytest.approx((-999, 999), abs=0.2)
 
 
 def test_a_slow_card_reads_the_telegraph_once_and_then_takes_the_users_word(card, biased):
@@ -148,15 +164,16 @@ def test_capacitor_resets_are_blanked_and_flagged(new_card, biased, block_s):
     assert (np.diff(block.raw)[flagged[1:]] == 0).all()
 
 
-@pytest.mark.parametrize("where", ["card", "computer"])
-def test_an_overflow_is_a_gap_and_the_run_goes_on(card, biased, where):
+@pytest.mark.parametrize("code", [-200279, -200361, -200010, -200714, -200283, -200222, -209829])
+def test_an_overflow_is_a_gap_and_the_run_goes_on(card, biased, code):
+    where = "computer" if code == -200279 else "card"
     rig = biased(card.settings(buffer=Seconds(20)))
     (task,) = (task for task in card.library.tasks.values() if task.kind == "ai")
     assert task.buffer_samples == pytest.approx(20 * 250e3, abs=4096)
     before = read_for(rig, 0.1)
     due_before_s = rig.due_s(0)
     with pytest.MonkeyPatch.context() as patch:
-        card.panel.overflow = where == "card"
+        card.panel.overflow = code if where == "card" else 0
         if where == "computer":  # for one read only, or a busy machine would overflow it at other times too
             patch.setattr(task, "buffer_samples", 75_000)
         time.sleep(0.05 if where == "card" else 0.4)
@@ -225,7 +242,7 @@ def test_a_pulse_that_the_card_fails_to_end_is_ended(card, biased):
     assert of_kind(VoltageChange, block)[-1].mv == 120.0
     rig.eject()
     read_for(rig, 0.02)
-    assert voltages(card)[2:] == [120, -120, 120, -120, 120]
+    assert voltages(card)[1:] == [120, -120, 120, -120, 120]
 
 
 @pytest.mark.parametrize(
@@ -275,14 +292,14 @@ def test_a_card_cannot_be_hurried(card):
 
 @pytest.mark.parametrize("same_user", [True, False])
 def test_a_second_daemon_is_refused_and_its_supervisor_disturbs_nothing(card, biased, monkeypatch, tmp_path, same_user):
-    monkeypatch.setattr(output, "_DYING_S", 0.01)
+    monkeypatch.setattr(zeroer, "_DYING_S", 0.01)
     rig = biased(card.settings())
     if not same_user:
         monkeypatch.setenv("PORELOOP_HOME", str(tmp_path / "other"))
     with pytest.raises(RigFault, match="Another poreloop" if same_user else "reserved"):
         open_rig(card.settings(device="DEV1"))
     output_zeroer(card.settings())()
-    assert voltages(card) == [0, 0, 120] and not read_for(rig, 0.01).marks
+    assert voltages(card) == [0, 120] and not read_for(rig, 0.01).marks
 
 
 _HOLDER = """

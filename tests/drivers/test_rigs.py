@@ -59,8 +59,8 @@ def test_an_output_is_stamped_past_the_backlog(rig):
     rig.read(250)
     time.sleep(0.05)
     before = rig.acquired
-    assert before >= 12_500
-    assert before <= rig.eject().sample <= rig.acquired
+    assert before >= 10_000
+    assert before <= rig.eject().sample <= rig.acquired + (rig.delay_s + 0.003) * 250_000
 
 
 def test_a_pulse_reverses_the_current_ends_by_itself_and_opens_the_pore(rig):

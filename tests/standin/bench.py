@@ -18,7 +18,7 @@ class Bench:
         self.pore = None
         self._file = card.output_file.open("rb", buffering=0)
         self._steps = deque()  # of the output, that the signal has not come to yet
-        self._output_v = 0.0
+        self._output = ([0, 1], [0.0, 0.0])  # the samples and volts at both ends of its latest change
         self._rate_hz = None
         self._next_s = 0.0  # when the next sample's period begins
 
@@ -30,32 +30,36 @@ class Bench:
 
         if rate_hz != self._rate_hz:
             spec = self.card.spec
-            self.pore = Pore(replace(spec.pore, rate_hz=rate_hz), spec.seed, bias_mv=self._mv)
+            self.pore = Pore(
+                replace(spec.pore, rate_hz=rate_hz), spec.seed, bias_mv=self._output[1][1] * spec.command_mv_per_v
+            )
+            self._output = ([0, 1], [self._output[1][1]] * 2)
             self._rate_hz, self._next_s = rate_hz, None
 
     def begin(self, now_s):
         """The converter starts. The pore has lived on since the last sample, under the voltages that there were."""
         add_steps(self._steps, self._file.read())
         while self._steps and self._steps[0][0] <= now_s:
-            at_s, volts = self._steps.popleft()
+            at_s, volts, ramp_s = self._steps.popleft()
             self._skip_to(at_s)
-            self._apply(volts)
+            self._apply(volts, ramp_s)
         self._skip_to(now_s)
         self._next_s = now_s
 
     def convert(self, channels, count):
         """Volts on each of these inputs for the next `count` samples."""
-        if written := self._file.read(1 << 16):
+        if written := self._file.read(24 << 12):
             add_steps(self._steps, written)
         first = self.pore.position
         output_v, pa, done = np.empty(count, np.float32), np.empty(count, np.float32), 0
         while True:
             step_at = math.ceil((self._steps[0][0] - self._next_s) * self._rate_hz) if self._steps else count
             until = min(max(step_at, done), count)
-            output_v[done:until], pa[done:until] = self._output_v, self.pore.current(until - done)
+            output_v[done:until] = np.interp(np.arange(first + done, first + until), *self._output)
+            pa[done:until] = self.pore.current(until - done)
             if (done := until) == count:
                 break
-            self._apply(self._steps.popleft()[1])
+            self._apply(*self._steps.popleft()[1:])
         self._next_s += count / self._rate_hz
 
         spec, resetting = self.card.spec, 0
@@ -83,16 +87,13 @@ class Bench:
         }
         return telegraphs.get(channel, 0.0) + 0.03
 
-    @property
-    def _mv(self):
-        return self._output_v * self.card.spec.command_mv_per_v
-
     def _volts_per_pa(self):
         return 0.0 if self.card.panel.amplifier_off else self.card.panel.gain_mv_per_pa / 1000
 
-    def _apply(self, volts):
-        self._output_v = volts
-        self.pore.set_voltage(self._mv)
+    def _apply(self, volts, ramp_s):
+        now, samples = self.pore.position, round(ramp_s * self._rate_hz)
+        self._output = ([now, now + max(samples, 1)], [np.interp(now, *self._output) if samples else volts, volts])
+        self.pore.set_voltage(volts * self.card.spec.command_mv_per_v, samples)
 
     def _skip_to(self, at_s):
         if self._next_s is not None and at_s > self._next_s:

@@ -13,6 +13,7 @@ import mmap
 import os
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -23,8 +24,24 @@ from poreloop.drivers.settings import NiSettings, SimSettings
 VARIABLE = "PORELOOP_STANDIN_CARD"
 SITE = Path(__file__).parent / "site"
 
-# Samples a second on one channel, and over all channels.
-PRODUCTS = {"PCIe-6321": (250e3, 250e3), "PCIe-6341": (500e3, 500e3), "PCIe-6363": (2e6, 1e6), "USB-6002": (50e3, 50e3)}
+
+class Product(NamedTuple):
+    single_hz: float  # samples a second on one input
+    multi_hz: float  # over all inputs, or on each if they are sampled simultaneously
+    simultaneous: bool = False
+    bits: int = 16
+    output_hz: float = 900e3
+    output_memory: int = 8191  # samples
+
+
+PRODUCTS = {
+    "PCIe-6321": Product(250e3, 250e3),
+    "PCIe-6341": Product(500e3, 500e3),
+    "PCIe-6363": Product(2e6, 1e6),
+    "PCI-6281": Product(625e3, 500e3, bits=18),
+    "USB-6002": Product(50e3, 50e3, output_hz=5e3, output_memory=2047),
+    "USB-6366": Product(2e6, 2e6, simultaneous=True),
+}
 WIRING = {
     "current_channel": "ai0",
     "voltage_channel": "ai4",
@@ -44,10 +61,22 @@ class Spec(msgspec.Struct):
     driver_installed: bool = True
     command_mv_per_v: float = 20.0
     loopback: bool = False  # ao0 is wired to ai0, with no amplifier
+    # NI gives no figures for these. They are assumed, for a slow USB card.
+    delivery_delay_s: float = 0.004  # from a sample's conversion until it can be read, at the least
+    burst_s: float = 0.002  # samples are delivered this many at a time
+    build_s: float = 0.010  # to give a task its first channel
+    commit_s: float = 0.015  # also paid by the start or write of a task that is not committed
+    write_s: float = 0.001
+    start_s: float = 0.001  # before the task's clock runs
+    stop_s: float = 0.001  # after the task's clock has stopped
+    start_return_s: float = 0.0  # from the clock's start until the call returns
     output_delay_s: float = 0.0
     reset_every: int = 0  # samples between a capacitor-feedback headstage's resets; 0 for none
     pore: SimSettings = SimSettings()
     seed: int = 1
+
+
+INSTANT = dict.fromkeys(("delivery_delay_s", "burst_s", "build_s", "commit_s", "write_s", "start_s", "stop_s"), 0.0)
 
 
 class Panel(ctypes.Structure):
@@ -60,8 +89,8 @@ class Panel(ctypes.Structure):
         ("amplifier_off", ctypes.c_bool),
         ("unplugged", ctypes.c_bool),
         ("stalled", ctypes.c_bool),  # samples are converted, and none is delivered
-        ("overflow", ctypes.c_bool),  # the card's own FIFO, once
-        ("underflow", ctypes.c_bool),  # the next pulse stops before its end, once
+        ("overflow", ctypes.c_int),  # once: True for the card's own FIFO, or another error's code
+        ("underflow", ctypes.c_bool),  # the next pulse or ramp stops before its end, once
         ("input_reserved", ctypes.c_bool),  # by another program, until the device is reset
         ("output_reserved", ctypes.c_bool),
         ("device_resets", ctypes.c_int),
@@ -75,6 +104,7 @@ class StandInCard:
         with (self.folder / "panel").open("r+b") as file:
             self.panel = Panel.from_buffer(mmap.mmap(file.fileno(), 0))
         self.output_file = self.folder / "output"
+        self.product = PRODUCTS[self.spec.product]
 
     @classmethod
     def create(cls, folder, **spec):
@@ -83,7 +113,7 @@ class StandInCard:
         folder.mkdir(parents=True)
         (folder / "spec.json").write_bytes(msgspec.json.encode(made, enc_hook=to_text))
         (folder / "panel").write_bytes(Panel(gain_mv_per_pa=made.pore.gain_mv_per_pa, filter_v=8.0, mode_v=V_CLAMP))
-        (folder / "output").write_bytes(np.zeros(2).tobytes())
+        (folder / "output").write_bytes(np.zeros(3).tobytes())
         return cls(folder)
 
     def install(self, monkeypatch):
@@ -113,16 +143,24 @@ class StandInCard:
         return "\n".join([top, "[rig]", *lines, ""])
 
     def put_out(self, *steps):
-        """Take (time, volts) steps. Each cancels those that were planned for later, as stopping a waveform does."""
+        """Take (time, volts) steps, and (time, volts, seconds) ramps. Each cancels what was planned for later."""
         with self.output_file.open("ab", buffering=0) as file:
-            file.write(np.array(steps, np.float64).tobytes())
+            file.write(np.array([(*step, 0)[:3] for step in steps], np.float64).tobytes())
 
     def history(self):
-        """Every (time, mV) that the output has had so far, on the clock of `time.perf_counter`."""
+        """Every (time, mV) that the output has had so far, on the clock of `time.perf_counter`. A ramp is many."""
         steps = []
         add_steps(steps, self.output_file.read_bytes())
         now_s = time.perf_counter()
-        return [(at_s, volts * self.spec.command_mv_per_v) for at_s, volts in steps if at_s <= now_s]
+        points = []
+        for at_s, volts, ramp_s in steps:
+            while points and points[-1][0] > at_s:
+                points.pop()
+            if ramp_s:
+                points += np.linspace((at_s, points[-1][1]), (at_s + ramp_s, volts), 2 + int(ramp_s * 1000)).tolist()
+            else:
+                points.append((at_s, volts))
+        return [(at_s, volts * self.spec.command_mv_per_v) for at_s, volts in points if at_s <= now_s]
 
     @property
     def output_mv(self):
@@ -140,7 +178,7 @@ class StandInCard:
 
 
 def add_steps(steps, written):
-    for at_s, volts in np.frombuffer(written, count=len(written) // 16 * 2).reshape(-1, 2).tolist():
-        while steps and steps[-1][0] > at_s:
+    for step in np.frombuffer(written, count=len(written) // 24 * 3).reshape(-1, 3).tolist():
+        while steps and steps[-1][0] > step[0]:
             steps.pop()
-        steps.append((at_s, volts))
+        steps.append(step)

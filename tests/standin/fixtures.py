@@ -1,6 +1,7 @@
-"""Import `new_card` into a conftest.py or a test module to use it."""
+"""Import these fixtures into a conftest.py or a test module to use them."""
 
 import itertools
+from types import SimpleNamespace
 
 import pytest
 from standin.card import StandInCard
@@ -19,3 +20,15 @@ def new_card(tmp_path, monkeypatch):
     yield make
     for card in cards:
         card.library.bench.close()
+
+
+@pytest.fixture
+def card_time(monkeypatch):
+    """For the card and its driver in this process, time passes only when someone sleeps."""
+    clock = SimpleNamespace(now_s=1.0, perf_counter=lambda: clock.now_s)
+    clock.sleep = lambda seconds: setattr(clock, "now_s", clock.now_s + seconds + 1e-9)
+    for module in ("card", "library", "tasks"):
+        monkeypatch.setattr(f"standin.{module}.time", clock)
+    for module in ("pacing", "ni.output", "ni.stream"):
+        monkeypatch.setattr(f"poreloop.drivers.{module}.time", clock)
+    return clock

@@ -11,8 +11,8 @@ from nidaqmx.constants import TaskMode
 from nidaqmx.error_codes import DAQmxErrors as Code
 from nidaqmx.errors import DaqNotFoundError
 from standin.bench import Bench
-from standin.card import PRODUCTS, StandInCard
-from standin.tasks import MOST_OUTPUT_RATE_HZ, SCALING, Status, Task
+from standin.card import StandInCard
+from standin.tasks import Status, Task, scaling, spend
 
 _CHANNELS = {"ai": [f"ai{number}" for number in range(16)], "ao": ["ao0", "ao1"]}
 
@@ -95,6 +95,8 @@ class Library:
         if not -10 <= low_v < high_v <= 10 or task.kind not in (None, kind) or channel in task.channels:
             raise Status(Code.INVALID_ATTRIBUTE_VALUE)
         assert kind == "ao" or high_v == 10, "the stand-in has only the ±10 V input range"
+        if not task.channels:
+            spend(self.card.spec.build_s)
         task.kind, task.range_v, self._last_channel = kind, high_v, path
         task.channels.append(channel.casefold())
 
@@ -113,15 +115,16 @@ class Library:
 
     def GetDeviceAttribute(self, device, attribute, *into):
         self._check_device(device)
-        spec = self.card.spec
+        spec, product = self.card.spec, self.card.product
         values = {
             0x0631: spec.product,
             0x231E: ", ".join(f"{spec.name}/{channel}" for channel in _CHANNELS["ai"]),
             0x231F: ", ".join(f"{spec.name}/{channel}" for channel in _CHANNELS["ao"]),
-            0x298C: PRODUCTS[spec.product][0],
-            0x298D: PRODUCTS[spec.product][1],
+            0x298C: product.single_hz,
+            0x298D: product.multi_hz,
+            0x298F: product.simultaneous,
             0x2996: True,
-            0x2997: MOST_OUTPUT_RATE_HZ,
+            0x2997: product.output_hz,
             0x299B: [-10.0, 10.0],
         }
         return _give(values[attribute], *into)
@@ -157,7 +160,8 @@ class Library:
         return _give(self._last_channel, *into)
 
     def GetChanAttribute(self, handle, channel, attribute, *into):
-        return _give({0x1930: SCALING}[attribute], *into)
+        product = self.card.product
+        return _give({0x1930: scaling(product), 0x22DA: 16 if product.bits == 16 else 32}[attribute], *into)
 
     def SetChanAttribute(self, handle, channel, attribute, value):
         assert attribute == 0x2A8E
@@ -173,22 +177,28 @@ class Library:
         return _give({0x1344: task.rate_hz}[attribute], into)
 
     def SetBufferAttribute(self, handle, attribute, value):
-        assert attribute == 0x186C
         task = self._task(handle)
+        assert attribute == {"ai": 0x186C, "ao": 0x186D}[task.kind]
         task.check_stopped()
         task.buffer_samples = value.value
 
+    def GetBufferAttribute(self, handle, attribute, into):
+        return _give({0x230B: self.card.product.output_memory}[attribute], into)
+
     def GetReadAttribute(self, handle, attribute, into):
-        return _give({0x217B: len(self._task(handle).channels)}[attribute], into)
+        task = self._task(handle)
+        return _give({0x217B: task.channels.__len__, 0x1223: task.available}[attribute](), into)
 
     def GetWriteAttribute(self, handle, attribute, into):
-        return _give({0x217E: len(self._task(handle).channels)}[attribute], into)
+        task = self._task(handle)
+        return _give({0x217E: task.channels.__len__, 0x192B: task.generated}[attribute](), into)
 
     def TaskControl(self, handle, action):
         task = self._task(handle)
-        assert TaskMode(action) in (TaskMode.TASK_RESERVE, TaskMode.TASK_COMMIT)
-        task.reserve()
-        task.committed = True
+        task.check_stopped()
+        actions = {TaskMode.TASK_RESERVE: task.reserve, TaskMode.TASK_COMMIT: task.commit}
+        (actions | {TaskMode.TASK_UNRESERVE: task.unreserve})[TaskMode(action)]()
+        task.committed = TaskMode(action) in actions
 
     def StartTask(self, handle):
         self._task(handle).start()
@@ -206,6 +216,8 @@ class Library:
         got._obj.value = task.read_counts(counts, wanted, timeout_s)
         if got._obj.value < wanted:
             raise Status(Code.SAMPLES_NOT_YET_AVAILABLE)
+
+    ReadBinaryI32 = ReadBinaryI16
 
     def ReadAnalogF64(self, handle, wanted, timeout_s, layout, volts, size, got, reserved):
         self._task(handle).read_on_demand(volts, wanted)

@@ -1,5 +1,6 @@
 """The stand-in's tasks, which refuse what a card's refuse."""
 
+import itertools
 import math
 import time
 
@@ -8,12 +9,19 @@ from filelock import FileLock, Timeout
 from nidaqmx.constants import AcquisitionType
 from nidaqmx.error_codes import DAQmxErrors as Code
 from nidaqmx.error_codes import DAQmxWarnings
-from standin.card import PRODUCTS
 
 SCALING = (0.0021, 3.21e-4, 1.1e-14, -2.0e-19)  # as a calibrated card's: an offset, 5% of overrange, a slight curve
-MOST_OUTPUT_RATE_HZ = 900e3
 _TIMEBASE_HZ = 100e6
 _POLL_S = 0.005
+
+
+def scaling(product):
+    return [coefficient / 2 ** ((product.bits - 16) * power) for power, coefficient in enumerate(SCALING)]
+
+
+def spend(seconds):
+    if seconds:
+        time.sleep(seconds)
 
 
 class Status(Exception):
@@ -30,6 +38,10 @@ class Task:
         self.rate_hz = self.finite_samples = self.buffer_samples = self.waveform = None
         self.committed = False  # by request; a start that had to commit is undone by the stop
         self.started_s = None
+        self.commits = 0
+        self._programmed = False  # whether the card has this task's timing
+        self._unplayed = False  # a waveform was written, and not yet started
+        self._changes = []  # of the waveform: the sample, the volts, and the samples that it takes to get there
         self._lock = None
         self._resets = card.panel.device_resets
         self._read = 0
@@ -49,14 +61,15 @@ class Task:
         self.check_stopped()
         self.rate_hz = _TIMEBASE_HZ / max(1, math.floor(_TIMEBASE_HZ / rate_hz))  # the next rate up that it can make
         self.finite_samples = samples if mode == AcquisitionType.FINITE.value else None
+        self.committed = self._programmed = False
 
     def verify(self):
-        single_hz, all_hz = PRODUCTS[self.card.spec.product]
+        product = self.card.product
         if self.rate_hz is None:
             return
-        if self.rate_hz > (MOST_OUTPUT_RATE_HZ if self.kind == "ao" else single_hz):
+        if self.rate_hz > (product.output_hz if self.kind == "ao" else product.single_hz):
             raise Status(Code.INVALID_ATTRIBUTE_VALUE, f"Requested value is not supported: rate {self.rate_hz}")
-        if len(self.channels) > 1 and self.rate_hz * len(self.channels) > 1.1 * all_hz:
+        if self._shared_rate_hz() > 1.1 * product.multi_hz:
             raise Status(Code.SAMPLE_RATE_NUM_CHANS_CONVERT_PERIOD_COMBO)
 
     def reserve(self):
@@ -76,34 +89,46 @@ class Task:
         self._lock = lock
         if self.kind == "ai" and self.rate_hz:
             self.bench.prepare(self.rate_hz)
-            if len(self.channels) > 1 and self.rate_hz * len(self.channels) > PRODUCTS[self.card.spec.product][1]:
+            if self._shared_rate_hz() > self.card.product.multi_hz:
                 raise Status(DAQmxWarnings.RATE_VIOLATES_SETTLING_TIME)
+
+    def commit(self):
+        self.reserve()
+        if not self._programmed:
+            spend(self.card.spec.commit_s)
+            self._programmed, self.commits = True, self.commits + 1
 
     def unreserve(self):
         if self._lock:
             self._lock.release()
-        self._lock, self.waveform, self.committed = None, None, False
+        self._lock = self.waveform = None
+        self.committed = self._programmed = self._unplayed = False
 
     def start(self):
         if self.started_s is not None:
             raise Status(Code.CAN_NOT_PERFORM_OP_WHILE_TASK_RUNNING)
-        self.reserve()
+        self.commit()
         if self.kind == "ao" and self.rate_hz and self.waveform is None:
             raise Status(Code.OUTPUT_BUFFER_EMPTY)
-        self.started_s, self._read, self._failure = time.perf_counter(), 0, None
+        spend(self.card.spec.start_s)
+        self.started_s, self._read, self._failure, self._unplayed = time.perf_counter(), 0, None, False
         if self.rate_hz and self.kind == "ai":
             self.bench.begin(self.started_s)
         elif self.rate_hz:
             self._play()
+        spend(self.card.spec.start_return_s)
 
     def stop(self):
         cut_short = self.waveform is not None and self.started_s is not None and not self._played()
-        if cut_short and not self.card.panel.unplugged and self._resets == self.card.panel.device_resets:
-            self._put_out((time.perf_counter(), self.waveform[self._index() % len(self.waveform)]))
+        there = not self.card.panel.unplugged and self._resets == self.card.panel.device_resets
+        if cut_short and there and (index := self._index()) < self._changes[-1][0] + self._changes[-1][2]:
+            self._put_out((self.started_s + (index + 0.5) / self.rate_hz, self.waveform[index], 0))
+        if self.started_s is not None:
+            spend(self.card.spec.stop_s)
         self.started_s = None
         if not self.committed:
             self.unreserve()
-        if self._failure and self.kind == "ao":
+        if self._failure:
             failure, self._failure = self._failure, None
             raise Status(failure)
         if cut_short:
@@ -115,61 +140,101 @@ class Task:
             raise Status(self._failure)
         return self.started_s is None or self._played()
 
+    def generated(self):
+        self.check_card()
+        return 0 if self.started_s is None else 1 if self._failure else min(self._index() + 1, self.finite_samples)
+
     def write(self, volts, auto_start):
         self.check_card()
+        spend(self.card.spec.write_s)
         if not np.all(np.abs(volts) <= self.range_v):
             raise Status(Code.INVALID_AO_DATA_WRITE)
         if self.rate_hz is None:
             if not (auto_start or self.started_s):
                 raise Status(Code.CANNOT_WRITE_NOT_STARTED_AUTO_START_FALSE_NOT_ON_DEMAND_BUF_SIZE_ZERO)
-            self.reserve()
-            self._put_out((time.perf_counter(), volts[-1]))
+            self.commit()
+            self._put_out((time.perf_counter(), volts[-1], 0))
             if not (self.committed or self.started_s):
                 self.unreserve()
             return
         if self.started_s is not None:
             raise Status(Code.SAMPLES_WILL_NEVER_BE_GENERATED)
-        if self.waveform is not None:
+        if self._unplayed or len(volts) > (self.buffer_samples or len(volts)):
             raise Status(Code.WRITE_FAILS_BUFFER_SIZE_AUTO_CONFIGURED)
         if len(volts) < 2:
             raise Status(Code.OUTPUT_BUF_SIZE_TOO_SMALL_TO_START_GEN)
         self.reserve()
-        self.waveform = np.array(volts)
+        # A waveform that is shorter than the task's count of samples is played over and over.
+        self.waveform, self._unplayed = np.resize(volts, self.finite_samples), True
+        self._changes = _changes(self.waveform)
         if auto_start:
             self.start()
 
     def read_on_demand(self, volts, count):
-        self.reserve()
+        self.commit()
         volts.reshape(len(self.channels), count)[:] = [[self.bench.telegraph_v(one)] for one in self.channels]
         if not (self.committed or self.started_s):
             self.unreserve()
+
+    def available(self):
+        self.check_card()
+        if self._failure:
+            raise Status(self._failure)
+        if self.started_s is None or self.card.panel.stalled:
+            return 0
+        return min(self._delivered() - self._read, self._buffer_samples())
 
     def read_counts(self, counts, wanted, timeout_s):
         """Fill the start of `counts` with one row after another, and return their length."""
         panel = self.card.panel
         if self.started_s is None:
             self.start()
-        buffer_samples = self.buffer_samples or (100_000 if self.rate_hz <= 1e6 else 1_000_000)
+        if counts.itemsize * 8 < self.card.product.bits:
+            raise Status(Code.READ_DATA_TYPE_TOO_SMALL)
         deadline_s = time.perf_counter() + timeout_s
         while True:
             self.check_card()
             now_s = time.perf_counter()
-            waiting = int((now_s - self.started_s) * self.rate_hz) - self._read
+            waiting = self._delivered() - self._read
             if panel.overflow:
-                panel.overflow, self._failure = False, Code.INPUT_FIFO_OVERFLOW_2
-            elif waiting > buffer_samples and not panel.stalled:
+                panel.overflow, self._failure = (
+                    0,
+                    Code(panel.overflow) if panel.overflow < 0 else Code.INPUT_FIFO_OVERFLOW_2,
+                )
+            elif waiting > self._buffer_samples() and not panel.stalled:
                 self._failure = Code.SAMPLES_NO_LONGER_AVAILABLE
             if self._failure:
                 raise Status(self._failure)
             got = 0 if panel.stalled else min(waiting, wanted)
             if got == wanted or now_s >= deadline_s:
                 break
-            time.sleep(_POLL_S if panel.stalled else min(_POLL_S, (wanted - got) / self.rate_hz))
+            burst = self._burst()
+            due_s = (
+                self.started_s
+                + self.card.spec.delivery_delay_s
+                - (self._read + wanted) // -burst * burst / self.rate_hz
+            )
+            time.sleep(_POLL_S if panel.stalled else min(_POLL_S, max(due_s - now_s, 0)))
+        offset_v, volts_per_count, *_ = scaling(self.card.product)
+        rail = 1 << (self.card.product.bits - 1)
         rows = counts.reshape(-1)[: len(self.channels) * got].reshape(len(self.channels), got)
         for row, volts in zip(rows, self.bench.convert(self.channels, got), strict=True):
-            row[:] = np.rint(np.minimum(np.maximum((volts - SCALING[0]) / SCALING[1], -32768), 32767))
+            row[:] = np.rint(np.minimum(np.maximum((volts - offset_v) / volts_per_count, -rail), rail - 1))
         self._read += got
         return got
+
+    def _shared_rate_hz(self):
+        return 0 if len(self.channels) == 1 or self.card.product.simultaneous else self.rate_hz * len(self.channels)
+
+    def _buffer_samples(self):
+        return self.buffer_samples or (100_000 if self.rate_hz <= 1e6 else 1_000_000)
+
+    def _burst(self):
+        return max(1, round(self.card.spec.burst_s * self.rate_hz))
+
+    def _delivered(self):
+        converted = int((time.perf_counter() - self.card.spec.delivery_delay_s - self.started_s) * self.rate_hz)
+        return max(0, converted - converted % self._burst())
 
     def _index(self):
         return int((time.perf_counter() - self.started_s) * self.rate_hz)
@@ -178,12 +243,23 @@ class Task:
         return self._failure is not None or (self.finite_samples is not None and self._index() >= self.finite_samples)
 
     def _play(self):
-        # A waveform that is shorter than the task's count of samples is played over and over.
-        volts = np.resize(self.waveform, self.finite_samples)
-        changes = [0, *(np.flatnonzero(np.diff(volts)) + 1).tolist()]
-        if self.card.panel.underflow:
-            self.card.panel.underflow, self._failure, changes = False, Code.OUTPUT_FIFO_UNDERFLOW_2, [0]
-        self._put_out(*((self.started_s + index / self.rate_hz, volts[index]) for index in changes))
+        changes = self._changes
+        if self.card.panel.underflow and len(changes) > 1:
+            self.card.panel.underflow, self._failure, changes = False, Code.OUTPUT_FIFO_UNDERFLOW_2, changes[:1]
+        self._put_out(
+            *((self.started_s + at / self.rate_hz, volts, ramp / self.rate_hz) for at, volts, ramp in changes)
+        )
 
     def _put_out(self, *steps):
-        self.card.put_out(*((at_s + self.card.spec.output_delay_s, volts) for at_s, volts in steps))
+        self.card.put_out(*((at_s + self.card.spec.output_delay_s, *rest) for at_s, *rest in steps))
+
+
+def _changes(volts):
+    """A waveform as steps and straight ramps, which the simulated pore can follow in real time."""
+    slopes = np.diff(volts)
+    corners = [0, *(np.flatnonzero(np.abs(np.diff(slopes)) > 1e-12) + 1).tolist(), len(slopes)]
+    changes = [(0, volts[0], 0)]
+    for start, stop in itertools.pairwise(corners):
+        if volts[stop] != volts[start]:
+            changes.append((stop, volts[stop], 0) if stop - start == 1 else (start, volts[stop], stop - start))
+    return changes

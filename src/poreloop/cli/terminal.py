@@ -116,10 +116,15 @@ def status_line(status: Status) -> str:
         status.pore + (f" ({status.open_pa:.4g} ± {status.noise_pa or 0:.2g} pA)" if status.open_pa else ""),
         f"{summary.captures:,} captured",
         f"{summary.ejections:,} ejected" if status.model else "",
-        "" if summary.latency_ms.p50 is None else f"{summary.latency_ms.p50:.2g} ms",
+        "" if summary.latency_ms.p50 is None else f"{summary.latency_ms.p50:.2g} ms{_card_delay(status)}",
         f"{summary.samples_lost:,} samples LOST" if summary.samples_lost else "",
     ]
     return " | ".join(filter(None, parts))
+
+
+def _card_delay(status: Status) -> str:
+    delay_ms = status.summary.card_delay_ms
+    return f" (+ {delay_ms:.1f} ms in the card)" if delay_ms else ""
 
 
 def summary_lines(status: Status) -> list[str]:
@@ -136,7 +141,7 @@ def summary_lines(status: Status) -> list[str]:
         and f"{summary.pulses:,}: {summary.ejections:,} ejections, {summary.releases:,} releases after the hold",
         "enrichment": summary.enrichment and f"{summary.enrichment:.2f}× in pore time",
         "latency": latency.p50
-        and f"median {latency.p50:.2f} ms, 99% {latency.p99:.2f} ms, longest {latency.max:.2f} ms",
+        and f"median {latency.p50:.2f} ms, 99% {latency.p99:.2f} ms, longest {latency.max:.2f} ms{_card_delay(status)}",
         "proteins": ", ".join(
             f"{hit.name} (p = {hit.p_value:.2g}{', confident' * hit.confident})"
             for hit in [hit for hit in status.candidates if hit.confident] or status.candidates[:3]

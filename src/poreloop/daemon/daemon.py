@@ -63,7 +63,7 @@ class Daemon:
         self._alarms: dict[str, Alarm] = {}  # those of this process
         self._told_to_stop = threading.Event()
         self._samples = 0
-        self._loop_cpu_s = 0.0
+        self._loop_cpu_s = self._card_delay_s = 0.0
         self._cpu_share: float | None = None
 
     def __enter__(self) -> Self:
@@ -130,6 +130,8 @@ class Daemon:
         with self._lock:
             state, rate_hz = self._state, self._source.rate_hz
             keep = state.rules.keep if state.rules else None
+            summary = self._tally.summary(self._samples, keep, self._cpu_share)
+            summary.card_delay_ms = round(self._card_delay_s * 1000, 2) or None
             return messages.Status(
                 run=self._publisher.run,
                 seq=self._publisher.next_number("status"),
@@ -159,7 +161,7 @@ class Daemon:
                 classes=state.classes,
                 keep=list(state.classes if keep is None else keep),
                 alarms=[*state.alarms, *self._alarms.values()],
-                summary=self._tally.summary(self._samples, keep, self._cpu_share),
+                summary=summary,
                 candidates=self._search.candidates if self._search else [],
                 molecules=self._search.molecules if self._search else 0,
                 resume_mv=state.resume_mv,
@@ -227,8 +229,7 @@ class Daemon:
             self._samples += len(pa)
             self._state = batch.state
             self._announce(batch.entries)
-            self._tally.capture_counter.advance(self._samples, batch.state.pore)
-            self._loop_cpu_s = batch.cpu_s
+            self._loop_cpu_s, self._card_delay_s = batch.cpu_s, batch.card_delay_s
 
     def _announce(self, entries: list[JournalEntry]) -> None:
         self._tally.add(entries)

@@ -90,6 +90,7 @@ class Batch(Struct, tag=True):
     state: LoopState
     answers: list[Answer]
     cpu_s: float  # used by the loop's process since it started to read
+    card_delay_s: float = 0.0
 
 
 class Ended(Struct, tag=True):

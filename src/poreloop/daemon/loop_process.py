@@ -133,7 +133,8 @@ class _Runner:
 
     def _report(self, backlog: int) -> None:
         cpu_s = time.process_time() - self._cpu_at_start_s
-        self._outbox.put(pack(Batch(*self._loop.harvest(), self._loop.state(backlog), self._answers, cpu_s)))
+        batch = Batch(*self._loop.harvest(), self._loop.state(backlog), self._answers, cpu_s, self._rig.delay_s)
+        self._outbox.put(pack(batch))
         self._answers = []
 
     def _mind_the_buffer(self) -> None:

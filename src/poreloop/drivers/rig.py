@@ -23,7 +23,7 @@ class Pulse(NamedTuple):
 
 
 class Stamp(NamedTuple):
-    """When an output took effect: at `sample`, counted in samples acquired, or up to `uncertainty` later."""
+    """The sample at which an output took effect, or up to `uncertainty` later. On a card it is past `acquired`."""
 
     sample: int
     uncertainty: int = 0
@@ -58,16 +58,23 @@ class Rig(Protocol):
 
     @property
     def acquired(self) -> int:
-        """The index of the next sample to be converted: the samples read, plus the backlog."""
+        """The samples read, plus the backlog: those that have reached the computer, or are long overdue."""
+
+    @property
+    def delay_s(self) -> float:
+        """How much the rig adds to the way from a sample to an output that answers it."""
 
     def due_s(self, sample: int) -> float:
-        """When that sample was due at the converter, on the clock of `time.perf_counter`."""
+        """When that sample could first have reached the computer, on the clock of `time.perf_counter`."""
 
     def set_bias(self, mv: float) -> Stamp:
-        """Hold this voltage from now on. A running pulse is cut short, and a loaded one ends here from now on."""
+        """Hold this voltage from now on. A running pulse or ramp is cut short, or ends first. None is lengthened."""
+
+    def ramp(self, to_mv: float, duration_s: float) -> Stamp:
+        """Go in a line from the present voltage to this one, and hold it. Return at once."""
 
     def load_pulse(self, pulse: Pulse) -> None:
-        """Get ready to play this pulse and return to the bias. It stays loaded after it has been played."""
+        """Get ready to play this pulse and return to the held voltage. It stays loaded after it has been played."""
 
     def eject(self) -> Stamp:
         """Start the loaded pulse, and return at once."""

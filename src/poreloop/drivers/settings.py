@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct, convert, field
@@ -151,7 +150,10 @@ class NiSettings(RigSettings, frozen=True, tag="ni"):
     buffer: Seconds = Seconds(10.0)
     terminals: Literal["default", "differential", "rse", "nrse"] = "default"
     usb_transfer_bytes: Annotated[int, Meta(ge=1, le=1 << 24)] | None = None
-    output_delay: Seconds = Seconds(0.001)  # how late an output may show in the input, beyond the call that gave it
+    card_delay: Seconds | None = (
+        None  # from an output's call until the computer can read its edge; by default estimated
+    )
+    output_delay: Seconds = Seconds(0.001)  # how much later than that an output may show
 
     current_channel: str = "ai0"
     command_channel: str = "ao0"
@@ -170,6 +172,7 @@ class NiSettings(RigSettings, frozen=True, tag="ni"):
 
     def __post_init__(self) -> None:
         _check_time("buffer", self.buffer, 0.1, 120)
+        _check_time("card_delay", self.card_delay, 0, 1)
         _check_time("output_delay", self.output_delay, 0, 1)
 
     def open(self, options: RunOptions) -> Rig:
@@ -178,9 +181,9 @@ class NiSettings(RigSettings, frozen=True, tag="ni"):
         return NiRig(self, options.block_s)
 
     def zeroer(self) -> Callable[[], None]:
-        from poreloop.drivers.ni.output import zero_abandoned_output
+        from poreloop.drivers.ni.zeroer import prepare_zeroer
 
-        return partial(zero_abandoned_output, self)
+        return prepare_zeroer(self)
 
 
 class ReplaySettings(RigSettings, frozen=True, tag="replay"):

@@ -15,6 +15,7 @@ class SoftwareRig:
     hardware = False
     measured_mv: float | None = None
     reach_mv = math.inf
+    delay_s = 0.0
     objection: str | None = None
 
     def __init__(self, source: Source, paced: bool) -> None:

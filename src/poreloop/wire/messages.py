@@ -62,6 +62,7 @@ class Summary(Struct):
     vote: tuple[str, float] | None = None  # the leading label of the last 15 first calls, and its share
     cpu_share: float | None = None
     latency_ms: Latency = Latency()
+    card_delay_ms: float | None = None  # comes on top of each latency
     open_s: float = 0.0  # time for which the pore was open at the capture voltage
     capture_rate_hz: float | None = None  # captures at that voltage ÷ open_s
     enrichment: float | None = None  # kept classes' share of the blocked time ÷ their share of the captures

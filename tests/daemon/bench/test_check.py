@@ -154,11 +154,17 @@ def test_blockades_do_not_pull_a_point_of_the_sweep_down():
     assert open_level_pa(bins_pa, -100) == pytest.approx(-100, abs=0.3)
 
 
-def test_the_loopback_finds_the_cards_delay_with_the_amplifier_unplugged(check, new_card, monkeypatch):
+@pytest.mark.parametrize(("late", "delay_ms"), [({}, 4), ({"delivery_delay_s": 0.016, "output_delay_s": 0.004}, 20)])
+def test_the_loopback_finds_the_cards_delay_with_the_amplifier_unplugged(
+    cli, tmp_path, new_card, monkeypatch, late, delay_ms
+):
     monkeypatch.setattr("poreloop.daemon.bench.loopback.TRIALS", 15)
-    card = new_card(loopback=True, output_delay_s=0.02)
-    found = check(card.settings_text("gain_telegraph"), "--loopback")["loopback"]
-    assert found["delay_ms"]["p50"] >= 20 and found["output_delay_ms"] == pytest.approx(20, abs=5)
+    card = new_card(loopback=True, **late)
+    (tmp_path / "bench.toml").write_text(card.settings_text("gain_telegraph"))
+    said = cli("check", tmp_path / "bench.toml", "--loopback", "--out", tmp_path / "found").out
+    found = json.loads((tmp_path / "found" / "loopback.json").read_text())
+    assert found["delay_ms"]["p50"] >= delay_ms and found["card_delay_ms"] == pytest.approx(delay_ms, abs=0.5)
+    assert f'Set card_delay = "{round(found["card_delay_ms"], 1):g}ms"' in said
     card.wait_for_output(0)
 
 

@@ -1,5 +1,6 @@
 """The loopback self-test: the card's own input times how long an answer to a sample takes to come out."""
 
+import time
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _REST_S = 0.02
 _PATIENCE_S = 0.5
 _EDGE_OVER_NOISE = 10.0
 _LEAST_EDGE_COUNTS = 8
+_SAME_DELAY_MS = 0.25
 
 
 def without_amplifier(settings: Settings) -> Settings:
@@ -37,17 +39,17 @@ def without_amplifier(settings: Settings) -> Settings:
 class Loopback:
     def __init__(self, probe: Probe) -> None:
         rig = probe.settings.rig
-        self._allowed_ms = rig.output_delay * 1000 if isinstance(rig, NiSettings) else None
+        self._card = rig if isinstance(rig, NiSettings) else None
         self._block_ms = probe.settings.block * 1000
         pulse = Pulse(-_BIAS_MV, min(_PULSE_S, probe.settings.limits.max_pulse))
         probe.settle_at(_BIAS_MV)
         probe.gate.load(pulse)
-        trials_ms = np.array([self._trial(probe, pulse) for _ in range(TRIALS)]) / probe.rate_hz * 1000
+        trials_ms = np.array([self._trial(probe, pulse) for _ in range(TRIALS)]) * 1000
         self._delays_ms, self._after_call_ms = trials_ms.T
 
     @staticmethod
-    def _trial(probe: Probe, pulse: Pulse) -> tuple[int, int]:
-        """Samples to the pulse's edge: from the last that was read, and from the return of the command."""
+    def _trial(probe: Probe, pulse: Pulse) -> tuple[float, float]:
+        """Seconds from the last sample read to the pulse's edge, and from the command's return to its arrival."""
         block = probe.samples(probe.settings.block)
         probe.take(probe.samples(_REST_S))
         rest = probe.take(probe.samples(_REST_S)).pa
@@ -60,20 +62,21 @@ class Loopback:
         probe.take(block)  # waited for, as the loop waits for its blocks
         newest = probe.position - 1
         probe.gate.eject(pulse)
-        returned = probe.rig.acquired
-        while probe.position < returned + probe.samples(_PATIENCE_S):
+        returned_s = time.perf_counter()
+        while probe.position < newest + probe.samples(_PATIENCE_S):
             start = probe.position
             away = np.abs(probe.take(block).pa - level_pa) > edge_pa
             if away.any():
                 edge = start + int(away.argmax())
-                return edge - newest, edge - returned
+                return (edge - newest) / probe.rate_hz, max(0.0, probe.rig.due_s(edge) - returned_s)
         raise PoreloopError("No pulse came back. Wire the command channel straight to the current channel.")
 
     def figures(self) -> dict[str, Any]:
         p50, p99, most = np.percentile(self._delays_ms, [50, 99, 100]).tolist()
         return {
             "delay_ms": {"p50": p50, "p99": p99, "max": most},
-            "output_delay_ms": max(0.0, float(self._after_call_ms.max())),
+            "card_delay_ms": float(np.median(self._after_call_ms)),
+            "output_delay_ms": float(self._after_call_ms.max()),
             "trials": TRIALS,
         }
 
@@ -82,9 +85,16 @@ class Loopback:
         text = "Loopback: {p50:.2f} ms from a block's last sample to the pulse; at worst {max:.2f} ms.".format(
             **found["delay_ms"]
         )
-        if self._allowed_ms is not None and found["output_delay_ms"] > self._allowed_ms:
-            text += f' Set output_delay = "{np.ceil(1.5 * found["output_delay_ms"]):g}ms" under [rig].'
-        return text
+        if self._card is None:
+            return text
+        usual_ms, scatter_ms = round(found["card_delay_ms"], 1), found["output_delay_ms"] - found["card_delay_ms"]
+        text += f" The card's own share is {usual_ms:g} ms."
+        advice = []
+        if self._card.card_delay is None or abs(self._card.card_delay * 1000 - usual_ms) > _SAME_DELAY_MS:
+            advice.append(f'card_delay = "{usual_ms:g}ms"')
+        if scatter_ms > self._card.output_delay * 1000:
+            advice.append(f'output_delay = "{np.ceil(1.5 * scatter_ms):g}ms"')
+        return f"{text} Set {' and '.join(advice)} under [rig]." if advice else text
 
     def draw(self, drawing: "Figure") -> None:
         axes = drawing.subplots()

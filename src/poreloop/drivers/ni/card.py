@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import nidaqmx
 import numpy as np
-from nidaqmx.constants import TerminalConfiguration
+from nidaqmx.constants import TaskMode, TerminalConfiguration
 from nidaqmx.stream_readers import AnalogMultiChannelReader
+from nidaqmx.stream_writers import AnalogSingleChannelWriter
 from nidaqmx.system import Device, System
 
 from poreloop.drivers.ni.amplifier import TELEGRAPHS
@@ -14,6 +15,7 @@ from poreloop.drivers.settings import NiSettings
 
 _INPUT_RANGE_V = 10.0
 CLIPPED_V = 0.999 * _INPUT_RANGE_V
+WRITE_TIMEOUT_S = 0.1
 
 _ALWAYS_STREAMED = ("current_channel", "voltage_channel", "reset_channel")
 _TERMINALS = {
@@ -36,6 +38,8 @@ class Card:
             raise RigFault(f"There is no card called {settings.device!r}. This computer has: {', '.join(names)}.")
         self.settings = settings
         self.device = Device(settings.device)
+        self._output_range_v: float = max(self.device.ao_voltage_rngs, default=0.0)
+        self.reach_mv = self._output_range_v * abs(settings.command_mv_per_v or 0.0)
 
     def path(self, name: str) -> str:
         """`Dev1/ai0`, whether the setting says that or just `ai0`."""
@@ -44,15 +48,33 @@ class Card:
 
     def streamed(self) -> list[str]:
         """The current, then the other inputs that must be streamed, then the telegraphs that there is time for."""
-        needed = self._wired(*_ALWAYS_STREAMED)
-        room = int(self.device.ai_max_multi_chan_rate // self.settings.rate_hz)
-        return needed + self._wired(*TELEGRAPHS)[: max(0, room - len(needed))]
+        names = self._wired(*_ALWAYS_STREAMED)
+        for name in self._wired(*TELEGRAPHS):
+            if self.settings.rate_hz <= self._most_rate_hz(len(names) + 1):
+                names.append(name)
+        return names
 
     def add_input(self, task: nidaqmx.Task, name: str) -> "nidaqmx.task.channels.AIChannel":
         terminals = _TERMINALS[self.settings.terminals]
         return task.ai_channels.add_ai_voltage_chan(
             self.path(name), terminal_config=terminals, min_val=-_INPUT_RANGE_V, max_val=_INPUT_RANGE_V
         )
+
+    def add_output(self, task: nidaqmx.Task) -> None:
+        range_v = self._output_range_v
+        task.ao_channels.add_ao_voltage_chan(self.path("command_channel"), min_val=-range_v, max_val=range_v)
+
+    def check_output_free(self) -> None:
+        """Raise if another program holds the output, without changing its voltage."""
+        with nidaqmx.Task() as task:
+            self.add_output(task)
+            task.control(TaskMode.TASK_RESERVE)
+
+    def write_zero(self) -> None:
+        """Put 0 V out in the plainest way, with no clock. No other task may hold the output."""
+        with nidaqmx.Task() as task:
+            self.add_output(task)
+            AnalogSingleChannelWriter(task.out_stream).write_one_sample(0.0, WRITE_TIMEOUT_S)
 
     def read_telegraphs(self) -> dict[str, float]:
         """In volts. A card runs one input task at a time, so this comes before streaming."""
@@ -79,7 +101,7 @@ class Card:
             if (other := users.setdefault(self.path(name), name)) != name:
                 yield f"{other} and {name} are both {self.path(name)}; each needs an input of its own."
         needed = self._wired(*_ALWAYS_STREAMED)
-        most_hz = device.ai_max_single_chan_rate if len(needed) == 1 else device.ai_max_multi_chan_rate / len(needed)
+        most_hz = self._most_rate_hz(len(needed))
         if settings.rate_hz > most_hz:
             yield (
                 f"rate_hz = {settings.rate_hz:.0f} is too high: the {device.product_type} gives at most {most_hz:.0f} "
@@ -91,6 +113,12 @@ class Card:
             yield missing
         elif not self.device.ao_samp_clk_supported:
             yield f"The {self.device.product_type} has no clocked output, which a pulse needs to end by itself."
+
+    def _most_rate_hz(self, inputs: int) -> float:
+        """For each of so many inputs. Most cards have one converter, which the inputs share."""
+        if inputs == 1 or self.device.ai_simultaneous_sampling_supported:
+            return float(self.device.ai_max_single_chan_rate)
+        return float(self.device.ai_max_multi_chan_rate) / inputs
 
     def _wired(self, *names: str) -> list[str]:
         return [name for name in names if getattr(self.settings, name) or name == "current_channel"]

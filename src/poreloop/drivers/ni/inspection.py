@@ -11,7 +11,6 @@ from poreloop.drivers.ni import amplifier
 from poreloop.drivers.ni.card import CLIPPED_V, Card
 from poreloop.drivers.ni.claim import Claim
 from poreloop.drivers.ni.faults import explained
-from poreloop.drivers.ni.output import Output
 from poreloop.drivers.ni.stream import InputStream
 from poreloop.drivers.rig import RigFault
 from poreloop.drivers.settings import NiSettings
@@ -36,10 +35,9 @@ class Inspection:
     def _look_at(self, card: Card, block_s: float) -> None:
         self.facts.append(f"{self._settings.device} is a {card.device.product_type}.")
         self.problems += card.problems()
-        output = Output(card)
-        if output.reach_mv:
-            self.reach_mv = output.reach_mv
-            self.facts.append(f"The output reaches ±{output.reach_mv:g} mV.")
+        if card.reach_mv:
+            self.reach_mv = card.reach_mv
+            self.facts.append(f"The output reaches ±{card.reach_mv:g} mV.")
         claim = Claim(self._settings.device)
         claim.take()
         try:
@@ -49,7 +47,7 @@ class Inspection:
                 with self._noting_faults(), nidaqmx.Task() as task:
                     self._try_streaming(InputStream(card, task, block_s), block_s)
             if not any(card.output_problems()):
-                output.check_free()
+                card.check_output_free()
         finally:
             claim.release()
 
@@ -79,6 +77,7 @@ class Inspection:
             f"The card streams at {stream.rate_hz:,.1f} Hz. The amplifier gives {current_v.mean() * 1000:.1f} mV, "
             f"with {current_v.std() * 1000:.2f} mV rms of noise."
         )
+        self.facts.append(f"Samples reach the computer at least {stream.clock.input_delay_s * 1000:.1f} ms late.")
         if np.median(np.abs(current_v)) >= CLIPPED_V:
             self.problems.append("The current is at the card's rail. Is the membrane broken, or the gain too high?")
         if "voltage_channel" in counts:

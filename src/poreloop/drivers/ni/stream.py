@@ -2,17 +2,18 @@
 
 import time
 from collections import deque
+from contextlib import suppress
 
 import nidaqmx
 import numpy as np
 from nidaqmx.constants import AcquisitionType, TaskMode
 from nidaqmx.error_codes import DAQmxErrors
-from nidaqmx.errors import DaqReadError
+from nidaqmx.errors import DaqError, DaqReadError
 from nidaqmx.stream_readers import AnalogUnscaledReader
 
 from poreloop.drivers.ni.card import Card
 from poreloop.drivers.ni.faults import OVERFLOWS, explained, fault, strict_about_rate
-from poreloop.drivers.pacing import Pacer
+from poreloop.drivers.pacing import CardClock
 from poreloop.drivers.rig import RigFault
 
 STALL_S = 1.0  # of silence, after which the card is given up
@@ -46,23 +47,33 @@ class InputStream:
             name: np.polynomial.Polynomial(channel.ai_dev_scaling_coeff)
             for name, channel in zip(self.names, channels, strict=True)
         }
-        self.clock = Pacer(self.rate_hz)
-        self._reader = AnalogUnscaledReader(task.in_stream)
-        self._reader.verify_array_shape = False  # it would ask the driver for the channel count at every read
+        self.clock = CardClock(self.rate_hz, settings.card_delay)
+        reader = AnalogUnscaledReader(task.in_stream)
+        reader.verify_array_shape = False  # it would ask the driver for the channel count at every read
+        wide = channels[0].ai_raw_samp_size > 16
+        self.dtype, self._read_into = ("int32", reader.read_int32) if wide else ("int16", reader.read_int16)
         self._starts_s: deque[float] = deque(maxlen=_MOST_RESTARTS)
         self._silent_s = 0.0
         self._error: DaqReadError | None = None  # held back until the samples that came with it are handed over
 
     def start(self) -> None:
         with explained(self._device), strict_about_rate():
+            called_s = time.perf_counter()
             self._task.start()
-        self.clock.restart(self.position)
+            self.clock.restart(self.position, called_s)
         self._starts_s.append(time.perf_counter())
 
     @property
     def acquired(self) -> int:
-        """By the clock, since a USB card's own count leaves out what it has not sent yet."""
-        return max(self.position, self.clock.converted) if self._starts_s else 0
+        """Samples that a stalled card owes count too, so that nobody takes old signal for the present."""
+        return max(self._observe(), self.clock.overdue) if self._starts_s else 0
+
+    def _observe(self) -> int:
+        arrived = self.position
+        with suppress(DaqError):  # the next read meets the same error
+            arrived += self._task.in_stream.avail_samp_per_chan
+        self.clock.observe(arrived)
+        return arrived
 
     def recover(self) -> int:
         """Deal with the last read's error, if it had one. Return the number of samples lost to it."""
@@ -76,17 +87,17 @@ class InputStream:
         time.sleep(max(0.0, self._starts_s[-1] + _RESTART_SPACING_S - now_s))
         self._error = None
         missed_since_s = self.clock.due_s(self.position)
-        with explained(self._device):
+        with suppress(DaqError):  # it may repeat the overflow's error, and the start meets any other
             self._task.stop()
         self.start()
         return max(1, round((self.clock.due_s(self.position) - missed_since_s) * self.rate_hz))
 
     def read(self, count: int) -> np.ndarray:
         """A row for each input, of `count` samples or fewer."""
-        counts = np.empty((len(self.names), count), np.int16)
+        counts = np.empty((len(self.names), count), self.dtype)
         timeout_s = count / self.rate_hz + _GRACE_S
         try:
-            got = self._reader.read_int16(counts, count, timeout_s)
+            got = self._read_into(counts, count, timeout_s)
         except DaqReadError as error:
             got = error.samps_per_chan_read
             if error.error_code != DAQmxErrors.SAMPLES_NOT_YET_AVAILABLE:
@@ -95,7 +106,7 @@ class InputStream:
             counts = counts.ravel()[: len(self.names) * got].reshape(len(self.names), got)
         if got:
             self.position += got
-            self.clock.observe(self.position, got)
+            self._observe()
             self._silent_s = 0.0
         elif self._error is None:
             self._silent_s += timeout_s
