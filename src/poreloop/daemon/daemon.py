@@ -229,6 +229,7 @@ class Daemon:
             self._samples += len(pa)
             self._state = batch.state
             self._announce(batch.entries)
+            self._tally.capture_counter.advance(self._samples, batch.state.pore)
             self._loop_cpu_s, self._card_delay_s = batch.cpu_s, batch.card_delay_s
 
     def _announce(self, entries: list[JournalEntry]) -> None:
