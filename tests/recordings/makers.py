@@ -80,3 +80,57 @@ def voltages(recording):
 
 def gaps(recording):
     return [(mark.sample, mark.lost) for mark in recording.marks if hasattr(mark, "lost")]
+
+
+def fast5(path, counts, bias_counts=None, switches=(), **storage):
+    """A bulk FAST5 of a quarter pA a count. `switches` are the first channel's (sample, state of the multiplexer)."""
+    import h5py
+
+    with h5py.File(path, "w") as file:
+        for number, signal in enumerate(counts, 1):
+            group = file.create_group(f"Raw/Channel_{number}")
+            group.create_dataset("Signal", data=np.asarray(signal, "i2"), **storage)
+            group.create_group("Meta").attrs.update(digitisation=8192.0, range=2048.0, offset=4.0, sample_rate=4000.0)
+        if bias_counts is not None:
+            file["Device/MetaData"] = np.asarray(bias_counts).astype([("bias_voltage", "i2")])
+        codes = {"common_voltage_1": 1, "common_voltage_2": 2, "unblock_voltage_1": 6}
+        columns = [("approx_raw_index", "u8"), ("well_id", h5py.enum_dtype(codes, basetype="i4"))]
+        file["MultiplexData/Channel_1/Multiplex"] = np.array([(at, codes[state]) for at, state in switches], columns)
+    return path
+
+
+def heka(path, series, *, block=0, wide=False):
+    """A PatchMaster bundle. A series is (rate, sweeps), and a sweep lists its traces as (label, unit, step, counts)."""
+    number, extra = ("q", 8) if wide else ("i", 0)
+    data, tree = bytearray(352), bytearray(b"eerT" + struct.pack("<6i", 5, 8, 8, 40, 64, 528))
+    tree += bytes(8) + struct.pack("<i", 1) + bytes(8) + struct.pack("<i", len(series))
+    for rate_hz, sweeps in series:
+        tree += struct.pack("<4x36si", b"hold", len(sweeps))
+        for traces in sweeps:
+            tree += struct.pack("<48xd8xi", len(tree), len(traces))
+            stored = np.array([counts for *_, counts in traces], "<i2")
+            size = 2 * (block or stored.shape[1])
+            for place, (label, unit, step, counts) in enumerate(traces):
+                record = bytearray(528)
+                struct.pack_into(f"<4x32s4x2{number}", record, 0, label.encode(), len(data) + place * size, len(counts))
+                struct.pack_into("<H6xd16x8sd", record, 64 + extra, 1, step, unit.encode(), 1 / rate_hz)
+                struct.pack_into(f"<2{number}", record, 292 + extra, 2 * block, 2 * block * len(traces))
+                tree += record + struct.pack("<i", 0)
+            data += stored.reshape(len(traces), -1, size // 2).transpose(1, 0, 2).tobytes()
+    struct.pack_into("<8s44x?3xi", data, 0, b"DAT2", True, 2000 if wide else 1000)
+    struct.pack_into(f"<2{number}8s", data, 64, len(data), len(tree), b".pul")
+    path.write_bytes(data + tree)
+    return path
+
+
+def wcp(path, records, *, ranges_v=None, date="31/01/2024 10:00:00", order=(0, 1)):
+    """A WinWCP file of a current at 0.125 pA a count and a voltage at 0.01 mV, at 10 kHz, for a range of 10 V."""
+    fields = {"VER": 9, "RTIME": date, "NC": 2, "NR": len(records), "NBH": 1024, "NBA": 2, "ADCMAX": 32767}
+    fields |= {"NBD": len(records[0]) * 4 // 512, "YN0": "Im", "YU0": "pA", "YN1": "Vm", "YU1": "mV"}
+    fields |= {"YG0": 10 / 32767 / 0.125, "YG1": 10 / 32767 / 0.01, "YO0": order[0], "YO1": order[1]}
+    content = "".join(f"{key}={value}\r\n" for key, value in fields.items()).encode().ljust(1024, b"\0")
+    for rows, range_v in zip(records, ranges_v or [10] * len(records), strict=True):
+        content += struct.pack("<8s4s5f", b"ACCEPTED", b"TEST", 0, 0, 1e-4, range_v, 10).ljust(1024, b"\0")
+        content += np.asarray(rows, "<i2")[:, order].tobytes()
+    path.write_bytes(content)
+    return path

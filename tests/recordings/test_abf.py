@@ -12,7 +12,7 @@ from recordings.makers import EPISODIC, VARIABLE, abf1, gaps, pore, voltages
 import poreloop
 from poreloop import PoreloopError
 from poreloop.recordings.abf.export import write_abf
-from poreloop.recordings.formats import array_recording, contents_of
+from poreloop.recordings.formats import array_recording, contents_of, pores_in
 from poreloop.recordings.recording import ReadOptions
 
 COUNTS = np.random.default_rng(0).integers(-2000, 2000, (6400, 3))
@@ -228,3 +228,39 @@ def test_a_compressed_file_is_refused(both_versions, tmp_path):
     (path := tmp_path / "a.abf").write_bytes(content)
     with pytest.raises(PoreloopError, match="compressed"):
         poreloop.open(path)
+
+
+@pytest.mark.parametrize(("signal_type", "pa"), [(0, 100), (1, 100 / 4 - 7)])
+def test_a_conditioner_counts_only_while_it_is_connected(tmp_path, signal_type, pa):
+    patches = [(1410, "h", signal_type), (1050, "f", 4), (1114, "f", 7)]
+    assert poreloop.open(abf1(tmp_path / "a.abf", [800] * 9, patches=patches)).read()[0] == pa
+
+
+def test_a_spare_input_labelled_amperes_is_no_pore(tmp_path):
+    path = abf1(tmp_path / "a.abf", [[4, 800]] * 9, units=("A", "pA"), holding=120)
+    recording = poreloop.open(path)
+    assert (recording.read()[0], recording.first_bias_mv, recording.notes) == (100, 120, [])
+    assert poreloop.open(path, channel=0, scale=10).read()[0] == 5
+    assert "too large for a pore" in poreloop.open(path, channel=0).notes[0]
+
+
+def test_comments_and_tags_are_notes(tmp_path, data):
+    options = {"sweeps": [100, 100], "sweep_starts": [0, 1000], "tags": [(1050, "added DNA"), (500, "stirred")]}
+    path = abf1(tmp_path / "a.abf", [8] * 200, mode=EPISODIC, patches=[(5154, "9s", b"1 M KCl")], **options)
+    recording = poreloop.open(path)
+    assert [(note.sample, note.text) for note in recording.remarks] == [(150, "added DNA"), (100, "stirred")]
+    assert recording.notes[:2] == ["a.abf has the comment '1 M KCl'.", "a.abf, at 0.003 s: 'added DNA'"]
+    assert "'+drug at 3min'" in poreloop.open(data / "abf/2018_11_16_sh_0006.abf").notes[0]
+
+
+def test_a_comment_of_version_2(tmp_path, data):
+    content = bytearray((data / "abf/model_vc_step.abf").read_bytes())
+    content[512 + 132] = 1  # lFileCommentIndex
+    (path := tmp_path / "a.abf").write_bytes(content)
+    assert poreloop.open(path).metadata["comment"] == pyabf.ABF(path).abfFileComment == "Clampex"
+
+
+def test_every_pore_has_the_voltage_of_its_own_output(data):
+    path = data / "abf/pclamp11_4ch.abf"
+    for number, each in enumerate(pores_in(path)):
+        assert voltages(each.open()) == voltages(poreloop.open(path, channel=number)) != []

@@ -15,7 +15,7 @@ def test_parts_are_joined_in_the_unit_of_the_range(tmp_path, current_range, to_p
     elements(tmp_path, {0: ROWS[:5]}, name="pore_2")
     recording = poreloop.open(elements(tmp_path, {1: ROWS[7000:], 0: ROWS[:7000]}, current_range=current_range))
     np.testing.assert_allclose(recording.read(6990, 7010), pore()[6990:7010] * to_pa, rtol=1e-6)
-    assert (recording.samples, recording.rate_hz, recording.source.filter_hz) == (20_000, 20_000, 2000)
+    assert (recording.samples, recording.rate_hz, recording.source.filter_hz) == (20_000, 19_531.25, 1953.125)
     assert (recording.source.bias_mv, voltages(recording), gaps(recording)) == (100, [(10_000, -100)], [])
     assert poreloop.open(tmp_path / "pore_001.dat").samples == 13_000
 
@@ -48,3 +48,8 @@ def test_a_real_header(data, tmp_path):
     recording = poreloop.open(header)
     assert (recording.rate_hz, recording.channels, recording.samples) == (200_000, 1, 20_000)
     np.testing.assert_allclose(recording.read(), pore() * 1000, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("given_hz", "rate_hz"), [(None, 19_531.25), (20_000, 19_531.25), (19_500, 19_500)])
+def test_the_header_rounds_its_rate(tmp_path, given_hz, rate_hz):
+    assert poreloop.open(elements(tmp_path, {0: ROWS}), rate_hz=given_hz).rate_hz == rate_hz

@@ -11,6 +11,7 @@ from recordings.makers import abf1, elements, pore
 
 import poreloop
 from poreloop import PoreloopError
+from poreloop.recordings import signatures
 from poreloop.recordings.abf.export import write_abf
 from poreloop.recordings.formats import array_recording
 from poreloop.recordings.native.folder import RecordingWriter
@@ -104,3 +105,33 @@ def test_a_gzipped_file_is_named_for_what_it_is(tmp_path, name):
         packed.write(b"1.5\n" * 100)
     with pytest.raises(PoreloopError, match="compressed with gzip"):
         poreloop.open(path)
+
+
+@pytest.mark.parametrize(
+    ("head", "name"), [(b"\x8bPOD\r\n\x1a\n", "POD5"), (b"BLOW5\1", "SLOW5"), (b"RIFF\0\0\0\0WAVE", "WAV")]
+)
+def test_a_known_format_is_refused_by_name_whatever_the_options(tmp_path, head, name):
+    (path := tmp_path / "a.bin").write_bytes(head + PA[:9000].astype("i2").tobytes())
+    with pytest.raises(PoreloopError, match=f"is a {name} file"):
+        poreloop.open(path, rate_hz=4000, dtype="int16", scale=1)
+
+
+def test_an_installed_reader_is_loaded_only_for_its_own_files(tmp_path, monkeypatch, request):
+    (info := tmp_path / "lab-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: lab\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[poreloop.readers]\nxyz = lab_reader:read\nbad = lab_gone:read\n")
+    (tmp_path / "lab_reader.py").write_text(
+        "from poreloop.recordings.contents import Channel, Contents\n"
+        "def read(path, options):\n"
+        "    if path.read_text()[0] == 'x':\n"
+        "        return Contents(path, 'xyz', [Channel.of('I', 'nA', 1000, [float(path.read_text()[1:])])])\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    signatures._plugin_names.cache_clear()
+    request.addfinalizer(signatures._plugin_names.cache_clear)
+    for name, text in {"a.XYZ": "x2", "b.xyz": "I (pA)\n7\n", "c.xyz": "xx", "d.bad": "1"}.items():
+        (tmp_path / name).write_text(text)
+    assert [poreloop.open(tmp_path / name, rate_hz=1000).read()[0] for name in ("a.XYZ", "b.xyz")] == [2000, 7]
+    for name, cause in (("c.xyz", r"lab_reader.py, line 4: ValueError"), ("d.bad", "Cannot load lab_gone")):
+        with pytest.raises(PoreloopError, match=cause):
+            poreloop.open(tmp_path / name)

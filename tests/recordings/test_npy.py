@@ -37,7 +37,7 @@ def test_truncated(tmp_path):
     [
         (np.array([{}]), "not samples"),
         (np.ones((3, 3, 3)), "shape"),
-        (np.ones((99, 99)), "shape"),
+        (np.ones((999, 999)), "shape"),
         (np.array(1), "shape"),
     ],
 )

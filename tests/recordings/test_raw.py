@@ -1,3 +1,5 @@
+import zlib
+
 import numpy as np
 import pytest
 from recordings.makers import pore
@@ -109,3 +111,30 @@ def test_a_truncated_file(tmp_path):
     path.write_bytes(b"")
     with pytest.raises(PoreloopError, match="become shorter"):
         recording.read()
+
+
+@pytest.mark.parametrize("channels", [2, 3, 5, 17])
+@pytest.mark.parametrize("true", ["float32", "int16", ">i2"])
+def test_the_advice_for_interleaved_channels_is_right(tmp_path, true, channels):
+    columns = [pore(open_pa=60 + 25 * (7 * seed % 5) + seed, seed=seed) for seed in range(channels)]
+    table = np.round(np.column_stack(columns) * 10).astype(true)
+    table.tofile(path := tmp_path / "trace.bin")
+    for dtype in (None, true, "int32"):
+        with pytest.raises(PoreloopError, match=f"would fit --dtype {true} --interleaved {channels},"):
+            poreloop.open(path, rate_hz=1e5, dtype=dtype, scale=1)
+    recording = poreloop.open(path, rate_hz=1e5, dtype=true, scale=1, interleaved=channels, channel=1)
+    np.testing.assert_array_equal(recording.read(), table[:, 1])
+
+
+@pytest.mark.parametrize("header", [b"Acquired by the bench's own program, v2\r\n", np.arange(1, 9).tobytes()])
+def test_a_header_is_never_read_as_samples(tmp_path, header):
+    (path := tmp_path / "a.f32").write_bytes(header + pore().tobytes())
+    with pytest.raises(PoreloopError, match="--header-bytes"):
+        poreloop.open(path, rate_hz=1e5)
+    np.testing.assert_array_equal(poreloop.open(path, rate_hz=1e5, header_bytes=len(header)).read(), pore())
+
+
+def test_compressed_bytes_get_no_advice(tmp_path):
+    (path := tmp_path / "a.bin").write_bytes(zlib.compress(pore(200_000).tobytes()))
+    with pytest.raises(PoreloopError, match=r"give --dtype\.$"):
+        poreloop.open(path, rate_hz=1e5)

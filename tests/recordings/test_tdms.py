@@ -62,3 +62,22 @@ def test_what_is_missing_is_named(tmp_path):
     path.write_bytes(b"junk" * 50)
     with pytest.raises(PoreloopError, match="not a TDMS file"):
         poreloop.open(path)
+
+
+def test_a_voltage_that_was_cut_short_counts_as_far_as_it_goes(tmp_path):
+    with TdmsWriter(path := tmp_path / "a.tdms") as writer:
+        for mv in (100, -100):
+            current = ChannelObject("g", "I", pore(1000), {"unit_string": "pA", "wf_increment": 1e-4})
+            bias = ChannelObject("g", "V", np.full(1000, mv, "f4"), {"unit_string": "mV", "wf_increment": 1e-4})
+            writer.write_segment([current, bias])
+    path.write_bytes(path.read_bytes()[:-1001])
+    recording = poreloop.open(path)
+    assert (recording.samples, recording.first_bias_mv) == (2000, 100)
+    assert voltages(recording) == [(1000, -100), (1749, None)]
+
+
+def test_a_voltage_at_a_lower_rate(tmp_path):
+    with TdmsWriter(path := tmp_path / "a.tdms") as writer:
+        bias = ChannelObject("g", "V", np.repeat([50.0, 80], 100), {"unit_string": "mV", "wf_increment": 1e-3})
+        writer.write_segment([ChannelObject("g", "I", pore(2000), {"unit_string": "pA", "wf_increment": 1e-4}), bias])
+    assert voltages(poreloop.open(path)) == [(1000, 80)]

@@ -22,6 +22,7 @@ from poreloop.analysis.detector_choice import settings_for
 from poreloop.analysis.jobs import Failure, stream_jobs
 from poreloop.errors import PoreloopError
 from poreloop.recordings.formats import RecordedPore, close_shared_file, pores_in
+from poreloop.recordings.parts import acquisition_of
 from poreloop.recordings.recording import ReadOptions, Recording
 
 Result = TypeVar("Result")
@@ -80,7 +81,16 @@ class Batch:
 
     @cached_property
     def pores(self) -> list[RecordedPore]:
-        return [pore for each in self._inputs for pore in self._pores_of(each)]
+        if not self.reading.join:
+            return [pore for each in self._inputs for pore in self._pores_of(each, self.reading)]
+        acquisitions: defaultdict[object, list[Any]] = defaultdict(list)
+        for each in dict.fromkeys(self._inputs):
+            acquisitions[acquisition_of(each) if isinstance(each, Path) and each.is_file() else each].append(each)
+        pores = []
+        for files in acquisitions.values():
+            parts = tuple(file.absolute() for file in files) if len(files) > 1 else ()
+            pores += self._pores_of(files[0], replace(self.reading, parts=parts))
+        return pores
 
     def run(self, work: Callable[[Recording], Result], title: str = "") -> Iterator[tuple[RecordedPore, Result]]:
         """Yield each live pore with `work` of its recording, in order. `work` may run in another process."""
@@ -124,17 +134,17 @@ class Batch:
         """Gives the function that is told the share of the work that is done."""
         return nullcontext(lambda share: None)
 
-    def _pores_of(self, source: Path | Recording) -> list[RecordedPore]:
+    def _pores_of(self, source: Path | Recording, reading: ReadOptions) -> list[RecordedPore]:
         if isinstance(source, Recording):
             if replace(self.reading, rate_hz=self.reading.rate_hz or source.rate_hz) != ReadOptions(source.rate_hz):
                 raise PoreloopError("A recording that is open already takes no options of reading; give its path.")
             return [RecordedPore(source.path or Path("array"), source.channel, opened=source)]
         if self.reading.all_channels:
             try:
-                return pores_in(source, self.reading)
+                return pores_in(source, reading)
             except (PoreloopError, OSError):
                 pass  # its own job will say what is wrong
-        return [RecordedPore(source, None, self.reading)]
+        return [RecordedPore(source, None, reading)]
 
     def _stream_jobs(
         self, work: Callable[[Recording], Iterable[Result]], advance: Callable[[float], None]

@@ -25,11 +25,17 @@ class FileOptions:
     """The current channel, by name or by number from 0; or all, for every pore in the file."""
     offset: float | None = None
     """The current that was subtracted from the file, in pA. It is added back."""
+    header_bytes: int | None = None
+    """Skip so many bytes at the start of a raw binary file."""
+    interleaved: int | None = None
+    """The number of channels whose samples take turns in a raw binary file."""
+    join: Annotated[bool, Parameter(negative="")] = False
+    """Read the numbered parts of an acquisition, such as pore_000.abf and pore_001.abf, as one recording."""
 
     def for_reading(self) -> "ReadOptions":
         from poreloop.recordings.recording import ReadOptions
 
-        return ReadOptions(self.rate, self.dtype, self.scale, self.channel, self.offset)
+        return ReadOptions(*(getattr(self, field.name) for field in fields(FileOptions)))
 
 
 @Parameter(name="*", group="Choosing events")

@@ -3,63 +3,67 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from poreloop.errors import PoreloopError
 from poreloop.recordings.contents import Channel, Contents
-from poreloop.recordings.flat import FlatFile, InMemory, Joined
+from poreloop.recordings.flat import FlatFile, InMemory
+from poreloop.recordings.parts import join_files
 from poreloop.recordings.recording import RawReader, ReadOptions
 from poreloop.recordings.text.decoding import read_text
-from poreloop.records import Gap
 
 MAX_HEADER_BYTES = 1 << 16
 
 _COMMAND = "command voltage"
 _HZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6}
 _AMOUNT = re.compile(r"(\d+(?:[.,]\d+)?)\s*(\w+)")
+# The header rounds the rates that these readers get (the e16 too) by halving a clock of 1.25 MHz.
+_HALVING_READERS = re.compile(r"(?im)^Elements\s+(?:e1|eONE|e4(?!P)|eFOUR|eNPR)")
+_TRUE_HZ = {1250.0: 1.25e6 / 1024, 5000.0: 1.25e6 / 256, 10_000.0: 1.25e6 / 128, 20_000.0: 1.25e6 / 64}
+_NOMINAL_SHARE = 0.05  # by which --rate may correct a header
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
     """Given the header, all parts are read as one; given a .dat file, only that part."""
     whole = path.suffix.lower() == ".edh"
-    header = _Header(path if whole else path.with_name(f"{path.stem.rpartition('_')[0]}.edh"))
-    series = _find_parts(header.path) if whole else [{0: path}]
-    contents = Contents(path, "Elements", [], metadata=header.metadata)
-    contents.companions = [header.path, *(file for parts in series for file in parts.values())]
-    seams: set[int] = set()
-    for parts in series:
-        read = []
-        for number, file in sorted(parts.items()):
-            channels, notes = _read_abf(file) if file.suffix.lower() == ".abf" else _read_dat(file, header)
-            read.append(channels)
-            if number + 1 not in parts and number < max(parts):
-                notes.append(f"{header.path.name}: the part after {file.name} is missing.")
-            if notes and number < max(parts):
-                seams.add(sum(part[0].samples for part in read))
-            contents.notes += notes
-        contents.channels += [_join(pieces, header) for pieces in zip(*read, strict=False)]
-    contents.marks = [Gap(sample, 0, "a part is missing or truncated") for sample in sorted(seams)]
-    if not series:
-        contents.channels = [header.channel(name, unit, 0, InMemory(np.empty(0))) for name, unit in header.columns()]
-        contents.missing = f"{path} is only a header: its data files, such as {path.stem}_000.dat, are not beside it."
-    if contents.channels[-1].name == _COMMAND:
-        contents.command = contents.channels.pop()
+    header = _Header(path if whole else path.with_name(f"{path.stem.rpartition('_')[0]}.edh"), options.rate_hz)
+    if not whole:
+        contents = _read_part(header, path)
+    elif parts := _find_parts(header.path):
+        contents = join_files(path, parts, partial(_read_part, header))
+    else:
+        channels = [header.channel(name, unit, 0, InMemory(np.empty(0))) for name, unit in header.columns()[:-1]]
+        missing = f"{path} is only a header: its data files, such as {path.stem}_000.dat, are not beside it."
+        contents = Contents(path, "Elements", channels, missing=missing)
+    contents.format, contents.metadata = "Elements", header.metadata
+    contents.companions = [header.path, *contents.companions]
     return contents
 
 
 class _Header:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, given_hz: float | None) -> None:
         self.path = path
-        lines = (line.partition(":") for line in read_text(path, MAX_HEADER_BYTES).splitlines())
+        text = read_text(path, MAX_HEADER_BYTES)
+        lines = (line.partition(":") for line in text.splitlines())
         self._fields = {" ".join(key.casefold().split()): value.strip() for key, _, value in lines}
         number, unit = self._amount("sampling frequency (sr)")
         if unit.casefold() not in _HZ:
             raise PoreloopError(f"{path}: {unit!r} is not a known unit of frequency.")
-        self.rate_hz = number * _HZ[unit.casefold()]
+        self.rate_hz = self.stated_hz = stated_hz = number * _HZ[unit.casefold()]
+        self.notes = []
+        if given_hz and abs(given_hz - stated_hz) <= _NOMINAL_SHARE * stated_hz and given_hz != stated_hz:
+            self.rate_hz = given_hz
+        elif stated_hz in _TRUE_HZ and _HALVING_READERS.search(text):
+            self.rate_hz = _TRUE_HZ[stated_hz]
+        elif stated_hz in _TRUE_HZ and not given_hz:
+            self.notes = [
+                f"{path.name}: some readers run at {_TRUE_HZ[stated_hz]:.8g} Hz for this; if so, give --rate."
+            ]
         divisor = re.match(r"(?i)SR\s*/\s*([1-9]\d{0,5})", self._fields.get("final bandwidth", ""))
-        self.filter_hz = self.rate_hz / int(divisor[1]) if divisor else None
+        self.divisor = int(divisor[1]) if divisor else None  # of the rate, which gives the filter's cutoff
         started = self._fields.get("acquisition start time")
         self.metadata = {"started": started} if started else {}
 
@@ -74,7 +78,9 @@ class _Header:
         return [*((f"I{number}", self._amount("range")[1]) for number in active), (_COMMAND, "mV")]
 
     def channel(self, name: str, unit: str, samples: int, read_raw: RawReader) -> Channel:
-        return Channel(name, unit, self.rate_hz, samples, "float32", read_raw, filter_hz=self.filter_hz)
+        filter_hz = self.divisor and self.rate_hz / self.divisor
+        channel = Channel(name, unit, self.rate_hz, samples, "float32", read_raw, filter_hz=filter_hz)
+        return replace(channel, notes=self.notes, nominal_hz=self.stated_hz)
 
     def _amount(self, key: str) -> tuple[float, str]:
         if not (match := _AMOUNT.search(self._fields.get(key, "")[:100])):
@@ -82,8 +88,8 @@ class _Header:
         return float(match[1].replace(",", ".")), match[2]
 
 
-def _find_parts(header: Path) -> list[dict[int, Path]]:
-    """Each series of data files by their numbers. A .dat file has all channels; ABF has a series for each."""
+def _find_parts(header: Path) -> list[Path]:
+    """A .dat file has all channels; ABF has a series of files for each."""
     pattern = re.compile(rf"{re.escape(header.stem)}(_CH\d+)?(?:_(\d{{3,}}))?\.(dat|abf)", re.IGNORECASE)
     matches = [(match, file) for file in sorted(header.parent.iterdir()) if (match := pattern.fullmatch(file.name))]
     series: dict[str, dict[int, Path]] = defaultdict(dict)
@@ -92,27 +98,20 @@ def _find_parts(header: Path) -> list[dict[int, Path]]:
     for parts in series.values():
         if len(parts) > 1:
             parts.pop(-1, None)  # a file with no number beside the parts is someone's joined copy of them
-    return list(series.values())
+    return [file for parts in series.values() for _, file in sorted(parts.items())]
 
 
-def _read_dat(path: Path, header: _Header) -> tuple[list[Channel], list[str]]:
-    columns = header.columns()
+def _read_part(header: _Header, path: Path) -> Contents:
+    if path.suffix.lower() == ".abf":
+        from poreloop.recordings.abf import reader as abf
+
+        part = abf.read_contents(path, ReadOptions())
+        part.metadata = {}  # their numbers say which parts follow each other, better than the times of saving do
+        for channel in part.channels:
+            channel.filter_hz = header.divisor and channel.rate_hz / header.divisor
+        return part
+    part, columns = Contents(path, "Elements", []), header.columns()
     files = [FlatFile(path, "<f4", 0, len(columns), column) for column in range(len(columns))]
-    notes: list[str] = []
-    samples = files[0].count(notes)
-    return [header.channel(*column, samples, file) for column, file in zip(columns, files, strict=True)], notes
-
-
-def _read_abf(path: Path) -> tuple[list[Channel], list[str]]:
-    from poreloop.recordings.abf import reader as abf
-
-    part = abf.read_contents(path, ReadOptions())
-    return part.channels, part.notes
-
-
-def _join(pieces: tuple[Channel, ...], header: _Header) -> Channel:
-    if len({(piece.unit, piece.rate_hz, piece.dtype, piece.scaling) for piece in pieces}) > 1:
-        raise PoreloopError(f"The data files of {header.path} differ in rate or range; open them one by one.")
-    lengths = [piece.samples for piece in pieces]
-    read_raw = Joined([piece.read_raw for piece in pieces], lengths)
-    return replace(pieces[0], samples=sum(lengths), read_raw=read_raw, filter_hz=header.filter_hz)
+    samples = part.count(files[0])
+    *part.channels, part.command = (header.channel(*c, samples, file) for c, file in zip(columns, files, strict=True))
+    return part

@@ -2,10 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
+from io import BufferedReader
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from poreloop.errors import PoreloopError
 from poreloop.recordings.recording import RawReader
@@ -43,24 +45,55 @@ class FlatFile:
     def __call__(self, start: int, stop: int) -> np.ndarray:
         at_byte = self._offset + int(start) * self._row_bytes
         values = _empty_in_step(stop - start, self.dtype.newbyteorder("="), at_byte)
-        if start == stop:
-            return values
-        with self.path.open("rb") as file:
-            file.seek(at_byte)
-            if self._columns == 1 and self.dtype.isnative:
-                self._check(file.readinto(values.data), values)
-                return values
-            step = max(_PIECE_BYTES // self._row_bytes, 1)
-            buffer = np.empty((min(step, len(values)), self._columns), self.dtype)
-            for at in range(0, len(values), step):
-                rows = buffer[: len(values) - at]
-                self._check(file.readinto(rows.data), rows)
-                values[at : at + step] = rows[:, self._column]
+        if start < stop:
+            with self.path.open("rb") as file:
+                self._fill(values, file, at_byte)
         return values
+
+    def _fill(self, values: np.ndarray, file: BufferedReader, at_byte: int) -> None:
+        file.seek(at_byte)
+        if self._columns == 1 and self.dtype.isnative:
+            self._check(file.readinto(values.data), values)
+            return
+        step = max(_PIECE_BYTES // self._row_bytes, 1)
+        buffer = np.empty((min(step, len(values)), self._columns), self.dtype)
+        for at in range(0, len(values), step):
+            rows = buffer[: len(values) - at]
+            self._check(file.readinto(rows.data), rows)
+            values[at : at + step] = rows[:, self._column]
 
     def _check(self, bytes_read: int, wanted: np.ndarray) -> None:
         if bytes_read < wanted.nbytes:
             raise PoreloopError(f"{self.path} has become shorter since it was opened.")
+
+
+class Scattered(FlatFile):
+    """The same, for a table that lies in blocks: `lengths[i]` rows begin at the byte `places[i]`."""
+
+    def __init__(
+        self,
+        path: Path,
+        dtype: np.dtype | str,
+        places: ArrayLike,
+        lengths: ArrayLike,
+        columns: int = 1,
+        column: int = 0,
+    ) -> None:
+        super().__init__(path, dtype, 0, columns, column)
+        self._places = np.asarray(places, np.int64)
+        self._edges = np.append(0, np.cumsum(lengths, dtype=np.int64))
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        if start == stop:
+            return np.empty(0, self.dtype.newbyteorder("="))
+        first, last = self._edges.searchsorted(start, "right") - 1, self._edges.searchsorted(stop)
+        edges = self._edges[first : last + 1].clip(start, stop)
+        places = (self._places[first:last] + (edges[:-1] - self._edges[first:last]) * self._row_bytes).tolist()
+        values = _empty_in_step(stop - start, self.dtype.newbyteorder("="), places[0])
+        with self.path.open("rb") as file:
+            for place, (low, high) in zip(places, pairwise((edges - start).tolist()), strict=True):
+                self._fill(values[low:high], file, place)
+        return values
 
 
 def _empty_in_step(count: int, dtype: np.dtype, at_byte: int) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Opening a recording, whatever its format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
@@ -10,43 +10,38 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poreloop.errors import PoreloopError
-from poreloop.recordings.contents import Contents
-from poreloop.recordings.flat import InMemory, find_beside
+from poreloop.recordings.contents import Contents, given_rate
+from poreloop.recordings.flat import InMemory
+from poreloop.recordings.parts import join_files, parts_beside, parts_in
 from poreloop.recordings.recording import ReadOptions, Recording, check_rate
+from poreloop.recordings.signatures import is_run, read_file
 from poreloop.records import Source
-
-# Modules of this package, imported on use so that no format pays for another's library.
-_READER_BY_SUFFIX = {".abf": "abf.reader", ".edh": "elements", ".npy": "npy", ".tdms": "tdms"}
-_READER_BY_SUFFIX |= dict.fromkeys((".csv", ".tsv", ".txt", ".atf"), "text.reader")
-_READER_BY_SIGNATURE = {b"ABF ": "abf.reader", b"ABF2": "abf.reader", b"\x93NUMPY": "npy", b"TDSm": "tdms"}
-_NOT_READ = {
-    b"PK\3\4": "a zip archive (.xlsx, .npz)",
-    b"\x1f\x8b\x08\x00": "compressed with gzip",
-    b"\x1f\x8b\x08\x08": "compressed with gzip",  # with the name of its file
-    b"\x89HDF": "an HDF5 file",
-    b"MATLAB": "a MATLAB file",
-    b"PAR1": "a Parquet table",
-}
-_TEXT_BYTES = bytes(range(32, 127)) + b"\t\r\n"
-_NATIVE_PARTS = {"manifest.json", "signal.bin", "journal.jsonl"}
 
 
 def open_recording(
-    path: str | PathLike[str],
+    path: str | PathLike[str] | Sequence[str | PathLike[str]],
     *,
     rate_hz: float | None = None,
     dtype: str | None = None,
     scale: float | None = None,
     channel: int | str | None = None,
     offset_pa: float | None = None,
+    header_bytes: int | None = None,
+    interleaved: int | None = None,
+    join: bool = False,
 ) -> Recording:
     """Open a file or a poreloop run. Samples are read only when asked for, and come in pA.
 
     `rate_hz`, `dtype` and `scale` (pA per stored unit) are for files that do not describe themselves.
     `channel` is a name or a number from 0; by default it is the first channel that holds a current.
     `offset_pa` is a current that was subtracted from the file, and is added back.
+    A raw file may begin with `header_bytes` to skip, and hold a number of `interleaved` channels.
+    A list of files opens as the consecutive parts of one recording; `join` finds a file's other parts beside it.
     """
-    return open_with(path, ReadOptions(rate_hz, dtype, scale, channel, offset_pa))
+    options = ReadOptions(rate_hz, dtype, scale, channel, offset_pa, header_bytes, interleaved, join)
+    if isinstance(path, list | tuple) and path and all(isinstance(part, str | PathLike) for part in path):
+        return open_with(path[0], replace(options, parts=tuple(map(Path, path))))
+    return open_with(path, options)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -103,48 +98,24 @@ def contents_of(path: str | PathLike[str], options: ReadOptions) -> Contents:
     """All that a file holds, whether or not there is a current in it."""
     if not isinstance(path, str | PathLike):
         raise PoreloopError(f"A recording is opened by its path, not from {type(path).__name__}.")
-    if options.all_channels:
-        options = replace(options, channel=None)
-    path, reader = _locate(Path(path))
-    contents: Contents = import_module(f"poreloop.recordings.{reader}").read_contents(path, options)
+    path = Path(path)
+    # Channels get their final names here, so a reader is told only of a number.
+    reading = replace(options, channel=options.channel if str(options.channel).isdecimal() else None)
+    if path.is_dir() and not is_run(path) and not options.parts:
+        parts: Sequence[Path] = parts_in(path)
+    else:
+        parts = options.parts or (parts_beside(path) if options.join else [path])
+    if len(parts) == 1:
+        contents = read_file(parts[0], reading)
+    else:
+        contents = join_files(path, parts, lambda part: read_file(part, reading))
+        contents.notes.insert(0, f"{path.name}: {len(parts):,} files are read as one recording.")
+    if contents.format != "raw binary" and (options.header_bytes or (options.interleaved or 1) > 1):
+        raise PoreloopError(f"{path} describes itself ({contents.format}): leave out --header-bytes and --interleaved.")
     contents.name_channels()
-    check_rate(contents.choose(options.channel).rate_hz, path)
+    channel = contents.choose(None if options.all_channels else options.channel)
+    check_rate(channel.rate_hz if channel.rate_hz or contents.journal else given_rate(path, options), path)
     return contents
-
-
-def _locate(path: Path) -> tuple[Path, str]:
-    """The file or folder to read, and the module that reads it."""
-    if not path.exists():
-        raise PoreloopError(f"{path} does not exist.")
-    if path.is_dir():
-        return path, "native.folder"
-    if path.name in _NATIVE_PARTS and path.with_name("manifest.json").is_file():
-        return path.parent, "native.folder"
-    if not path.is_file():
-        raise PoreloopError(f"{path} is not a file on a disk.")
-    suffix = path.suffix.lower()
-    if suffix in (".mat", ".json") and (log := find_beside(path, ".log")):
-        return log, "chimera"
-    if suffix == ".log" and (find_beside(path, ".mat") or find_beside(path, ".json")):
-        return path, "chimera"
-    if suffix == ".dat" and path.with_name(f"{path.stem.rpartition('_')[0]}.edh").is_file():
-        return path, "elements"
-    return path, _reader_by_content(path)
-
-
-def _reader_by_content(path: Path) -> str:
-    with path.open("rb") as file:
-        head = file.read(4096)
-    if not head:
-        raise PoreloopError(f"{path} is empty.")
-    for signature, what in _NOT_READ.items():
-        if head.startswith(signature):
-            raise PoreloopError(f"{path} is {what}, which poreloop does not read as a recording.")
-    for signature, reader in _READER_BY_SIGNATURE.items():
-        if head.startswith(signature):
-            return reader
-    is_text = len(head.translate(None, _TEXT_BYTES)) < len(head) / 50 and (b"\n" in head or b"\r" in head)
-    return _READER_BY_SUFFIX.get(path.suffix.lower(), "text.reader" if is_text else "raw")
 
 
 def array_recording(pa: ArrayLike, rate_hz: float) -> Recording:

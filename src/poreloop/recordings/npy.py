@@ -10,7 +10,7 @@ from poreloop.recordings.flat import FlatFile
 from poreloop.recordings.recording import ReadOptions
 from poreloop.recordings.text.times import rises_steadily
 
-MAX_CHANNELS = 64
+MAX_CHANNELS = 512
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Literal
 
 Quantity = Literal["current", "voltage", "time"]
@@ -16,8 +17,8 @@ _BASES: dict[Quantity, tuple[str, int]] = {
 }
 _LONG_TIMES = {"min": 60.0, "mins": 60.0, "minute": 60.0, "minutes": 60.0, "h": 3600.0, "hour": 3600.0, "hours": 3600.0}
 _WORDS: dict[Quantity, str] = {
-    "current": "i|im|imemb|currents?|curr|strom|courant|corriente|corrente",
-    "voltage": "u|v|vm|vc|vp|voltage|bias|potential|command|v?cmd|spannung|tension",
+    "current": "i|im|imemb|imon|currents?|curr|strom|courant|corriente|corrente",
+    "voltage": "u|v|vm|vc|vp|[ev]mon|voltage|bias|potential|command|v?cmd|spannung|tension",
     "time": "t|times?|(?:time)?stamp|elapsed|zeit|temps|tiempo|tempo",
 }
 _NAMES = {quantity: re.compile(f"(?<![a-z])(?:{words})(?![a-z])", re.IGNORECASE) for quantity, words in _WORDS.items()}
@@ -25,6 +26,7 @@ _BRACKETED = re.compile(r"[(\[{<]([^()\[\]{}<>]*)[)\]}>]")
 _LOOSE_PREFIX = re.compile(r"(?i)(femto|pico|nano|micro|milli|(?<![^\W_])[fpnuμm](?=[\s_-][avs](?![^\W_])))[\s_-]+")
 
 
+@lru_cache(256)
 def unit_size(unit: str, quantity: Quantity) -> float | None:
     """How many pA, mV or seconds that unit is; None if it is no unit of that quantity."""
     word = re.sub(r"[\s_-]", "", unit).casefold()

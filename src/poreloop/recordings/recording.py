@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from numbers import Real
+from functools import cache, cached_property
+from numbers import Integral, Real
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.records import Block, GainChange, JournalEntry, Mark, Samples, Source, VoltageChange, scale_block
+from poreloop.records import Block, GainChange, JournalEntry, Mark, Note, Samples, Source, VoltageChange, scale_block
 
 BLOCK_SAMPLES = 1 << 17  # worked on at a time, so that they stay in the processor's cache
 _PASS_SAMPLES = 1 << 19  # the same for one quick pass, in which Python's share of each block would show
 MAX_RATE_HZ = 1e10
+MAX_INTERLEAVED = 4096
 
 RawReader = Callable[[int, int], np.ndarray]
 """Gives the stored values of a range inside a file, in this machine's byte order. What it keeps is read-only."""
@@ -36,6 +37,19 @@ class LazyMarks(Sequence[Mark]):
     """Marks that take a pass through the file to find. None is a change of gain, so `read` does without them."""
 
 
+class DeferredMarks(LazyMarks):
+    """The marks that a function finds, when they are first asked for."""
+
+    def __init__(self, find: Callable[[], Sequence[Mark]]) -> None:
+        self._find = cache(find)
+
+    def __len__(self) -> int:
+        return len(self._find())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._find()[index]
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """What a user says of a file that does not describe itself."""
@@ -45,6 +59,10 @@ class ReadOptions:
     scale: float | None = None  # pA per stored unit
     channel: int | str | None = None
     offset_pa: float | None = None  # what was subtracted from the file
+    header_bytes: int | None = None  # of a raw file
+    interleaved: int | None = None  # the number of channels in a raw file
+    join: bool = False  # read a file together with the other parts of its acquisition
+    parts: tuple[Path, ...] = ()  # the files to join, where the user named them
 
     def __post_init__(self) -> None:
         for name, value in (("--rate", self.rate_hz), ("--scale", self.scale), ("--offset", self.offset_pa)):
@@ -56,6 +74,12 @@ class ReadOptions:
             raise PoreloopError(f"--scale is pA per stored unit, and cannot be {self.scale:g}.")
         if self.offset_pa is not None and not abs(self.offset_pa) < 1e12:
             raise PoreloopError(f"--offset is a current in pA, and cannot be {self.offset_pa:g}.")
+        if self.header_bytes is not None and not (isinstance(self.header_bytes, Integral) and self.header_bytes >= 0):
+            raise PoreloopError(f"--header-bytes is a whole number from 0, not {self.header_bytes!r}.")
+        if self.interleaved is not None and self.interleaved not in range(1, MAX_INTERLEAVED + 1):
+            raise PoreloopError(
+                f"--interleaved is a number of channels up to {MAX_INTERLEAVED}, not {self.interleaved!r}."
+            )
 
     @property
     def all_channels(self) -> bool:
@@ -77,6 +101,7 @@ class Recording:
     notes: list[str] = field(default_factory=list)  # what the user should hear: a truncation, the channel chosen
     metadata: dict[str, Any] = field(default_factory=dict, repr=False)
     files: Sequence[Path] = field(default=(), repr=False)  # all that it is read from, which no output may replace
+    remarks: Sequence[Note] = field(default=(), repr=False)  # a file's own tags; a run has its notes in the journal
     channel: str | None = None  # its name, where it is read as one of all the file's pores
     left_out: Counter[str] = field(default_factory=Counter, repr=False)  # events that were not chosen, by reason
 

@@ -1,13 +1,18 @@
-"""National Instruments' TDMS files, through npTDMS."""
+"""National Instruments' TDMS files, through npTDMS.
+
+npTDMS loads each chunk whole, and a file that was saved in one go is one chunk. So samples are read in place, which
+takes its private names for where they lie. Only this module uses them; docs/benchmarks/formats.md has the gain.
+"""
 
 import logging
 import weakref
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
 from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 from nptdms import TdmsChannel, TdmsFile
@@ -16,12 +21,18 @@ from nptdms.common import toc_properties
 from nptdms.log import log_manager
 
 from poreloop.errors import PoreloopError
-from poreloop.recordings.contents import Channel, Contents, given_rate, is_sample_type
-from poreloop.recordings.flat import FlatFile, Joined
+from poreloop.recordings.contents import Channel, Contents, damage_named, is_sample_type
+from poreloop.recordings.flat import Joined, Scattered
 from poreloop.recordings.quantities import heading_unit, unit_size
-from poreloop.recordings.recording import BLOCK_SAMPLES, RawReader, ReadOptions
+from poreloop.recordings.recording import RawReader, ReadOptions
 
 log_manager.set_level(logging.ERROR)  # its warnings about a truncated file become one note
+
+
+class _Storage(NamedTuple):
+    dtype: str
+    columns: int = 1  # of an interleaved segment
+    column: int = 0
 
 
 class _OpenFile:
@@ -32,50 +43,35 @@ class _OpenFile:
         self._lock = Lock()
         handle = path.open("rb")
         weakref.finalize(self, handle.close)
-        with _naming(path):
-            self.tdms = TdmsFile.open(handle, raw_timestamps=True)
+        self.tdms = TdmsFile.open(handle, raw_timestamps=True)
 
     def read(self, channel: TdmsChannel, first: int, start: int, stop: int) -> np.ndarray:
-        with self._lock, _naming(self.path):
+        with self._lock, damage_named(self.path, "TDMS"):
             values = channel.read_data(first + start, stop - start)
         return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, PoreloopError):
-        raise
-    except Exception as error:  # npTDMS raises many kinds, and plain Exception
-        raise PoreloopError(f"{path} is not a TDMS file, or is damaged: {error}") from None
-
-
 def read_contents(path: Path, options: ReadOptions) -> Contents:
-    file = _OpenFile(path)
-    with _naming(path):
+    with damage_named(path, "TDMS"):
+        file = _OpenFile(path)
         signals = [c for group in file.tdms.groups() for c in group.channels() if len(c) and is_sample_type(c.dtype)]
         if not signals:
             raise PoreloopError(f"{path} has no channel with samples in it.")
         names = Counter(signal.name for signal in signals)
-        rates = [_rate_hz(signal) for signal in signals]
         channels = [
             Channel(
                 signal.name if names[signal.name] == 1 else f"{signal.group_name}/{signal.name}",
                 _unit(signal),
-                rate_hz or options.rate_hz or 0.0,
+                _rate_hz(signal) or options.rate_hz or 0.0,
                 len(signal),
                 signal.dtype.name,
-                _reader(file, signal),
+                partial(_read, cache(partial(_reader, file, signal))),  # only the channels in use are looked for
             )
-            for signal, rate_hz in zip(signals, rates, strict=True)
+            for signal in signals
         ]
         truncated = file.tdms.file_status.incomplete_final_segment
     notes = [f"{path.name} is truncated, or was never closed; its whole samples are read."] if truncated else []
-    contents = Contents(path, "TDMS", channels, notes=notes)
-    if not contents.choose(options.channel).rate_hz:
-        given_rate(path, options)
-    return contents
+    return Contents(path, "TDMS", channels, notes=notes, truncated=truncated)
 
 
 def _unit(signal: TdmsChannel) -> str:
@@ -90,35 +86,37 @@ def _rate_hz(signal: TdmsChannel) -> float | None:
     return float(f"{1 / (step * unit_s):.12g}") if unit_s and step > 0 and step * unit_s != 1 else None
 
 
+def _read(reader: Callable[[], RawReader], start: int, stop: int) -> np.ndarray:
+    return reader()(start, stop)
+
+
 def _reader(file: _OpenFile, signal: TdmsChannel) -> RawReader:
-    """npTDMS loads each chunk whole, and a file that was saved in one go is one chunk. Long ones are read in place."""
     readers: list[RawReader] = []
     lengths: list[int] = []
-    done = reached = 0
-    for flat, length in _chunks(file, signal):
-        if flat:
-            if reached > done:
+    done = 0
+    with damage_named(file.path, "TDMS"):
+        for storage, chunks in groupby(_chunks(file, signal), lambda chunk: chunk[0]):
+            _, places, counts = zip(*chunks, strict=True)
+            if storage is None:
                 readers.append(partial(file.read, signal, done))
-                lengths.append(reached - done)
-            readers.append(partial(_read_scaled, signal, flat))
-            lengths.append(length)
-            done = reached + length
-        reached += length
-    if done < len(signal):
-        readers.append(partial(file.read, signal, done))
-        lengths.append(len(signal) - done)
+            else:
+                stored = Scattered(file.path, storage.dtype, places, counts, storage.columns, storage.column)
+                readers.append(partial(_read_scaled, signal, stored))
+            lengths.append(sum(counts))
+            done += lengths[-1]
     return Joined(readers, lengths)
 
 
-def _read_scaled(signal: TdmsChannel, flat: FlatFile, start: int, stop: int) -> np.ndarray:
-    return signal._scale_data(RawChannelDataChunk.channel_data(flat(start, stop)))
+def _read_scaled(signal: TdmsChannel, stored: RawReader, start: int, stop: int) -> np.ndarray:
+    return signal._scale_data(RawChannelDataChunk.channel_data(stored(start, stop)))
 
 
-def _chunks(file: _OpenFile, signal: TdmsChannel) -> Iterator[tuple[FlatFile | None, int]]:
-    """The channel's stretches of samples, with a reader for each long one. npTDMS keeps their places private."""
+def _chunks(file: _OpenFile, signal: TdmsChannel) -> Iterator[tuple[_Storage | None, int, int]]:
+    """How and where each stretch of the channel is stored, and its length. Those with no storage are left to npTDMS."""
+    path, is_daqmx = signal.path, bool(signal.scaler_data_types)
     for segment in file.tdms._reader._segments:
         stored = [part for part in segment.ordered_objects if part.has_data]
-        column = next((at for at, part in enumerate(stored) if part.path == signal.path), None)
+        column = next((at for at, part in enumerate(stored) if part.path == path), None)
         if column is None or not segment.num_chunks:
             continue
         whole = [part.number_values for part in stored]
@@ -127,17 +125,15 @@ def _chunks(file: _OpenFile, signal: TdmsChannel) -> Iterator[tuple[FlatFile | N
         total = whole[column] * (segment.num_chunks - 1) + last[column]
         sizes = [part.data_type.size for part in stored]
         interleaved = segment.toc_mask & toc_properties["kTocInterleavedData"]
-        plain = not signal.scaler_data_types and all(sizes) and not (interleaved and len(set(sizes)) > 1)
-        if whole[column] <= BLOCK_SAMPLES or not plain:
-            yield None, total
+        if is_daqmx or not all(sizes) or (interleaved and len(set(sizes)) > 1):
+            yield None, 0, total
             continue
-        dtype = np.dtype(signal.data_type.nptype)
-        dtype = dtype.newbyteorder(">" if segment.toc_mask & toc_properties["kTocBigEndian"] else "<")
+        order = ">" if segment.toc_mask & toc_properties["kTocBigEndian"] else "<"
+        dtype, place = order + np.dtype(signal.data_type.nptype).str[1:], segment.data_position
         if interleaved:
-            yield FlatFile(file.path, dtype, segment.data_position, len(stored), column), total
+            yield _Storage(dtype, len(stored), column), place, total
             continue
-        offset = segment.data_position
         for counts in [whole] * (segment.num_chunks - 1) + [last]:
             spans = [count * size for count, size in zip(counts, sizes, strict=True)]
-            yield FlatFile(file.path, dtype, offset + sum(spans[:column])), counts[column]
-            offset += sum(spans)
+            yield _Storage(dtype), place + sum(spans[:column]), counts[column]
+            place += sum(spans)

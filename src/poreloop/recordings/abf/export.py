@@ -6,14 +6,13 @@ Samples are float32 in pA, which Clampfit writes too: no scale has to be chosen,
 import struct
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from neo.rawio import axonrawio as layouts
 
 from poreloop.errors import PoreloopError
 from poreloop.files import whole_file
-from poreloop.recordings.abf.header import BLOCK, GAP_FREE, SECTION, SECTION_MAP, TAG
+from poreloop.recordings.abf.header import BLOCK, GAP_FREE, TAG
+from poreloop.recordings.abf.layouts import SECTION, SECTION_PLACES, pack_section
 from poreloop.recordings.abf.marks import OUTPUT_NAME, tag_text
 from poreloop.recordings.recording import Recording
 from poreloop.records import Gap, VoltageChange
@@ -65,8 +64,8 @@ def _interval_us(rate_hz: float) -> float:
 
 def _header(recording: Recording, samples: int, holding_mv: float | None, tags: int) -> bytes:
     filter_hz = recording.source.filter_hz
-    protocol = _pack(
-        layouts.protocolInfoDescription,
+    protocol = pack_section(
+        "Protocol",
         BLOCK,
         nOperationMode=GAP_FREE,
         fADCSequenceInterval=_interval_us(recording.rate_hz),
@@ -81,8 +80,8 @@ def _header(recording: Recording, samples: int, holding_mv: float | None, tags: 
         lADCResolution=32768,
         lDACResolution=32768,
     )
-    adc = _pack(
-        layouts.ADCInfoDescription,
+    adc = pack_section(
+        "ADC",
         128,
         nTelegraphEnable=int(filter_hz is not None),
         fTelegraphAdditGain=1.0,
@@ -94,8 +93,8 @@ def _header(recording: Recording, samples: int, holding_mv: float | None, tags: 
         lADCChannelNameIndex=2,
         lADCUnitsIndex=3,
     )
-    dac = _pack(
-        layouts.DACInfoDescription,
+    dac = pack_section(
+        "DAC",
         256,
         fDACScaleFactor=20.0,
         fDACHoldingLevel=holding_mv or 0.0,
@@ -121,19 +120,9 @@ def _header(recording: Recording, samples: int, holding_mv: float | None, tags: 
     block = 1
     for name, (size, entries, length) in sections.items():
         if entries:
-            place = SECTION_MAP + SECTION.size * layouts.sectionNames.index(f"{name}Section")
-            SECTION.pack_into(head, place, block, size, entries)
+            SECTION.pack_into(head, SECTION_PLACES[name], block, size, entries)
         block += -(-length // BLOCK)
     return b"".join(map(_padded, (bytes(head), protocol, adc, dac, strings)))
-
-
-def _pack(layout: list[tuple[str, str]], size: int, **values: Any) -> bytes:
-    """One of neo's layouts, with zeros in the fields that are not given."""
-    fields = (
-        struct.pack(f"<{kind}", values[name]) if name in values else bytes(struct.calcsize(f"<{kind}"))
-        for name, kind in layout
-    )
-    return b"".join(fields).ljust(size, b"\0")
 
 
 def _padded(content: bytes) -> bytes:

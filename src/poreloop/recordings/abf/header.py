@@ -1,24 +1,17 @@
-"""The header of an Axon Binary File, version 1 or 2, in one shape.
-
-neo parses it. Its reader is not used for the rest, since it refuses a truncated file, and takes samples for
-telegraph fields in versions before 1.6.
-"""
+"""The header of an Axon Binary File, version 1 or 2, in one shape."""
 
 import struct
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
-from neo.rawio.axonrawio import parse_axon_soup, sectionNames
 
 from poreloop.errors import PoreloopError
-from poreloop.recordings.contents import is_filter
+from poreloop.recordings.abf.layouts import SECTION, SECTION_PLACES, parse_header
+from poreloop.recordings.contents import fixed_text, is_filter
 
 BLOCK = 512  # bytes; sections start at whole blocks
-SECTION_MAP = 76  # where version 2 lists its sections
-SECTION = struct.Struct("<IIq")  # first block, bytes an entry, entries
 TAG = np.dtype([("time", "<u4"), ("comment", "S56"), ("kind", "<i2"), ("number", "<i2")])
 GAP_FREE, EPISODIC = 3, 5
 MAX_HEADER_BYTES = 1 << 24
@@ -69,6 +62,7 @@ class Header:
     full_scale: int  # counts
     started: str | None
     protocol: str
+    comment: str
     synch: np.ndarray  # when each sweep began, and its length
     tags: np.ndarray
     inputs: list[Input] = field(default_factory=list)
@@ -98,25 +92,8 @@ def read_header(path: Path) -> Header:
     return header
 
 
-def decode(text: bytes) -> str:
-    return text.split(b"\0")[0].decode("cp1252", errors="replace").strip()
-
-
 def _truncated(path: Path) -> PoreloopError:
     return PoreloopError(f"{path} is truncated or damaged: its header runs past the end of the file.")
-
-
-def _parse(head: bytearray, date_at: int) -> dict[str, Any]:
-    """neo takes only a file's name, so it gets a copy of the header, and one without a date if that is invalid."""
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, "header.abf")
-        copy.write_bytes(head)
-        try:
-            return parse_axon_soup(str(copy))
-        except (ValueError, OverflowError):
-            struct.pack_into("<I", head, date_at, 0)
-            copy.write_bytes(head)
-            return parse_axon_soup(str(copy))
 
 
 def _table(path: Path, dtype: np.dtype, block: int, entries: int) -> np.ndarray:
@@ -145,17 +122,20 @@ def _header(soup: dict[str, Any], protocol: dict[str, Any], interval_us: float, 
 
 def _input(name: bytes, unit: bytes, adc: dict[str, Any], protocol: dict[str, Any]) -> Input:
     telegraphed = adc["nTelegraphEnable"] == 1
-    gains = [protocol["lADCResolution"], adc["fInstrumentScaleFactor"], adc["fSignalGain"], adc["fADCProgrammableGain"]]
+    conditioned = protocol["nSignalType"] != 0  # a protocol keeps the settings of a conditioner that is long gone
+    gains = [protocol["lADCResolution"], adc["fInstrumentScaleFactor"], adc["fADCProgrammableGain"]]
+    if conditioned:
+        gains.append(adc["fSignalGain"])
     if telegraphed:
         gains.append(adc["fTelegraphAdditGain"])
     filters = [adc["fTelegraphFilter"]] if telegraphed else []
     if adc.get("nPostProcessLowpassFilterType", b"\0") != b"\0":
         filters.append(adc["fPostProcessLowpassFilter"])
     return Input(
-        decode(name),
-        decode(unit),
+        fixed_text(name),
+        fixed_text(unit),
         float(protocol["fADCRange"] / np.prod(gains)),
-        float(adc["fInstrumentOffset"] - adc["fSignalOffset"]),
+        float(adc["fInstrumentOffset"] - (adc["fSignalOffset"] if conditioned else 0)),
         min(filter(is_filter, map(float, filters)), default=None),
     )
 
@@ -178,18 +158,21 @@ def _version_1(path: Path, head: bytearray) -> Header:
     if not extended:  # samples lie where later versions have more fields
         head[_OLD_V1_BYTES:] = bytes(_V1_BYTES - _OLD_V1_BYTES)
     struct.pack_into("<i", head, 48, 0)  # tags lie outside the copy
-    soup = _parse(head, date_at=20)
+    soup = parse_header(head, date_at=20)
     channels = soup["nADCNumChannels"]
     if not 1 <= channels <= 16:
         raise ValueError(f"{channels} channels")
     if soup["nOperationMode"] == EPISODIC and at(126, "f")[0] not in (0, soup["fADCSampleInterval"]):
         raise PoreloopError(f"{path} changes its sample rate inside each sweep (a split clock): its times are uneven.")
+    (soup["nSignalType"],) = at(1410, "h")
+    ignored = soup["nNumPointsIgnored"] if soup["nOperationMode"] == GAP_FREE else 0  # as in Axon's own reader
     header = _header(
         soup,
         soup,
         soup["fADCSampleInterval"] * channels,
-        data_offset=data_block * BLOCK + soup["nNumPointsIgnored"] * (4 if soup["nDataFormat"] else 2),
+        data_offset=data_block * BLOCK + ignored * (4 if soup["nDataFormat"] else 2),
         values=soup["lActualAcqLength"],
+        comment=fixed_text(at(5154, "128s")[0]) or fixed_text(at(310, "56s")[0]),
         sweep_interval_s=at(178, "f")[0],
         synch=_table(path, _SYNCH, soup["lSynchArrayPtr"], soup["lSynchArraySize"]),
         tags=_table(path, TAG, tag_block, tag_count),
@@ -216,14 +199,20 @@ def _version_1(path: Path, head: bytearray) -> Header:
             source, active, keeps = at(1438, "3h")
             enabled, varied = active == dac, bool(at(1966, "h")[0])
         epochs = _played([Epoch(*row) for row in zip(*columns, strict=True)], enabled, source, varied)
-        name, unit = decode(at(1306 + 10 * dac, "10s")[0]), decode(at(1346 + 8 * dac, "8s")[0])
+        name, unit = fixed_text(at(1306 + 10 * dac, "10s")[0]), fixed_text(at(1346 + 8 * dac, "8s")[0])
         header.outputs.append(Output(name, unit, at(1394, "4f")[dac], epochs, bool(keeps)))
     return header
 
 
+def _string(head: bytearray, section: tuple[int, ...], number: int) -> str:
+    """The strings of version 2 follow a header that ends in zeros, and count from 1."""
+    block, size, _ = section
+    strings = bytes(head[block * BLOCK :][:size]).rstrip(b"\0").rpartition(b"\0\0")[2].split(b"\0")
+    return fixed_text(strings[number - 1]) if 0 < number <= len(strings) else ""
+
+
 def _version_2(path: Path, head: bytearray) -> Header:
-    places = {name.removesuffix("Section"): SECTION_MAP + SECTION.size * n for n, name in enumerate(sectionNames)}
-    sections = {name: SECTION.unpack_from(head, place) for name, place in places.items()}
+    sections = {name: SECTION.unpack_from(head, place) for name, place in SECTION_PLACES.items()}
     end = BLOCK
     for name in _PARSED_SECTIONS:
         block, size, entries = sections[name]
@@ -236,8 +225,8 @@ def _version_2(path: Path, head: bytearray) -> Header:
         raise ValueError(f"it is longer than {MAX_HEADER_BYTES:,} bytes")
     with path.open("rb") as file:
         head = bytearray(file.read(end + BLOCK))
-    SECTION.pack_into(head, places["Tag"], 0, 0, 0)  # tags lie outside the copy
-    soup = _parse(head, date_at=16)
+    SECTION.pack_into(head, SECTION_PLACES["Tag"], 0, 0, 0)  # tags lie outside the copy
+    soup = parse_header(head, date_at=16)
     protocol = soup["protocol"]
     if protocol["bEnableFileCompression"]:
         raise PoreloopError(f"{path} is a compressed ABF file, whose times are uneven; save it without compression.")
@@ -247,6 +236,7 @@ def _version_2(path: Path, head: bytearray) -> Header:
         protocol["fADCSequenceInterval"],
         data_offset=sections["Data"][0] * BLOCK,
         values=sections["Data"][2],
+        comment=_string(head, sections["Strings"], protocol["lFileCommentIndex"]),
         sweep_interval_s=protocol["fEpisodeStartToStart"],
         synch=_table(path, _SYNCH, *sections["SynchArray"][::2]),
         tags=_table(path, TAG, *sections["Tag"][::2]),
@@ -259,8 +249,8 @@ def _version_2(path: Path, head: bytearray) -> Header:
         epochs = [Epoch(*(row[key] for key in (*keys, "lEpochPulsePeriod", "lEpochPulseWidth"))) for _, row in table]
         header.outputs.append(
             Output(
-                decode(dac["DACChNames"]),
-                decode(dac["DACChUnits"]),
+                fixed_text(dac["DACChNames"]),
+                fixed_text(dac["DACChUnits"]),
                 dac["fDACHoldingLevel"],
                 _played(epochs, dac["nWaveformEnable"], dac["nWaveformSource"], varied),
                 bool(dac["nInterEpisodeLevel"]),

@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.recordings.abf.header import EPISODIC, GAP_FREE, Epoch, Header, Output, decode
+from poreloop.recordings.abf.header import EPISODIC, GAP_FREE, Epoch, Header, Output
+from poreloop.recordings.contents import fixed_text
+from poreloop.recordings.parts import BETWEEN_SWEEPS
 from poreloop.recordings.quantities import unit_size
-from poreloop.records import Gap, Mark, VoltageChange
+from poreloop.records import Gap, Mark, Note, VoltageChange
 
 MAX_SWEEPS = 1_000_000
 MAX_PROTOCOL_STEPS = 2_000_000
@@ -45,12 +47,28 @@ def find_sweeps(header: Header, samples: int, path: Path) -> tuple[list[int], li
         starts = np.arange(0, samples, length) if fixed and samples else np.zeros(1, int)
         apart = np.full(len(starts) - 1, header.sweep_interval_s * header.rate_hz)
     joined = np.abs(apart - np.diff(starts)) <= np.maximum(0.6, 1e-7 * np.diff(starts))
-    gaps: list[Mark] = [Gap(start, 0, "between sweeps") for start in starts[1:][~joined].tolist() if start < samples]
+    gaps: list[Mark] = [Gap(start, 0, BETWEEN_SWEEPS) for start in starts[1:][~joined].tolist() if start < samples]
     return starts[starts < max(samples, 1)].tolist(), gaps
 
 
 def tagged_gaps(header: Header) -> list[Mark]:
     return [Gap(sample, int(match[1]), "tagged") for sample, match in _tags(header, _GAP_TAG)]
+
+
+def remarks(header: Header, starts: list[int], samples: int) -> list[Note]:
+    """The tags that are no marks. Their clock runs on between sweeps, so one from a pause goes to the next sweep."""
+    if len(header.synch) >= len(starts):
+        begun = header.synch["time"][: len(starts)] * header.samples_per_tick
+    else:
+        begun = np.maximum(starts, np.arange(len(starts)) * header.sweep_interval_s * header.rate_hz)
+    ends = [*starts[1:], max(samples - 1, 0)]
+    found = []
+    for time, comment in header.tags[["time", "comment"]].tolist():
+        text, clock = fixed_text(comment), time * header.samples_per_tick
+        if text and not (_has_one_clock(header) and (_HOLDING_TAG.match(text) or _GAP_TAG.match(text))):
+            sweep = max(int(begun.searchsorted(clock, "right")) - 1, 0)
+            found.append(Note(min(starts[sweep] + round(max(clock - begun[sweep], 0)), ends[sweep]), text))
+    return found
 
 
 def voltage_changes(header: Header, output: Output, starts: list[int], path: Path) -> list[Mark]:
@@ -80,10 +98,15 @@ def voltage_changes(header: Header, output: Output, starts: list[int], path: Pat
     return changes
 
 
+def _has_one_clock(header: Header) -> bool:
+    """Elsewhere a tag's time also counts the pauses."""
+    return header.mode == GAP_FREE and len(header.synch) <= 1
+
+
 def _tags(header: Header, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Match[str]]]:
-    if header.mode == GAP_FREE and len(header.synch) <= 1:  # elsewhere a tag's time also counts the pauses
+    if _has_one_clock(header):
         for time, comment in header.tags[["time", "comment"]].tolist():
-            if match := pattern.match(decode(comment)):
+            if match := pattern.match(fixed_text(comment)):
                 yield round(time * header.samples_per_tick), match
 
 

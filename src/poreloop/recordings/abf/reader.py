@@ -1,17 +1,18 @@
 """Axon Binary Files, as pCLAMP and many others write them."""
 
 import math
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 
 from poreloop.errors import PoreloopError
-from poreloop.recordings.abf.header import EPISODIC, GAP_FREE, Header, Input, read_header
-from poreloop.recordings.abf.marks import find_sweeps, tagged_gaps, voltage_changes
+from poreloop.recordings.abf.header import EPISODIC, GAP_FREE, Header, Input, Output, read_header
+from poreloop.recordings.abf.marks import find_sweeps, remarks, tagged_gaps, voltage_changes
 from poreloop.recordings.contents import Channel, Contents
 from poreloop.recordings.flat import FlatFile
 from poreloop.recordings.quantities import unit_size
 from poreloop.recordings.recording import ReadOptions, check_rate
-from poreloop.records import Scaling
+from poreloop.records import Mark, Scaling
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
@@ -19,34 +20,39 @@ def read_contents(path: Path, options: ReadOptions) -> Contents:
     rate_hz = check_rate(header.rate_hz, path)
     dtype, width = "<f4" if header.is_float else "<i2", len(header.inputs)
     files = [FlatFile(path, dtype, header.data_offset, width, column) for column in range(width)]
-    notes: list[str] = []
-    samples = files[0].count(notes, header.values // width or None)
+    contents = Contents(path, f"ABF {header.version:g}", [])
+    samples = contents.count(files[0], header.values // width or None)
     if samples and not header.values:
-        notes.append(f"{path.name} was never closed, so its header gives no length; it is read to its end.")
-    channels = [
+        contents.notes.append(f"{path.name} was never closed, so its header gives no length; it is read to its end.")
+    if header.comment:
+        contents.notes.append(f"{path.name} has the comment {header.comment!r}.")
+    contents.channels = [
         Channel(adc.name, adc.unit, rate_hz, samples, file.dtype.name, file, _scaling(header, adc, path), adc.filter_hz)
         for adc, file in zip(header.inputs, files, strict=True)
     ]
-    starts, marks = find_sweeps(header, samples, path)
-    marks += tagged_gaps(header)
-    contents = Contents(
-        path,
-        f"ABF {header.version:g}",
-        channels,
-        sweeps=1 if header.mode == GAP_FREE else len(starts),
-        notes=notes,
-        metadata={key: value for key, value in (("started", header.started), ("protocol", header.protocol)) if value},
-    )
-    # The file does not say which output drives which input. Amplifiers are wired in order.
-    rank = contents.rank(contents.choose(options.channel))
-    if rank < len(header.outputs) and unit_size((output := header.outputs[rank]).unit, "voltage"):
-        marks += voltage_changes(header, output, starts, path)
-        if header.mode == EPISODIC and output.epochs is None:
-            notes.append(
-                f"{path.name}: the protocol takes its voltage from a stimulus file or list, which is not read."
-            )
-    contents.marks = sorted((mark for mark in marks if mark.sample < samples), key=attrgetter("sample"))
+    starts, gaps = find_sweeps(header, samples, path)
+    contents.sweeps = 1 if header.mode == GAP_FREE else len(starts)
+    contents.marks = _inside(samples, gaps + tagged_gaps(header))
+    contents.remarks = remarks(header, starts, samples)
+    facts = {"started": header.started, "protocol": header.protocol, "comment": header.comment}
+    contents.metadata = {key: value for key, value in facts.items() if value}
+
+    def commanded(output: Output) -> list[Mark]:
+        return _inside(samples, voltage_changes(header, output, starts, path))
+
+    for channel in contents.channels:
+        # The file does not say which output drives which input. Amplifiers are wired in order.
+        rank = contents.rank(channel)
+        if rank < len(header.outputs) and unit_size((output := header.outputs[rank]).unit, "voltage"):
+            channel.marks = partial(commanded, output)
+            if header.mode == EPISODIC and output.epochs is None:
+                unread = "the protocol takes its voltage from a stimulus file or list, which is not read"
+                channel.notes = [f"{path.name}: {unread}."]
     return contents
+
+
+def _inside(samples: int, marks: list[Mark]) -> list[Mark]:
+    return sorted((mark for mark in marks if mark.sample < samples), key=attrgetter("sample"))
 
 
 def _scaling(header: Header, adc: Input, path: Path) -> Scaling:
