@@ -82,11 +82,11 @@ class Running:
 
     @property
     def log(self):
-        return (self.folder / "stderr").read_text()
+        return (self.folder / "stderr").read_text("utf-8")
 
     @property
     def summary(self):
-        return json.loads((self.folder / "stdout").read_text())
+        return json.loads((self.folder / "stdout").read_text("utf-8"))
 
 
 @contextmanager

@@ -5,16 +5,19 @@ from contextlib import suppress
 
 import msgspec
 import pytest
+import zmq
 from daemon.in_process import Bench
 from engine.toys import DepthClassifier
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poreloop.daemon.server import Server, parse_command
+from poreloop.daemon.control import ControlSocket, parse_command
+from poreloop.daemon.server import Server
 from poreloop.daemon.settings import Network
 from poreloop.errors import PoreloopError
 from poreloop.records import JournalEntry, VoltageChange
 from poreloop.wire.client import Client
+from poreloop.wire.keys import load_key
 from poreloop.wire.messages import Stop
 
 
@@ -27,6 +30,26 @@ def test_a_reply_that_is_made_while_the_server_closes_still_arrives():
         threading.Timer(0.1, frames.set_result, [[b'{"ok": true}']]).start()
         server.close()
     assert reply.result().ok
+
+
+def test_only_the_holder_of_the_key_is_answered():
+    control = ControlSocket("127.0.0.1")
+    control.serve(lambda command: pytest.fail("served"))
+    public, secret = zmq.curve_keypair()
+    with zmq.Context() as context, context.socket(zmq.REQ) as other_user:
+        other_user.linger, other_user.curve_serverkey = 0, load_key().public.encode()
+        other_user.curve_publickey, other_user.curve_secretkey = public, secret
+        with other_user.get_monitor_socket(zmq.EVENT_HANDSHAKE_FAILED_AUTH) as refusals:
+            other_user.connect(control.address(control.control_port))
+            assert refusals.poll(60_000)
+            other_user.disable_monitor()
+    control.close()
+
+
+def test_a_control_socket_that_cannot_answer_is_refused(monkeypatch):
+    monkeypatch.setattr(ControlSocket, "_check_key", lambda self: 1 / 0)
+    with pytest.raises(PoreloopError, match="no voltage is applied"):
+        Server(Network())
 
 
 _SCALARS = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=8)

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import msgspec
 
+from poreloop.processes import APART
 from poreloop.units import from_text, to_text
 
 _LENGTH = struct.Struct("<I")
@@ -17,13 +18,10 @@ _ENCODER = msgspec.msgpack.Encoder(enc_hook=to_text)
 
 def spawn(module: str) -> subprocess.Popen[bytes]:
     """Run a module in a process group of its own, out of the reach of the terminal's Ctrl-C, Ctrl-Z and closing."""
-    apart: dict[str, Any] = {"start_new_session": True}
-    if sys.platform == "win32":
-        apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
     # Idle BLAS threads spin, and would take the core that the loop needs.
     environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
     command = [sys.executable, "-P", "-m", module]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, **apart)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, **APART)
 
 
 def pipes_to_parent() -> tuple[IO[bytes], IO[bytes]]:

@@ -16,6 +16,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from poreloop.daemon import logoff
 from poreloop.daemon.link import SWITCH_S, Batch, Plan
 from poreloop.daemon.loop_handle import LoopHandle
 from poreloop.daemon.publisher import Publisher
@@ -86,7 +87,8 @@ class Daemon:
             self._recorder = Recorder(ready.source, self._metadata, self._plan.buffered_batches)
             self.recordings = self._recorder.folders
             self.address, stream = map(self._server.address, (self._server.control_port, self._server.stream_port))
-            listing = Listing(self.name, os.getpid(), self.address, stream, self._server.stream_keyed)
+            keyed = self._server.stream_keyed
+            listing = Listing(self.name, os.getpid(), self.address, stream, keyed, ready.supervisor_address)
             with ExitStack() as unused:
                 unused.callback(self._recorder.close)
                 if self._go_ahead:
@@ -98,6 +100,7 @@ class Daemon:
             self._started_s, self._started_cpu_s = time.perf_counter(), time.process_time()
             self._loop.start()
             threading.Thread(target=self._relay, daemon=True).start()
+            stack.enter_context(logoff.before_logoff(self._stop_for_logoff, logoff.SECOND))
             stack.callback(self.wait)
             stack.callback(self.stop)
             announce(listing)
@@ -116,6 +119,10 @@ class Daemon:
     def stop(self, reason: str = "Stopped on request.") -> None:
         self._told_to_stop.set()
         self._loop.stop(reason)
+
+    def _stop_for_logoff(self) -> None:
+        self.stop(logoff.REASON)
+        self.wait()
 
     def wait(self, timeout_s: float | None = None) -> bool:
         """Whether the run is over."""
@@ -193,14 +200,14 @@ class Daemon:
                     self._measure_cpu()
                     self._update_alarms()
                     self._publish_status()
-                if self._recorder.failure:
+                if self._recorder.failure or self._server.failure:
                     self.stop("Stopped by a fault.")
             self._measure_cpu()
             assert self._loop.ended
-            if error := self._loop.ended.error or self._recorder.failure:
+            self.error = self._loop.ended.error or self._server.failure
+            if error := self.error or self._recorder.failure:
                 self._journal([Alarm(self._samples, "fault", error)])
                 self._alarms["fault"] = Alarm(self._samples, "fault", error)
-            self.error = self._loop.ended.error
         except Exception as error:
             self.error = f"The daemon failed, which is a fault in poreloop: {error!r}"
             raise

@@ -81,6 +81,7 @@ class Ready(Struct, tag=True):
     source: Source
     state: LoopState
     supervisor_pid: int
+    supervisor_address: str
     programs: list[Offer] = []
 
 

@@ -17,6 +17,7 @@ from typing import IO
 
 import psutil
 
+from poreloop.daemon import logoff
 from poreloop.daemon.children import pack, pipes_to_parent, receive, send
 from poreloop.daemon.link import BATCH_S, BUFFER_S, SWITCH_S, Answer, Batch, End, Ended, Order, Plan, Ready, Start
 from poreloop.daemon.loop import LoadedModel, Loop
@@ -30,6 +31,8 @@ from poreloop.models.classifier import Conditions
 from poreloop.models.store import check_fit, load_model
 from poreloop.records import VoltageChange
 from poreloop.wire import messages
+
+_FROM_SUPERVISOR = -1  # in place of an order's number
 
 
 def _load_model(path: str, rig: Rig, biases_mv: Sequence[float | None]) -> LoadedModel:
@@ -61,7 +64,12 @@ class _Runner:
         ended = Ended(None)
         settings = self._plan.settings
         try:
-            with Supervisor(settings.rig, settings.hang_s) as self._supervisor:
+            with Supervisor(
+                settings.rig,
+                settings.hang_s,
+                on_zero=lambda: self._inbox.appendleft((_FROM_SUPERVISOR, messages.Zero())),
+                on_logoff=lambda: self._stop(logoff.REASON),
+            ) as self._supervisor:
                 self._rig = open_rig(
                     settings.rig,
                     paced=not self._plan.fast,
@@ -94,7 +102,8 @@ class _Runner:
         if rig.paced:
             with suppress(psutil.AccessDenied):
                 psutil.Process().nice(getattr(psutil, "HIGH_PRIORITY_CLASS", -10))
-        self._outbox.put(pack(Ready(rig.source, self._loop.state(0), self._supervisor.pid)))
+        address = self._supervisor.wait_until_ready()
+        self._outbox.put(pack(Ready(rig.source, self._loop.state(0), self._supervisor.pid, address)))
         self._told_to_start.wait()
 
     def _drive(self) -> None:
@@ -121,6 +130,9 @@ class _Runner:
             self._report(0)
 
     def _obey(self, number: int, command: messages.Command | LoadedModel | Exception) -> None:
+        if isinstance(command, messages.Zero) and number == _FROM_SUPERVISOR:
+            self._supervisor.confirm_zero(self._loop.obey(command))
+            return
         if isinstance(command, Exception):
             self._answers.append(Answer(number, False, describe(command)))
             return

@@ -1,6 +1,7 @@
 """Steering a daemon, and listening to it: the one client of scripts, `ctl` and the monitor."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from os import PathLike
 from typing import Any, Self
 
@@ -14,11 +15,12 @@ from poreloop.wire import messages
 from poreloop.wire.feeds import EventFeed, EventRow, SampleBlock, sample_blocks
 from poreloop.wire.keys import Key, load_key
 from poreloop.wire.messages import Command, Reply, Status, check_command_size
-from poreloop.wire.registry import find_daemon
+from poreloop.wire.registry import find_daemon, living_daemons
 from poreloop.wire.stream import PARTS, NoAnswer, Subscriber, connected
 
 _SLOW_COMMANDS = (messages.Model, messages.Record, messages.Stop)  # kernels compile, or a stalled disk catches up
 _PATIENCE_S, _SLOW_PATIENCE_S = 10.0, 120.0
+_ZERO_PATIENCE_S = 0.25
 _QUEUED_BATCHES = 10_000  # of the journal: five minutes of the busiest run
 
 
@@ -150,6 +152,8 @@ class Client:
 
     def ask(self, command: Command, timeout_s: float | None = None) -> Reply:
         """The daemon's reply to a message of the wire protocol. It may be a refusal."""
+        if isinstance(command, messages.Zero) and (reply := self._zero_by_any_way(timeout_s)):
+            return reply
         return self._request(command, timeout_s)[0]
 
     def snapshot(self, timeout_s: float | None = None) -> tuple[Reply, Samples]:
@@ -160,6 +164,17 @@ class Client:
     def subscribe(self, status: Status, topics: Iterable[str] = PARTS) -> Subscriber:
         """Join the stream of the daemon that gave this status."""
         return Subscriber(self._stream_address(status), self.key if status.stream_keyed else None, topics)
+
+    def _zero_by_any_way(self, timeout_s: float | None) -> Reply | None:
+        """On this machine, the supervisor takes `zero` too, as when Ctrl-Z has suspended the main process."""
+        with suppress(NoAnswer):
+            if (reply := self._request(messages.Zero(), _ZERO_PATIENCE_S)[0]).ok:
+                return reply
+        with suppress(NoAnswer, OSError):
+            for listing in living_daemons():
+                if listing.control == self.address and listing.supervisor:
+                    return Client(listing.supervisor, key=self.key)._request(messages.Zero(), timeout_s)[0]
+        return None
 
     def _stream_address(self, status: Status) -> str:
         return f"{self.address.rpartition(':')[0]}:{status.stream_port}"

@@ -28,10 +28,6 @@ class Key(msgspec.Struct, frozen=True):
         socket.curve_secretkey = self.secret.encode()
         socket.curve_publickey = socket.curve_serverkey = self.public.encode()
 
-    def callback(self, domain: str, public: bytes) -> bool:
-        """Whether a client's public key is this one. pyzmq's authenticator calls it by this name."""
-        return public == self.public.encode()
-
 
 def load_key(path: Path | None = None) -> Key:
     """The key in that file or, by default, this user's own, which is made on first use."""

@@ -20,6 +20,7 @@ class Listing(msgspec.Struct, frozen=True):
     control: str  # addresses, such as tcp://127.0.0.1:50123
     stream: str
     stream_keyed: bool = False
+    supervisor: str = ""  # an address that takes only `zero`, for when `control` does not answer
 
 
 def _folder() -> Path:
