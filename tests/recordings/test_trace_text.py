@@ -165,19 +165,12 @@ REFUSED = [
     (table("t (s),I", TIME_S, PA * 1e-12), "too small for pA"),
     (table("t (s),I (pA)", TIME_S + np.random.default_rng(0).uniform(0, 4e-7, 700), PA), "uneven"),
     (table("t (s),I (pA)", TIME_S + TIME_S**2, PA), "uneven"),
-    (table("t (s),I (pA)", TIME_S % 0.001, PA), "line 252: the times are uneven"),
     (table("t (s),I (pA)", TIME_S * 0, PA), "uneven"),
     (with_line(400, ""), "line 401: the times are uneven"),
-    (with_line(2, "0.5,NaN"), "line 2: 'NaN' is not a number"),
-    (with_line(3, "4.5,#N/A"), "line 3: '#N/A' is not a number"),
     (with_line(3, "overload,overload"), "line 3: 'overload' is not a number"),
-    (with_line(650, "2592.5,"), "line 650: column 2 is empty"),
     (with_line(650, "2592.5,inf"), "line 650: 'inf' is infinite"),
     (with_line(650, "2592.5,1,2"), "line 650: it has 3 cells"),
-    ("I (pA)\n120.5\n121.5\n122.5\n#N/A\n120.5\n", "line 5: '#N/A' is not a number"),
     ("I (pA)\n120.5\n121.5\n122.5\n--\n120.5\n", "line 5: '--' is not a number"),
-    ('I (pA)\n120.5\n121.5\n122.5\n""\n120.5\n', "line 5: column 1 is empty"),
-    ("n/a\n120.5\n121.5\n122.5\n", "line 1: 'n/a' is not a number"),
     ("t,I (pA)\n12:00:01,5\n12:00:02,6\n", "'12:00:02', which are not plain numbers"),
     ("120,5\n119,7\n121,3\n118,2\n", "decimal comma, or two numbers"),
     ("t (s),I (pA)\n", "no rows of numbers"),
@@ -252,3 +245,12 @@ def test_any_text_opens_or_is_refused_by_name(read, pieces, rate_hz):
     with suppress(PoreloopError):
         recording = read("".join(pieces), rate_hz=rate_hz)
         assert np.isfinite(recording.read()).sum() == recording.samples > 0
+
+
+@pytest.mark.parametrize("cell", ["#N/A", '""', "n/a"])
+@pytest.mark.parametrize("line", [1, 4])
+def test_too_many_missing_cells_are_refused(read, cell, line):
+    cells = ["120.5"] * 5
+    cells[line - 1] = cell
+    with pytest.raises(PoreloopError, match=f"line {line}: .* too many"):
+        read("\n".join([*cells, ""]), rate_hz=1000)

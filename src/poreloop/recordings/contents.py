@@ -32,7 +32,7 @@ _MOST_NOTED_REMARKS = 50
 
 
 class NoCurrent(PoreloopError):
-    """The file can be described, but has no samples that are known to be a current."""
+    """The file can be described, but has no samples that can be used as a current."""
 
 
 @dataclass(eq=False)
@@ -51,6 +51,7 @@ class Channel:
     notes: Sequence[str] = ()
     remarks: Sequence[Note] = ()
     nominal_hz: float | None = None  # the rate that the file states, where that is not quite the true one
+    flaw: Callable[[], str] | None = None  # says why it cannot be used
     group: Hashable = None  # a voltage serves only the currents of its own group
 
     @classmethod
@@ -161,6 +162,8 @@ class Contents:
         channel = self.choose(options.channel)
         self._check_agreement(channel, options)
         scaling = channel.scaled_by(self._pa_per_unit(channel, options))
+        if channel.flaw:
+            raise NoCurrent(channel.flaw())
         if not is_usable(scaling, channel.dtype):
             raise PoreloopError(f"{self.path} is damaged, or --scale is wrong: its samples would not be finite in pA.")
         remarks = [*self.remarks, *channel.remarks]

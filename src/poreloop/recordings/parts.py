@@ -48,7 +48,10 @@ def join_channels(pieces: Sequence[Channel], pauses: Sequence[str | None], path:
 
     read_raw = Joined([piece.read_raw for piece in pieces], lengths)
     notes = list(dict.fromkeys(note for piece in pieces for note in piece.notes))
-    return replace(pieces[0], name=first.name, samples=starts[-1], read_raw=read_raw, marks=marks, notes=notes)
+    flaw = next((piece.flaw for piece in pieces if piece.flaw), None)
+    return replace(
+        pieces[0], name=first.name, samples=starts[-1], read_raw=read_raw, marks=marks, notes=notes, flaw=flaw
+    )
 
 
 def _in_unit(piece: Channel, unit: str, path: Path) -> Channel:

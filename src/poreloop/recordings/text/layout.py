@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import pairwise
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,17 +10,17 @@ import numpy as np
 
 from poreloop.errors import PoreloopError
 from poreloop.recordings.quantities import heading_unit, is_unit, quantity_named
-from poreloop.recordings.text.table import MAX_TITLE_LINES, SEPARATORS, parse_number, split_cells
+from poreloop.recordings.text.table import MAX_TITLE_LINES, SEPARATORS, find_header, parse_number, split_cells
 from poreloop.recordings.text.times import rises_steadily
 
 TOP_LINES = 3 * MAX_TITLE_LINES
-MAX_COLUMNS = 256
+MAX_COLUMNS = 4096
 ONE_COLUMN = "\x1f"  # a separator that no file has
 
 _BLANK = re.compile(r"""#.*|[\s,;|"\x1a]*|[-=_*+|\s]{4,}""")
-_MISSING = re.compile(r'(?:""|NA|(?i:n/a|null|none))$|#(?:N/A|NV|[A-Z/0]+[!?])')  # as pandas, R and Excel write it
+MISSING = re.compile(r'(?:""|NA|(?i:n/a|null|none))$|#(?:N/A|NV|[A-Z/0]+[!?])')  # as pandas, R and Excel write it
+WORDS = re.compile(r"""(?m)^[ "']*(?!(?i:nan|inf|infinity|na|n/a|null|none)\b)(?:[^\W\d]|\*\*\*).*\n?""")
 _SPLIT_NUMBER = re.compile(r"[-+−]?\d+,(\d+(?:[eE][-+]?\d+)?)")
-_MORE_CELLS = re.compile(r"[(\[].*|in|/")  # parts of "Time (s)" and "I in pA" in a header set apart by blanks
 
 
 class Layout(NamedTuple):
@@ -31,21 +31,23 @@ class Layout(NamedTuple):
     places: list[int]  # of the columns that hold numbers
     headings: list[str]  # of those columns; empty strings if there is no header
     title: str
-    passed_over: str | None  # a cell with digits in it, from a column that is not read
-    doubtful: str  # the line just above the first row, if nothing shows that it is no damaged sample
+    passed_over: str | None = None  # a cell with digits in it, from a column that is not read
+    doubtful: str = ""  # the line just above the first row, if nothing shows that it is no damaged sample
+    begin_with_words: bool = False  # the rows do, so a line that does is one of them
+    has_comments: bool = False  # a row may have further cells
 
 
 def is_blank(line: str) -> bool:
     """True of empty rows, rules and comments, but not of the ways in which programs write a missing value."""
     line = line.strip()
-    return bool(_BLANK.fullmatch(line)) and not _MISSING.match(line)
+    return bool(_BLANK.fullmatch(line)) and not MISSING.match(line)
 
 
 def find_layout(lines: list[str], path: Path) -> Layout:
     filled = [number for number, line in enumerate(lines) if not is_blank(line)]
     # The later lines are surely samples. The very last may be cut short.
     body = [lines[number] for number in filled if not lines[number].lstrip(" \t\"'")[:1].isalpha()]
-    body = body or [lines[number] for number in filled]
+    body = body if 10 * len(body) > len(filled) - MAX_TITLE_LINES and body else [lines[number] for number in filled]
     body = body[len(body) // 2 :]
     separator = _separator(body, lines, path)
     rows = [split_cells(line, separator) for line in lines]
@@ -60,26 +62,25 @@ def find_layout(lines: list[str], path: Path) -> Layout:
 
     whole = [set(places) <= set(_numeric(rows[number])) for number in filled]
     run = next((at for at in range(len(whole)) if all(whole[at : at + 3])), len(whole) - 1)
-    above = range(filled[run] - 1, -1, -1)
-    headers = {number: found for number in above if (found := _headings(lines[number], separator, places, width))}
+    headers = dict(reversed(_headers(lines[: filled[run]], separator, places, width).items()))
     header = next((number for number, headings in headers.items() if _says_something(headings)), None)
     if header is None:
-        first_row = next(n for n in filled if places[0] in _numeric(rows[n]) or _MISSING.match("".join(rows[n])))
+        first_row = next(n for n in filled if places[0] in _numeric(rows[n]) or MISSING.match("".join(rows[n])))
         header = next((number for number in headers if number < first_row), None)
     else:
         first_row = header + 1
     headings = [""] * len(places) if header is None else headers[header]
     if header is not None and header - 1 in headers and _is_row_of_units(headings):
         header -= 1
-        units = [unit.strip("()[]- ") for unit in headings]
-        headings = [f"{name} ({unit})" if unit else name for name, unit in zip(headers[header], units, strict=True)]
+        headings = _with_units(headers[header], headings)
     numbers = [cells[place] for cells in rows[first_row:] for place in places if place < len(cells)]
     decimal = "," if sum("," in cell for cell in numbers) > sum("." in cell for cell in numbers) else "."
     title = "".join(lines[: first_row if header is None else header])
     unread = [cell for cell in split_cells(body[0], separator) if re.search(r"\d", cell) and parse_number(cell) is None]
     doubtful = "" if _says_something(headings) or first_row - 1 not in filled else lines[first_row - 1].strip()
     passed_over = next(iter(unread), None)
-    return Layout(separator, decimal, first_row, width, list(places), headings, title, passed_over, doubtful)
+    worded = places[0] > 0 and bool(WORDS.match(lines[filled[run]]))
+    return Layout(separator, decimal, first_row, width, list(places), headings, title, passed_over, doubtful, worded)
 
 
 def _numeric(cells: list[str]) -> tuple[int, ...]:
@@ -119,31 +120,32 @@ def _comma_or_decimal(split: list[re.Match[str]], lines: list[str], path: Path) 
     )
 
 
-def _headings(line: str, separator: str, places: tuple[int, ...], width: int) -> list[str] | None:
-    """What a line would call the columns of numbers, if it can be a header. Its separator may be another."""
-    if _MISSING.match(line.strip()):
-        return None
-    line = line.strip(" \n").lstrip("#% ")
-    for candidate in (separator, *SEPARATORS):
-        cells = split_cells(line, candidate)
-        if candidate == " " and len(cells) > width:
-            cells = _rejoined(cells)
-        if len(cells) > places[-1] and not any(cells[width:]):
-            headings = [cells[place] for place in places]
-            named = all(headings[1:]) and any(map(str.isalpha, "".join(headings)))  # pandas leaves the first unnamed
-            if named and not _numeric(headings):
-                return headings
-    return None
+def headings_in(words: str, layout: Layout) -> list[str] | None:
+    """The header among some lines between the rows, if there is one."""
+    found = _headers(words.splitlines(), layout.separator, layout.places, MAX_COLUMNS).values()
+    fitting = [headings for headings in found if headings == layout.headings or _says_something(headings)]
+    if len(fitting) > 1 and _is_row_of_units(fitting[-1]):
+        return _with_units(*fitting[-2:])
+    return fitting[-1] if fitting else None
 
 
-def _rejoined(words: list[str]) -> list[str]:
-    cells = words[:1]
-    for before, word in pairwise(words):
-        if _MORE_CELLS.fullmatch(word) or is_unit(word) or before in ("in", "/"):
-            cells[-1] += f" {word}"
-        else:
-            cells.append(word)
-    return cells
+def _headers(lines: list[str], separator: str, places: Sequence[int], width: int) -> dict[int, list[str]]:
+    """What each line that can be a header would call the columns of numbers."""
+
+    def naming_the_columns(cells: list[str]) -> list[str] | None:
+        if len(cells) <= places[-1] or any(cells[width:]):
+            return None
+        headings = [cells[place] for place in places]
+        named = all(headings[1:]) and any(map(str.isalpha, "".join(headings)))  # pandas leaves the first unnamed
+        return headings if named and not _numeric(headings) else None
+
+    found = find_header(lines, naming_the_columns, separator, places[-1] + 1 if width == MAX_COLUMNS else width)
+    return {number: headings for number, _, headings in found if not MISSING.match(lines[number].strip())}
+
+
+def _with_units(names: list[str], units: list[str]) -> list[str]:
+    units = [unit.strip("()[]- ") for unit in units]
+    return [f"{name} ({unit})" if unit else name for name, unit in zip(names, units, strict=True)]
 
 
 def _says_something(headings: list[str]) -> bool:

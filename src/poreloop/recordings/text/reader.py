@@ -2,22 +2,22 @@
 
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.recordings.contents import Channel, Contents, given_rate, sample_type
-from poreloop.recordings.flat import InMemory
+from poreloop.recordings.contents import Contents, given_rate, sample_type
 from poreloop.recordings.quantities import heading_unit, quantity_named, unit_size
 from poreloop.recordings.recording import ReadOptions
+from poreloop.recordings.text import labview
 from poreloop.recordings.text.layout import Layout, find_layout
-from poreloop.recordings.text.rows import line_of, read_columns, top_lines
-from poreloop.recordings.text.times import UnevenTimes, even_rate, follow_rate, rises_steadily
+from poreloop.recordings.text.missing import column_channel, with_times_filled
+from poreloop.recordings.text.rows import line_finder, read_rows, top_lines
+from poreloop.recordings.text.sweeps import Section, Sweep, find_sections, join_sweeps, side_by_side
+from poreloop.recordings.text.times import UNNAMED_UNITS_S, rate_of_times, rises_steadily
 
-MAX_FILE_BYTES = 1 << 33
-
-_UNNAMED_UNITS_S = (1, 1e-3, 1e-6, 1e-9)  # what times with no unit may be in
 _SURELY_SECONDS_HZ = 10_000  # were such times in milliseconds, no amplifier would be fast enough
 _COUNTER = re.compile(
     r"(?i)(?:index|idx|samples?|points?|rows?|n|nr|no|id|#|unnamed: 0)(?:[\s_]*(?:index|number|no|#))?\.?"
@@ -25,35 +25,62 @@ _COUNTER = re.compile(
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise PoreloopError(f"{path} is larger than a text trace may be ({MAX_FILE_BYTES:,} bytes); save it as binary.")
-    layout = find_layout(top_lines(path), path)
+    lines = top_lines(path)
+    if any(line.lstrip('"').startswith("***End_of_Header***") for line in lines):
+        return labview.read_lvm(path, lines, options)
+    layout = find_layout(lines, path)
     notes: list[str] = []
     if layout.doubtful and len(layout.places) == 1:
         notes.append(f"{path.name}: {layout.doubtful[:40]!r} is taken for a heading, and the samples begin below it.")
-    columns = list(zip(layout.headings, read_columns(path, layout, notes), strict=True))
-    if len(columns[0][1]) == 0:
-        raise PoreloopError(f"{path} has no whole row of samples.")
-    columns = [
-        column for at, column in enumerate(columns) if not _is_counter(*column, first=at == 0 < len(columns) - 1)
-    ]
-    clocks = [at for at, column in enumerate(columns) if _is_time(*column, first=at == 0 < len(columns) - 1)]
-    if layout.passed_over and (len(clocks) == len(columns) or not (clocks or options.rate_hz)):
+    rows = read_rows(path, layout, notes)
+    clock, signals = _roles(layout, rows.columns, path, options)
+    times = None if clock is None else with_times_filled(rows.columns[clock])
+    sections = find_sections(rows, layout, times, path)
+    # Text has no sample type of its own.
+    dtype = "float64" if options.dtype and sample_type(options.dtype).name == "float64" else "float32"
+    rates_hz: list[float] = []
+    stacked: dict[int, list[Sweep]] = {}
+    for section in sorted(sections, key=lambda each: each.rows.start - each.rows.stop):  # the longest knows best
+        line_of = line_finder(section.rows.start, path, layout)
+        if clock is None or times is None:
+            rate_hz, starts_s = given_rate(path, options), (math.nan,)
+        else:
+            heading, own = section.headings[clock], times[section.rows]
+            rate_hz = _rate(heading, own, rates_hz, path, line_of, options)
+            starts_s = (own[0] * (unit_size(heading_unit(heading), "time") or 1),)
+        stacked[section.rows.start] = [
+            Sweep(
+                column_channel(name, unit, rate_hz, rows.columns[at][section.rows].astype(dtype), path, line_of),
+                starts_s,
+            )
+            for at, name, unit in _named(section, signals, layout)
+        ]
+    sweeps = [each for _, each in sorted(stacked.items())]
+    channels, count = join_sweeps(side_by_side(sweeps[0], layout.title) if len(sweeps) == 1 else sweeps, path)
+    return Contents(path, "text", channels, count, notes=notes)
+
+
+def _roles(layout: Layout, columns: list[np.ndarray], path: Path, options: ReadOptions) -> tuple[int | None, list[int]]:
+    """Which column has the times, and which the signals."""
+    places = list(range(len(columns)))
+    if len(places) > 1 and _is_counter(layout.headings[0], columns[0]):
+        del places[0]
+    clocks = [at for at in places if _is_time(layout.headings[at], columns[at], at == places[0] != places[-1])]
+    if layout.passed_over and (len(clocks) == len(places) or not (clocks or options.rate_hz)):
         raise PoreloopError(
             f"{path} has a column of cells such as {layout.passed_over[:40]!r}, which are not plain numbers."
             + ("" if clocks else " If those are times, give --rate.")
         )
-    if len(clocks) == len(columns):
+    if len(clocks) == len(places):
         raise PoreloopError(f"{path} has no column of current.")
-    rate_hz = _rate(*columns[clocks[0]], path, layout, options) if clocks else given_rate(path, options)
-    # Text has no sample type of its own.
-    dtype = "float64" if options.dtype and sample_type(options.dtype).name == "float64" else "float32"
-    signals = [column for at, column in enumerate(columns) if at not in clocks]
-    channels = [
-        Channel(name or str(at), _unit(name, layout), rate_hz, len(values), dtype, InMemory(values.astype(dtype)))
-        for at, (name, values) in enumerate(signals)
+    return next(iter(clocks), None), [at for at in places if at not in clocks]
+
+
+def _named(section: Section, signals: list[int], layout: Layout) -> list[tuple[int, str, str]]:
+    headings = [section.headings[at] for at in signals]
+    return [
+        (at, name or str(n), _unit(name, layout)) for n, (at, name) in enumerate(zip(signals, headings, strict=True))
     ]
-    return Contents(path, "text", channels, notes=notes)
 
 
 def _unit(heading: str, layout: Layout) -> str:
@@ -65,8 +92,12 @@ def _unit(heading: str, layout: Layout) -> str:
     return f"{others[0]}, if the title is right" if others and quantity_named(heading) in (None, "current") else ""
 
 
-def _is_counter(heading: str, values: np.ndarray, first: bool) -> bool:
-    return bool(first and (not heading or _COUNTER.fullmatch(heading)) and (np.diff(values) == 1).all())
+def _is_counter(heading: str, values: np.ndarray) -> bool:
+    """An index of rows, which may start again with each sweep."""
+    if heading and not _COUNTER.fullmatch(heading):
+        return False
+    counts_on = np.diff(values) == 1
+    return bool((counts_on | (values[1:] == values[0])).all() and (counts_on.any() or len(values) < 2))
 
 
 def _is_time(heading: str, values: np.ndarray, first: bool) -> bool:
@@ -78,32 +109,35 @@ def _is_time(heading: str, values: np.ndarray, first: bool) -> bool:
     return bool(unit_size(unit, "time") or (first and rises_steadily(values[:4096])))
 
 
-def _rate(heading: str, times: np.ndarray, path: Path, layout: Layout, options: ReadOptions) -> float:
-    if len(times) < 2:
-        return given_rate(path, options)
+def _rate(
+    heading: str,
+    times: np.ndarray,
+    known_hz: list[float],
+    path: Path,
+    line_of: Callable[[int], int],
+    options: ReadOptions,
+) -> float:
+    """A sweep's rate: that of a longer one, if its times fit that. A new one is added to those known."""
+    own_hz = _own_rate(heading, times, path, line_of, options) if len(times) > 1 else None
+    for rate_hz in known_hz:
+        if own_hz is None or abs(own_hz / rate_hz - 1) * len(times) < 1:
+            return rate_hz
+    known_hz.append(own_hz or given_rate(path, options))
+    return known_hz[-1]
+
+
+def _own_rate(
+    heading: str, times: np.ndarray, path: Path, line_of: Callable[[int], int], options: ReadOptions
+) -> float:
     unit = heading_unit(heading)
     named_s = unit_size(unit, "time")
-    try:
-        rate_hz = even_rate(times, named_s or 1)
-    except UnevenTimes as uneven:
-        sizes_s = [named_s] if named_s else _UNNAMED_UNITS_S
-        if options.rate_hz and any(follow_rate(times, size_s, options.rate_hz) for size_s in sizes_s):
-            return options.rate_hz
-        advice = (
-            "Rounding at this --rate would not do that." if options.rate_hz else "If times were rounded, give --rate."
-        )
-        before, at = times[uneven.row - 1 : uneven.row + 1]
-        line = line_of(uneven.row, path, layout)
-        raise PoreloopError(
-            f"{path}, line {line:,}: the times are uneven ({before:.12g}, then {at:.12g}). "
-            f"Rows may be missing or repeated. {advice}"
-        ) from None
+    rate_hz = rate_of_times(times, named_s, path, line_of, options.rate_hz)
     if named_s:
         return rate_hz
     if options.rate_hz is not None:
         unit_s = rate_hz / options.rate_hz
         counts_samples = math.isclose(rate_hz, 1)
-        if unit or counts_samples or any(math.isclose(unit_s, s, rel_tol=1e-3) for s in _UNNAMED_UNITS_S):
+        if unit or counts_samples or any(math.isclose(unit_s, s, rel_tol=1e-3) for s in UNNAMED_UNITS_S):
             return options.rate_hz
     elif unit or rate_hz < _SURELY_SECONDS_HZ:
         readings = f"the rate is {rate_hz:.7g} Hz if they are seconds, and {1e3 * rate_hz:.7g} Hz if milliseconds"

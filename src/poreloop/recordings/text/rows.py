@@ -4,11 +4,12 @@ import math
 import re
 from array import array
 from bisect import bisect
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import accumulate, filterfalse, islice
+from itertools import accumulate, chain, filterfalse, groupby, islice
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +18,24 @@ from pyarrow import csv
 from poreloop.cores import in_threads
 from poreloop.errors import PoreloopError
 from poreloop.recordings.text.decoding import open_text
-from poreloop.recordings.text.layout import TOP_LINES, Layout, is_blank
+from poreloop.recordings.text.layout import MISSING, TOP_LINES, WORDS, Layout, is_blank
 from poreloop.recordings.text.table import MAX_LINE_CHARACTERS, parse_number, split_cells
+
+MAX_FILE_BYTES = 1 << 33
 
 _BATCH_CHARACTERS = 1 << 20
 _TOP_CHARACTERS = 1 << 19  # the layout takes microseconds a character to find
 _LARGEST = 1e30
+_NULLS = ["", "NA", "N/A", "n/a", "#N/A", "null", "None"]
+
+
+class Rows(NamedTuple):
+    columns: list[np.ndarray]  # NaN where a cell is missing
+    words: dict[int, str]  # the lines that are no rows, by the row that follows them
+
+
+class _Words(NamedTuple):
+    lines: str
 
 
 def top_lines(path: Path) -> list[str]:
@@ -40,21 +53,38 @@ def _lines(file: TextIO, path: Path) -> Iterator[str]:
         yield line
 
 
-def line_of(row: int, path: Path, layout: Layout) -> int:
-    """The line of the file, from 1, that holds that row of samples, from 0."""
+def line_of(row: int, path: Path, layout: Layout, words: bool = False) -> int:
+    """The line of the file, from 1, that holds that row of samples, from 0; or the first of the words above it."""
     with open_text(path) as file:
-        lines = islice(enumerate(file, 1), layout.first_row, None)
-        return next(islice((number for number, line in lines if not is_blank(line)), row, None))
+        for number, line in islice(enumerate(file, 1), layout.first_row, None):
+            is_row = layout.begin_with_words or not WORDS.match(line)
+            if not is_blank(line):
+                if row == 0 and (is_row or words):
+                    return number
+                row -= is_row
+    raise PoreloopError(f"{path} has changed since it was opened.")
 
 
-def read_columns(path: Path, layout: Layout, notes: list[str]) -> list[np.ndarray]:
+def line_finder(first_row: int, path: Path, layout: Layout) -> Callable[[int], int]:
+    """`line_of` for rows that count from that one."""
+    return lambda row: line_of(first_row + row, path, layout)
+
+
+def read_rows(path: Path, layout: Layout, notes: list[str]) -> Rows:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise PoreloopError(f"{path} is larger than a text trace may be ({MAX_FILE_BYTES:,} bytes); save it as binary.")
     columns = [array("d") for _ in layout.places]  # these grow in place
-    for parsed in in_threads(partial(_parse_plain, layout), _batches(path, layout, notes)):
-        if isinstance(parsed, str):
-            parsed = _parse_by_line(parsed, layout, len(columns[0]), path)
+    words: defaultdict[int, list[str]] = defaultdict(list)
+    for piece in chain.from_iterable(in_threads(partial(_parse_batch, layout), _batches(path, layout, notes))):
+        if isinstance(piece, _Words):
+            words[len(columns[0])].append(piece.lines)
+            continue
+        parsed = _parse_by_line(piece, layout, len(columns[0]), path) if isinstance(piece, str) else piece
         for column, values in zip(columns, parsed, strict=True):
             column.frombytes(np.ascontiguousarray(values).view(np.uint8).data)
-    return [np.frombuffer(column) for column in columns]
+    if not len(columns[0]):
+        raise PoreloopError(f"{path} has no whole row of samples.")
+    return Rows([np.frombuffer(column) for column in columns], {row: "".join(lines) for row, lines in words.items()})
 
 
 def _batches(path: Path, layout: Layout, notes: list[str]) -> Iterator[str]:
@@ -83,19 +113,20 @@ def _is_cut_short(batch: str, layout: Layout) -> bool:
     return len(tails) >= 10 and tail < min(tails) and (len(set(tails)) == 1 or tail + 3 < min(tails))
 
 
-def _parse_plain(layout: Layout, batch: str) -> list[np.ndarray] | str:
-    """The columns, if all lines are plain rows or blank. Otherwise the batch, which needs a closer look."""
-    return (
-        _parse_quickly(batch, layout)
-        or _parse_quickly("\n".join(filterfalse(is_blank, batch.split("\n"))), layout)
-        or batch
-    )
+def _parse_batch(layout: Layout, batch: str) -> list[list[np.ndarray] | _Words | str]:
+    """In order: the columns of plain rows, lines of words, and as text the rows that need a closer look."""
+    if "#" not in batch and (columns := _parse_quickly(batch, layout, [])):
+        return [columns]
+    pieces: list[list[np.ndarray] | _Words | str] = []
+    lines = filterfalse(is_blank, batch.split("\n"))
+    for are_words, run in groupby(lines, lambda line: not layout.begin_with_words and bool(WORDS.match(line))):
+        text = "\n".join(run) + "\n"
+        pieces.append(_Words(text) if are_words else _parse_quickly(text, layout, _NULLS) or text)
+    return pieces
 
 
-def _parse_quickly(batch: str, layout: Layout) -> list[np.ndarray] | None:
-    """None unless every line is a plain row of finite numbers."""
-    if "#" in batch:
-        return None
+def _parse_quickly(batch: str, layout: Layout, nulls: list[str]) -> list[np.ndarray] | None:
+    """None unless every line is a plain row of numbers, NaN or those spellings of it."""
     if layout.separator == " " and ("  " in batch or "\t" in batch):
         batch = "\n".join([" ".join(line.split()) for line in batch.split("\n")])
     wanted = [str(place) for place in layout.places]
@@ -107,7 +138,7 @@ def _parse_quickly(batch: str, layout: Layout) -> list[np.ndarray] | None:
             csv.ConvertOptions(
                 column_types=dict.fromkeys(wanted, pa.float64()),
                 include_columns=wanted,
-                null_values=[],
+                null_values=nulls,
                 decimal_point=layout.decimal,
             ),
         )
@@ -116,8 +147,9 @@ def _parse_quickly(batch: str, layout: Layout) -> list[np.ndarray] | None:
     if '"' in batch and table.num_rows != sum(map(bool, batch.split("\n"))):
         return None  # a quote that is left open has swallowed the rows after it
     # Not `to_numpy`, which imports pandas.
-    columns = [np.from_dlpack(column.combine_chunks()) for column in table.columns] if table.num_rows else []
-    return columns if all(np.abs(column).max() < _LARGEST for column in columns) else None
+    filled = (column.fill_null(math.nan) if column.null_count else column for column in table.columns)
+    columns = [np.from_dlpack(column.combine_chunks()) for column in filled] if table.num_rows else []
+    return None if any(np.fmax.reduce(np.abs(column)) >= _LARGEST for column in columns) else columns
 
 
 def _parse_by_line(batch: str, layout: Layout, first_row: int, path: Path) -> list[np.ndarray]:
@@ -132,16 +164,14 @@ def _parse_by_line(batch: str, layout: Layout, first_row: int, path: Path) -> li
 
 def _parse_line(line: str, layout: Layout) -> list[float]:
     cells = split_cells(line, layout.separator)
-    if any(cells[layout.width :]):
+    if any(cells[layout.width :]) and not layout.has_comments:
         raise ValueError(f"it has {len(cells)} cells where other rows have {layout.width}")
     values = []
     for place in layout.places:
         cell = cells[place] if place < len(cells) else ""
-        if not cell:
-            raise ValueError(f"column {place + 1} is empty (a missing value, or NaN)")
-        value = parse_number(cell)
-        if value is None or math.isnan(value):
-            raise ValueError(f"{cell[:40]!r} is not a number (NaN)")
+        value = math.nan if not cell or MISSING.match(cell) else parse_number(cell)
+        if value is None:
+            raise ValueError(f"{cell[:40]!r} is not a number")
         if abs(value) >= _LARGEST:
             raise ValueError(f"{cell[:40]!r} is infinite, or too large to be a sample")
         if layout.decimal not in cell and (marks := re.findall("[.,]", cell)):

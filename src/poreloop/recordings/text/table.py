@@ -4,17 +4,20 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from poreloop.errors import PoreloopError
+from poreloop.recordings.quantities import is_unit
 from poreloop.recordings.text.decoding import read_text
 
 SEPARATORS = "\t;|,"  # a comma comes last, as it may be a decimal mark
 MAX_TITLE_LINES = 200
-MAX_LINE_CHARACTERS = 1 << 14
+MAX_LINE_CHARACTERS = 1 << 16
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’ ])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
+_MORE_CELLS = re.compile(r"[(\[].*|in|/")  # parts of "Time (s)" and "I in pA" in a header set apart by blanks
 
 
 def split_cells(line: str, separator: str) -> list[str]:
@@ -38,10 +41,36 @@ def parse_number(cell: str) -> float | None:
         return None
 
 
+def find_header(
+    lines: Iterable[str], accept: Callable[[list[str]], list[str] | None], separator: str = "", width: int = 0
+) -> Iterator[tuple[int, str, list[str]]]:
+    """The place, separator and headings of each line in which `accept` finds headings.
+
+    A header may be marked as a comment, and have another separator than the rows, which have `width` cells.
+    """
+    for place, line in enumerate(lines):
+        line = line[:MAX_LINE_CHARACTERS].strip(" \n").lstrip("#% ")
+        for candidate in dict.fromkeys(separator + SEPARATORS):
+            cells = split_cells(line, candidate)
+            if headings := accept(_rejoined(cells) if candidate == " " and len(cells) > width else cells):
+                yield place, candidate, headings
+                break
+
+
+def _rejoined(words: list[str]) -> list[str]:
+    cells = words[:1]
+    for before, word in pairwise(words):
+        if _MORE_CELLS.fullmatch(word) or is_unit(word) or before in ("in", "/"):
+            cells[-1] += f" {word}"
+        else:
+            cells.append(word)
+    return cells
+
+
 def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     """The line number and the cells of those columns (named in lower case), for each row that is not empty."""
     lines = io.StringIO(read_text(path)).readlines()
-    header_line, separator, header = _find_header(lines, columns, path)
+    header_line, separator, header = _named_header(lines, columns, path)
     places = [header.index(name) for name in columns]
     reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True, strict=True)
     try:
@@ -55,13 +84,13 @@ def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[st
         raise PoreloopError(f"{path}, line {header_line + reader.line_num}: {error}.") from None
 
 
-def _find_header(lines: list[str], columns: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
-    for number, line in enumerate(lines[:MAX_TITLE_LINES], 1):
-        for separator in SEPARATORS:
-            cells = split_cells(line[:MAX_LINE_CHARACTERS], separator)
-            header = [re.sub(r"[\s-]+", "_", cell.casefold()) for cell in cells]
-            if set(columns) <= set(header):
-                if twice := [name for name in columns if header.count(name) > 1]:
-                    raise PoreloopError(f"{path}, line {number}: two columns are named {twice[0]}.")
-                return number, separator, header
+def _named_header(lines: list[str], columns: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
+    def with_the_columns(cells: list[str]) -> list[str] | None:
+        header = [re.sub(r"[\s-]+", "_", cell.casefold()) for cell in cells]
+        return header if set(columns) <= set(header) else None
+
+    for place, separator, header in find_header(lines[:MAX_TITLE_LINES], with_the_columns):
+        if twice := [name for name in columns if header.count(name) > 1]:
+            raise PoreloopError(f"{path}, line {place + 1}: two columns are named {twice[0]}.")
+        return place + 1, separator, header
     raise PoreloopError(f"{path} has no header with the columns {', '.join(columns)}.")

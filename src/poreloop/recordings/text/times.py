@@ -1,15 +1,20 @@
 """The sample rate that a column of times gives."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
+
+from poreloop.errors import PoreloopError
+
+UNNAMED_UNITS_S = (1, 1e-3, 1e-6, 1e-9)  # what times with no unit may be in
 
 _JITTER = 0.02  # of a step
 _PIECE = 1 << 16
 
 
-class UnevenTimes(ValueError):
+class _UnevenTimes(ValueError):
     def __init__(self, row: int) -> None:
         self.row = row  # the first that does not follow evenly from the one before
 
@@ -20,7 +25,26 @@ def rises_steadily(values: np.ndarray) -> bool:
     return len(steps) > 1 and bool(np.mean(steps >= 0) > 0.9 and np.mean(steps > 0) > max(0.1, 9 * np.mean(steps < 0)))
 
 
-def even_rate(times: np.ndarray, unit_s: float) -> float:
+def rate_of_times(
+    times: np.ndarray, unit_s: float | None, path: Path, line_of: Callable[[int], int], given_hz: float | None
+) -> float:
+    """The rate of even times, taken as seconds if they have no unit; or the given one, if rounding made them uneven."""
+    try:
+        return _even_rate(times, unit_s or 1)
+    except _UnevenTimes as uneven:
+        if given_hz and any(
+            follow_rate(times, size_s, given_hz) for size_s in ([unit_s] if unit_s else UNNAMED_UNITS_S)
+        ):
+            return given_hz
+        advice = "Rounding at this --rate would not do that." if given_hz else "If times were rounded, give --rate."
+        before, at = times[uneven.row - 1 : uneven.row + 1]
+        raise PoreloopError(
+            f"{path}, line {line_of(uneven.row):,}: the times are uneven ({before:.12g}, then {at:.12g}). "
+            f"Rows may be missing or repeated. {advice}"
+        ) from None
+
+
+def _even_rate(times: np.ndarray, unit_s: float) -> float:
     """Samples a second, with no more digits than the times vouch for."""
     span = float(times[-1] - times[0])
     step = span / (len(times) - 1)
@@ -30,14 +54,17 @@ def even_rate(times: np.ndarray, unit_s: float) -> float:
     if not worst_step < slack:
         typical = np.median(np.diff(times[:_PIECE]))
         odd = np.abs(np.diff(times) - typical) > abs(typical) / 2
-        raise UnevenTimes(int(odd.argmax()) + 1 if odd.any() else row)
+        raise _UnevenTimes(int(odd.argmax()) + 1 if odd.any() else row)
     drift, row = max(
         _largest(np.abs(piece - times[0] - step * np.arange(at, at + len(piece))), at) for at, piece in _pieces(times)
     )
     if not drift < slack:
-        raise UnevenTimes(row)
-    rate_hz = 1 / step / unit_s
-    doubt = max(2 * drift / span, 1e-12)
+        raise _UnevenTimes(row)
+    return roundest(1 / step / unit_s, max(2 * drift / span, 1e-12))
+
+
+def roundest(rate_hz: float, doubt: float) -> float:
+    """The rate of fewest digits within that share of this one."""
     rounded = (float(f"{rate_hz:.{digits}g}") for digits in range(1, 13))
     return next((hz for hz in rounded if math.isclose(hz, rate_hz, rel_tol=doubt)), rate_hz)
 
