@@ -32,6 +32,11 @@ def alive(process):
     return False
 
 
+def pythons(processes):
+    """On Windows, a process with a hidden console has a child that hosts it."""
+    return [process for process in processes if process.name() != "conhost.exe"]
+
+
 class Running:
     def __init__(self, process, folder):
         self.process = process
@@ -48,8 +53,8 @@ class Running:
         self.name = self.listing.name
         self.client = Client(self.listing.control)
         main = psutil.Process(self.process.pid)
-        (loop,) = main.children()
-        (supervisor,) = loop.children()
+        (loop,) = pythons(main.children())
+        (supervisor,) = pythons(loop.children())
         self.processes = {"main": main, "loop": loop, "supervisor": supervisor}
 
     def status(self):

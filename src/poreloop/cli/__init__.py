@@ -51,10 +51,7 @@ def build_app() -> "App":
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake gives one message and a non-zero exit."""
     os.environ["PORELOOP_TELL_OF_COMPILING"] = "1"  # see compiled.py
-    # Libraries make some 100,000 lasting objects. Searching those for cycles, at import and at exit, took a fifth of a
-    # small job's time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # or Python would search the libraries' 100,000 objects for cycles as it exits
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():  # Windows gives pipes a code page without α
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
