@@ -65,7 +65,7 @@ def find_layout(lines: list[str], path: Path) -> Layout:
     headers = dict(reversed(_headers(lines[: filled[run]], separator, places, width).items()))
     header = next((number for number, headings in headers.items() if _says_something(headings)), None)
     if header is None:
-        first_row = next(n for n in filled if places[0] in _numeric(rows[n]) or MISSING.match("".join(rows[n])))
+        first_row = next(n for n in filled if places[0] in _numeric(rows[n]) or MISSING.match(lines[n].strip()))
         header = next((number for number in headers if number < first_row), None)
     else:
         first_row = header + 1
