@@ -32,9 +32,9 @@ def alive(process):
     return False
 
 
-def pythons(processes):
-    """On Windows, a process with a hidden console has a child that hosts it."""
-    return [process for process in processes if process.name() != "conhost.exe"]
+def python_child(process):
+    """On Windows, a process may have a second, small child, which hosts its hidden console."""
+    return max(process.children(), key=lambda child: child.memory_info().rss)
 
 
 class Running:
@@ -53,8 +53,8 @@ class Running:
         self.name = self.listing.name
         self.client = Client(self.listing.control)
         main = psutil.Process(self.process.pid)
-        (loop,) = pythons(main.children())
-        (supervisor,) = pythons(loop.children())
+        loop = python_child(main)
+        supervisor = python_child(loop)
         self.processes = {"main": main, "loop": loop, "supervisor": supervisor}
 
     def status(self):
