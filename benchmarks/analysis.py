@@ -16,7 +16,7 @@ import psutil
 from peers_environments import python_of
 
 import poreloop
-from poreloop.analysis.levels.fit import levels_of
+from poreloop.analysis.levels.fit import fit_events
 from poreloop.analysis.levels.response import response_of
 from poreloop.cli import main
 from poreloop.cores import usable_cores
@@ -104,7 +104,7 @@ def fitting(folder):
     millions = (made.rows["stop"] - made.rows["start"]).sum() / 1e6
 
     def fit():
-        return levels_of(recording, made.rows, response_of(recording, made.rows))
+        return fit_events(recording, made.rows, response_of(recording, made.rows)).levels
 
     right, seconds = np.mean(np.bincount(fit()["event"]) == truth), best_of(5, fit)[0]
     row = table("sub-level fit", "million blocked samples a CPU second", "right number of levels", "poreloop's lead")

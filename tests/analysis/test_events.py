@@ -61,7 +61,7 @@ def test_no_events_give_empty_tables_with_all_columns(samples):
     pa = np.random.default_rng(0).normal(120, 2, samples)
     events, levels = poreloop.detect(pa, 250e3, levels=True)
     assert list(events) == list(poreloop.detect(trace([TWO_LEVELS]).pa, 250e3))
-    assert list(levels) == ["event", "start_s", "dwell_s", "residual"]
+    assert list(levels) == ["event", "start_s", "dwell_s", "residual", "bias_mv"]
     assert len(events) == len(levels) == len(find_events(array_recording(pa, 250e3))) == 0
 
 

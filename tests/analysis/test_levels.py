@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,17 +8,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import poreloop
-from poreloop.analysis.levels.fit import PIECE_SAMPLES, fit_levels, levels_of
+from poreloop.analysis.levels.fit import PIECE_SAMPLES, fit_events, fit_levels
 from poreloop.analysis.levels.kernels import Response
 from poreloop.analysis.levels.response import response_from_noise, response_of
+from poreloop.analysis.tables.events import Found, measure
 from poreloop.recordings.formats import array_recording
+from poreloop.records import Source, VoltageChange
 
 BESSEL_10K = Response(rise=8.6, correlation=12.0)  # at 250 kHz: 0.345 ÷ cutoff, and half the rate ÷ noise bandwidth
 
 
 def fitted(made, response=None):
     recording = array_recording(made.pa, made.rate_hz)
-    return levels_of(recording, made.rows, response or response_of(recording, made.rows))
+    return fit_events(recording, made.rows, response or response_of(recording, made.rows)).levels
 
 
 @pytest.mark.parametrize(
@@ -61,6 +64,57 @@ def test_short_events_are_corrected_for_an_unknown_filter(samples):
     assert events["residual"].median() > 0.45
     assert 1 - events["corrected_residual"].median() == pytest.approx(0.6, rel=0.05)
     assert events["corrected_dwell_s"].median() == pytest.approx(samples / made.rate_hz, rel=0.05)
+
+
+def test_a_real_event_gets_no_correction_that_its_samples_do_not_support(data):
+    recording = poreloop.open(data / "nanotrace" / "test_protein.abf")
+    events = poreloop.detect(recording).query("dwell_s < 1e-4")
+    corrected = events.dropna(subset="corrected_residual")
+    assert 0 < len(corrected) < len(events)
+    assert (abs(1 - corrected["corrected_residual"]) <= 1.51 * corrected.eval("peak_amplitude_pa / abs(open_pa)")).all()
+    assert not (abs(corrected["corrected_residual"]) < 1e-6).any()
+
+
+@pytest.mark.parametrize("samples", [20_000, 3 * PIECE_SAMPLES])
+@pytest.mark.parametrize("drift", [0.05, -0.2])
+def test_a_slow_drift_is_one_level_and_a_step_in_it_still_shows(samples, drift):
+    made = trace([[(0.4, samples)], [(0.4, samples // 2), (0.48, samples // 2)]] * 2)
+    for start, stop in made.rows[["start", "stop"]].tolist():
+        made.pa[start:stop] += 120 * np.linspace(0, drift, stop - start)
+    levels = fitted(made, BESSEL_10K)
+    assert np.bincount(levels["event"]).tolist() == [1, 2, 1, 2]
+    assert levels["residual"][0] == pytest.approx(0.4 + drift / 2, abs=0.003)
+    assert levels["stop"][1] - levels["start"][1] == pytest.approx(samples / 2, abs=20)
+
+
+@pytest.mark.parametrize("sigma", [10, 100, 60_000])
+@pytest.mark.parametrize(("open_pa", "peak_pa"), [(120, -60), (-120, 60), (120, 30)])
+def test_a_gaussian_pulse_has_its_amplitude_and_width(sigma, open_pa, peak_pa):
+    made = trace([[(1.0, 4 * sigma)]], noise=0.0, open_pa=open_pa)
+    made.pa[:] += peak_pa * np.exp(-0.5 * ((np.arange(len(made.pa)) - made.rows["start"][0]) / sigma - 2) ** 2)
+    made.rows["residual"] = 1 + 0.6 * peak_pa / open_pa
+    ((events, _),) = measure(array_recording(made.pa, made.rate_hz), [Found(made.rows)])
+    assert events["peak_amplitude_pa"] == pytest.approx(abs(peak_pa), rel=1e-4)
+    assert events["half_width_s"] == pytest.approx(2.3548 * sigma / made.rate_hz, rel=1e-3)
+
+
+def test_levels_across_changes_of_voltage_each_have_their_own():
+    made = trace([[(0.3, 10_000), (0.5, 10_000), (0.3, 20_000)], [(0.3, 1000)]])
+    start = int(made.rows["start"][0])
+    changes = {start + 5000: 40.0, start + 15_000: 120.0}
+    for sample, mv in changes.items():
+        made.pa[sample:] *= mv / (160 - mv)
+    for sample, mv in changes.items():
+        made.pa[sample:] += np.sign(mv - 80) * 900 * np.exp(-np.arange(len(made.pa) - sample) / 25)
+    marks = [VoltageChange(*change) for change in changes.items()]
+    made.rows["bias_mv"] = 120
+    recording = replace(array_recording(made.pa, 250e3), source=Source(250e3, bias_mv=120.0), marks=marks)
+    ((events, levels),) = measure(recording, [Found(made.rows)], levels=True)
+    assert levels["bias_mv"].tolist() == [120, 40, 40, 120, 120, 120]
+    assert levels["residual"] == pytest.approx([0.3, 0.3, 0.5, 0.5, 0.3, 0.3], abs=0.01)
+    assert levels["dwell_s"] == pytest.approx([0.02, 0.02, 0.02, 0.02, 0.08, 0.004], abs=1e-4)
+    assert events["corrected_residual"] == pytest.approx(0.3, abs=0.01)
+    assert events["peak_amplitude_pa"] == pytest.approx(84 + 3.2 * 2.7, abs=4)
 
 
 def test_a_molecule_noisier_than_the_open_pore_has_no_more_levels():

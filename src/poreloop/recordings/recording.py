@@ -17,7 +17,7 @@ from poreloop.errors import PoreloopError
 from poreloop.records import Block, GainChange, JournalEntry, Mark, Note, Samples, Source, VoltageChange, scale_block
 
 BLOCK_SAMPLES = 1 << 17  # worked on at a time, so that they stay in the processor's cache
-_PASS_SAMPLES = 1 << 19  # the same for one quick pass, in which Python's share of each block would show
+PASS_SAMPLES = 1 << 19  # the same for one quick pass, in which Python's share of each block would show
 MAX_RATE_HZ = 1e10
 MAX_INTERLEAVED = 4096
 
@@ -130,7 +130,7 @@ class Recording:
         raw = self.read_raw(start, stop)
         return Block(start, raw, self._to_pa(start, raw), _between(self.marks, start, stop))
 
-    def blocks(self, size: int = _PASS_SAMPLES) -> Iterator[Block]:
+    def blocks(self, size: int = PASS_SAMPLES) -> Iterator[Block]:
         for start in range(0, self.samples, size):
             yield self.block(start, min(start + size, self.samples))
 

@@ -1,19 +1,27 @@
 """The levels inside blockades."""
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from poreloop.analysis.levels.kernels import LEVEL, Response, fit_spans
+from poreloop.analysis.levels.peaks import PEAK, find_peaks, half_crossing
 from poreloop.analysis.levels.response import response_from_noise
+from poreloop.analysis.voltage_parts import VoltageCourse, split_at_changes, voltage_course
 from poreloop.engine.detector import ENDS
 from poreloop.errors import PoreloopError
-from poreloop.recordings.recording import Recording
+from poreloop.recordings.recording import PASS_SAMPLES, Recording
 from poreloop.records import Block, Samples
 
 PIECE_SAMPLES = 1 << 17  # a longer event is fitted in pieces, so that memory does not grow with its length
-_GROUP_SAMPLES = 1 << 19  # the events that start in so many are read and fitted in one go
 _SKIP_SAMPLES = 1 << 16  # more open pore than this between two events is cheaper to skip than to read
+_ONE_LEVEL_NOISE_PA = 1e15  # beside which no step is significant
+
+
+class Fit(NamedTuple):
+    levels: np.ndarray  # LEVEL, at least one for each event; `event` counts from the first of these
+    peaks: np.ndarray  # PEAK, one for each, at its capture voltage
 
 
 def fit_levels(fraction: np.ndarray, rate_hz: float, noise: float) -> np.ndarray:
@@ -31,28 +39,53 @@ def fit_levels(fraction: np.ndarray, rate_hz: float, noise: float) -> np.ndarray
     return np.rec.fromarrays(columns, dtype=[("start_s", float), ("dwell_s", float), ("residual", float)])
 
 
-def levels_of(recording: Recording, events: np.ndarray, response: Response, block: Block | None = None) -> np.ndarray:
-    """The levels of consecutive events, at least one for each. `event` counts from the first of these.
+def fit_events(
+    recording: Recording,
+    events: np.ndarray,
+    response: Response,
+    block: Block | None = None,
+    course: VoltageCourse | None = None,
+) -> Fit:
+    """Take a second look at consecutive events. What lies in `block` is not read again."""
+    parts = split_at_changes(events, course or voltage_course(recording), recording.rate_hz)
+    rows = parts.rows
+    if len(rows) > len(events):
+        rows["noise_pa"][(parts.volts_per_s != 0) | ~parts.readable] = _ONE_LEVEL_NOISE_PA
+    levels, peaks = _fit_rows(recording, rows, response, block)
+    part = levels["event"].copy()
+    levels["bias_mv"] = rows["bias_mv"][part]
+    if len(rows) == len(events):
+        return Fit(levels, peaks)
+    later = np.diff(parts.event, prepend=-1) == 0
+    firsts = np.searchsorted(part, np.flatnonzero(later))
+    levels["start"][firsts] = parts.starts[later]
+    levels["residual"][(parts.volts_per_s != 0)[part] | ~parts.readable[part]] = np.nan
+    levels["event"], levels["at_capture"] = parts.event[part], ~later[part]
+    peaks["falls"][np.roll(later, -1)] = np.nan
+    return Fit(levels, peaks[~later])
 
-    What lies in `block` is not read again.
-    """
-    starts, stops, open_pa, noise_pa = (events[name].copy() for name in ("start", "stop", "open_pa", "noise_pa"))
-    whole = events["end"] == ENDS.index("natural")
+
+def _fit_rows(recording: Recording, rows: np.ndarray, response: Response, block: Block | None) -> Fit:
+    starts, stops, open_pa, noise_pa = (rows[name].copy() for name in ("start", "stop", "open_pa", "noise_pa"))
+    signs = np.where((rows["residual"] > 1) == (open_pa > 0), 1.0, -1.0)
+    # Only a pulse with open pore on both sides can be corrected for the filter.
+    whole = (rows["end"] == ENDS.index("natural")) & (noise_pa < _ONE_LEVEL_NOISE_PA)
     long = stops - starts > PIECE_SAMPLES
-    apart = (np.diff(starts // _GROUP_SAMPLES) > 0) | (starts[1:] - stops[:-1] > _SKIP_SAMPLES) | long[1:] | long[:-1]
-    margin = round(response.rise) + 1
+    apart = (np.diff(starts // PASS_SAMPLES) > 0) | (starts[1:] - stops[:-1] > _SKIP_SAMPLES) | long[1:] | long[:-1]
+    margin = round(response.rise) + 3
     found = []
-    for first, last in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(events)]):
+    for first, last in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(rows)]):
         if long[first]:
-            levels = _fit_in_pieces(recording, events[first], response)
+            levels, peaks = _fit_in_pieces(recording, rows[first], signs[first], response)
             levels["event"] = first
         else:
             offset, group = max(int(starts[first]) - margin, 0), slice(first, last)
-            pa = _samples(recording, block, offset, min(int(stops[last - 1]) + margin, recording.samples))
-            spans = starts[group], stops[group], open_pa[group], noise_pa[group], whole[group]
-            levels = fit_spans(_read_only(pa), offset, first, *spans, *response)
-        found.append(levels)
-    return np.concatenate(found, dtype=LEVEL)
+            pa = _read_only(_samples(recording, block, offset, min(int(stops[last - 1]) + margin, recording.samples)))
+            spans = starts[group], stops[group], open_pa[group]
+            levels = fit_spans(pa, offset, first, *spans, noise_pa[group], whole[group], *response)
+            peaks = find_peaks(pa, offset, *spans, signs[group])
+        found.append((levels, peaks))
+    return Fit(*(np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(*found, strict=True)))
 
 
 def _samples(recording: Recording, block: Block | None, start: int, stop: int) -> Samples:
@@ -74,14 +107,17 @@ def _fit_stretch(pa: np.ndarray, start: int, open_pa: float, noise_pa: float, re
     return fit_spans(_read_only(pa), start, 0, *bounds, *pore, np.zeros(1, bool), *response)
 
 
-def _fit_in_pieces(recording: Recording, event: np.void, response: Response) -> np.ndarray:
+def _fit_in_pieces(recording: Recording, event: np.void, sign: float, response: Response) -> Fit:
     """Each piece begins well inside a level of the one before, so no seam falls on an edge."""
     start, stop = int(event["start"]), int(event["stop"])
     size = max(PIECE_SAMPLES, round(512 * response.rise))
     found: list[np.ndarray] = []
+    pieces = []
     while start < stop:
         end = min(start + size, stop)
-        levels = _fit_stretch(recording.read(start, end), start, event["open_pa"], event["noise_pa"], response)
+        pa = recording.block(start, end).pa
+        pieces.append((start, end, sign * float(pa.max() if sign > 0 else pa.min())))
+        levels = _fit_stretch(pa, start, event["open_pa"], event["noise_pa"], response)
         if end < stop:
             lasting = levels["stop"] - np.maximum(levels["start"], end - size // 16)
             longest = int(lasting.argmax())
@@ -92,7 +128,20 @@ def _fit_in_pieces(recording: Recording, event: np.void, response: Response) -> 
             found[-1] = found[-1][:-1]
         found.append(levels)
         start = end
-    return np.concatenate(found, dtype=LEVEL)
+    return Fit(np.concatenate(found, dtype=LEVEL), _peak_of_pieces(recording, pieces, sign, event["open_pa"]))
+
+
+def _peak_of_pieces(
+    recording: Recording, pieces: list[tuple[int, int, float]], sign: float, open_pa: float
+) -> np.ndarray:
+    """From each piece's start, stop and greatest current times `sign`."""
+    peak_pa = max(greatest for *_, greatest in pieces) - sign * open_pa
+    half = sign * open_pa + peak_pa / 2
+    past = [piece[:2] for piece in pieces if piece[2] >= half] or [pieces[0][:2]]
+    first, last = (_read_only(recording.block(*piece).pa) for piece in (past[0], past[-1]))
+    rises = half_crossing(first, past[0][0], sign, half, 0, len(first), -1)
+    falls = half_crossing(last, past[-1][0], sign, half, len(last) - 1, -1, len(last))
+    return np.array([(peak_pa, rises, falls)], PEAK)
 
 
 def _extend_back(level: np.void, earlier: np.void) -> None:

@@ -12,17 +12,32 @@ import numpy as np
 from poreloop.compiled import kernel
 from poreloop.dsp import bessel
 
-LEVEL = np.dtype([("event", "i8"), ("start", "f8"), ("stop", "f8"), ("residual", "f8"), ("variance", "f8")])
-"""`start` and `stop` are in samples. `variance` is of the settled samples, as a fraction; NaN if there are too few."""
+LEVEL = np.dtype(
+    [
+        ("event", "i8"),
+        ("start", "f8"),  # in samples, as is the next
+        ("stop", "f8"),
+        ("residual", "f8"),
+        ("variance", "f8"),  # of the settled samples, as a fraction; NaN if there are too few
+        ("bias_mv", "f8"),
+        ("resolved", "?"),  # False for an event too short to be corrected, whose level is as it was measured
+        ("at_capture", "?"),  # False from the first change of voltage on
+    ],
+    align=True,
+)
 
 _CUSUM_SLACK = 0.5  # in standard deviations of a bin, as is the next
 _CUSUM_ALARM = 5.0
 _SURPRISE = 12.0  # z² that an edge needs beyond the largest that noise is expected to give in a blockade so long
 _WANDER = 0.15  # share of the noise that is too slow to average out (1/f)
 _LEAST_STEP = 0.03  # of the blockade's depth
+_LEAST_JUMP = 0.6  # of the difference between two levels; the rest may be a slope
+_CLEAR_SLOPE = 2.0  # in standard errors
 _TRUST = 5.0  # the open pore's noise counts as so many independent samples of a blockade's
 _SHORT_RISES = 2.5  # a blockade shorter than this has too little plateau to be measured from it
-_NARROWEST_RISES = 0.5  # below this width, a pulse's shape no longer tells depth from dwell
+_NARROWEST_RISES = 0.5  # that a pulse's fit may try
+_RESOLVED_RISES = 0.8  # below this width, a pulse's shape no longer tells depth from dwell
+_MOST_CORRECTION = 1.5  # depth ÷ the deepest sample's, which is more than a pulse of that width needs
 _USUAL_CORRECTION = 0.5  # of a short dwell
 _PULSE_TURNS = 6
 
@@ -84,7 +99,7 @@ def fit_spans(
             found += 1
             level["event"] = first_event + span
             level["start"], level["stop"] = starts[span] + start, starts[span] + stop
-            level["residual"] = mean / opened
+            level["residual"], level["resolved"], level["at_capture"] = mean / opened, True, True
             level["variance"] = squares / freedom / opened**2 if freedom >= 2 * correlation else np.nan
         if count == 1 and whole[span] and len(signal) < _SHORT_RISES * rise:
             # The open pore beside it, as far as the filter reaches and no neighbour does.
@@ -94,8 +109,10 @@ def fit_spans(
             doubt = (noise_pa[span] / opened) ** 2 * correlation
             centre, dwell, depth = _fit_pulse(pa[low:high], opened, first - low, last - low, rise, doubt)
             level = levels[found - 1]
-            level["start"], level["stop"] = offset + low + centre - dwell / 2, offset + low + centre + dwell / 2
-            level["residual"] = 1 - depth
+            level["resolved"] = not math.isnan(depth)
+            if level["resolved"]:
+                level["start"], level["stop"] = offset + low + centre - dwell / 2, offset + low + centre + dwell / 2
+                level["residual"] = 1 - depth
     return levels[:found].copy()  # lets go of the room that was not needed
 
 
@@ -159,7 +176,44 @@ def _segment(
             if not squares / freedom > (1.05 * noise) ** 2:
                 break
             noise = math.sqrt(squares / freedom)
+    before = count + 1
+    while 1 < count < before:  # longer levels show their slope more clearly
+        before, count = count, _drop_drifts(sums, edges, count, noise, least_step, rise, correlation, needed)
     return count
+
+
+@kernel()
+def _drop_drifts(
+    sums: np.ndarray,
+    edges: np.ndarray,
+    count: int,
+    noise: float,
+    least_step: float,
+    rise: float,
+    correlation: float,
+    needed: float,
+) -> int:
+    """Drop the edges across which the current only goes on sloping as it does on both sides, with no jump."""
+    kept, before, margin = 1, 0, math.ceil(rise)
+    for index in range(1, count):
+        edge = edges[index]
+        size = (min(edge - before, edges[index + 1] - edge) - 2 * margin) // 2
+        before = edge
+        if size >= 2 * rise:
+            # The means of two stretches on each side.
+            near, far = margin + size, margin + 2 * size
+            a, b = (sums[edge - near] - sums[edge - far]) / size, (sums[edge - margin] - sums[edge - near]) / size
+            c, d = (sums[edge + near] - sums[edge + margin]) / size, (sums[edge + far] - sums[edge + near]) / size
+            climb, difference = (b - a + d - c) / 2, (c + d - a - b) / 2
+            jump, variance = c - b - climb * (1 + 2 * margin / size), noise**2 * _share(size, correlation)
+            sloping = climb * np.sign(difference) > _CLEAR_SLOPE * math.sqrt(variance)
+            jumps = jump**2 > needed * (5 * variance + 2 * (_WANDER * noise) ** 2) and abs(jump) >= least_step
+            if sloping and jump / difference < _LEAST_JUMP and not jumps:
+                continue
+        edges[kept] = edge
+        kept += 1
+    edges[kept] = edges[count]
+    return kept
 
 
 @kernel()
@@ -290,12 +344,12 @@ def _fit_pulse(
     """Centre, dwell and depth of the square pulse that, through a Bessel filter, is nearest to the samples.
 
     Gauss-Newton steps from the measured edges. Noise alone changes the squared error by about `doubt`; where the
-    samples say no more than that, the dwell stays near the measured one.
+    samples say no more than that, the dwell stays near the measured one. A depth that they do not support is NaN.
     """
     measured, per_sample, per_pa = last - first, 1 / rise, 1 / open_pa
-    most = 1.0  # the correction never takes the current past zero
+    most, furthest = 1.0, 0.0  # the correction never takes the current past zero
     for index in range(first, last):
-        most = max(most, 1 - pa[index] * per_pa)
+        most, furthest = max(most, 1 - pa[index] * per_pa), max(furthest, abs(1 - pa[index] * per_pa))
     stiffness = doubt / (_USUAL_CORRECTION * measured) ** 2 + 1e-12
     centre, dwell, depth = (first + last) / 2, float(measured), 0.0
     for turn in range(_PULSE_TURNS):
@@ -316,7 +370,9 @@ def _fit_pulse(
         if abs(next_dwell - dwell) + abs(later) < 0.02 * rise or turn == _PULSE_TURNS - 1:
             break
         centre, dwell = min(max(centre + later, first), last), next_dwell
-    return centre, dwell, depth
+    bounded = depth >= most and depth > furthest
+    supported = dwell >= _RESOLVED_RISES * rise and abs(depth) <= _MOST_CORRECTION * furthest and not bounded
+    return centre, dwell, depth if supported else np.nan
 
 
 @kernel()

@@ -12,7 +12,7 @@ import pandas as pd
 
 from poreloop.analysis.choice import EVERY_EVENT, EventChoice
 from poreloop.analysis.events import prepared, scan
-from poreloop.analysis.levels.fit import levels_of
+from poreloop.analysis.levels.fit import fit_events
 from poreloop.analysis.levels.kernels import Response
 from poreloop.analysis.levels.response import response_of
 from poreloop.analysis.report.health import Health, Series, Voltage
@@ -194,7 +194,7 @@ def _examples(recording: Recording, rows: np.ndarray, eligible: np.ndarray, resp
         margin = max((shown - start) // 6, round(4 * response.rise), 8)
         first = max(start - margin, 0)
         pa = recording.read(first, shown + margin * (shown == stop))
-        levels = levels_of(recording, row, response)
+        levels = fit_events(recording, row, response).levels
         times_s = (np.arange(len(pa)) + first + 0.5 - start) / recording.rate_hz
         edges_s = (np.append(levels["start"], levels["stop"][-1]) - start) / recording.rate_hz
         examples.append(Example(int(by_dwell[rank]), times_s, pa, edges_s, levels["residual"] * row["open_pa"]))

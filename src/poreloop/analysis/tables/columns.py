@@ -44,22 +44,28 @@ def detector_columns(
     }
 
 
-def level_columns(rows: np.ndarray, levels: np.ndarray, rate_hz: float) -> Columns:
-    """From a second look at the signal: the `LEVEL`s of these rows, at least one for each."""
-    residual, variance, lengths = levels["residual"], levels["variance"], levels["stop"] - levels["start"]
+def level_columns(rows: np.ndarray, levels: np.ndarray, peaks: np.ndarray, rate_hz: float) -> Columns:
+    """From a second look at the signal: a `levels.fit.Fit` of these rows. Depths are those at the capture voltage."""
     counts = np.bincount(levels["event"], minlength=len(rows))
     firsts = np.cumsum(counts) - counts
-    length = np.add.reduceat(lengths, firsts)
-    lowest, highest = np.minimum.reduceat(residual, firsts), np.maximum.reduceat(residual, firsts)
-    settled = np.where(np.isnan(variance), 0.0, lengths)
-    with np.errstate(invalid="ignore"):
-        noise = np.sqrt(np.add.reduceat(np.nan_to_num(variance) * settled, firsts) / np.add.reduceat(settled, firsts))
+    lengths, at_capture, variance = levels["stop"] - levels["start"], levels["at_capture"], levels["variance"]
+    residual = np.where(at_capture, levels["residual"], np.nan)
+    lowest, highest = np.fmin.reduceat(residual, firsts), np.fmax.reduceat(residual, firsts)
+    unresolved = np.where(levels["resolved"][firsts], 0.0, np.nan)
+
+    def mean(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        total = np.add.reduceat(np.where(counted, values * lengths, 0.0), firsts)
+        with np.errstate(invalid="ignore"):
+            return total / np.add.reduceat(lengths * counted, firsts)
+
     return {
         "levels": counts,
         "deepest_residual": np.where(rows["residual"] > 1, highest, lowest),
-        "blocked_noise_pa": noise * np.abs(rows["open_pa"]),
-        "corrected_dwell_s": length / rate_hz,
-        "corrected_residual": np.add.reduceat(residual * lengths, firsts) / length,
+        "blocked_noise_pa": np.sqrt(mean(variance, at_capture & ~np.isnan(variance))) * np.abs(rows["open_pa"]),
+        "corrected_dwell_s": np.add.reduceat(lengths, firsts) / rate_hz + unresolved,
+        "corrected_residual": mean(residual, at_capture) + unresolved,
+        "peak_amplitude_pa": peaks["pa"].copy(),
+        "half_width_s": (peaks["falls"] - peaks["rises"]) / rate_hz,
     }
 
 

@@ -7,11 +7,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from poreloop.analysis.levels.fit import levels_of
+from poreloop.analysis.levels.fit import Fit, fit_events
 from poreloop.analysis.levels.kernels import LEVEL
+from poreloop.analysis.levels.peaks import PEAK
 from poreloop.analysis.levels.response import ENOUGH_EVENTS, response_of
 from poreloop.analysis.tables.columns import detector_columns, gaps_of, level_columns
 from poreloop.analysis.tables.writing import Columns
+from poreloop.analysis.voltage_parts import voltage_course
 from poreloop.cores import in_threads
 from poreloop.engine.detector import ROW
 from poreloop.recordings.recording import Recording
@@ -39,30 +41,32 @@ def measure(recording: Recording, found: Iterable[Found], *, levels: bool = Fals
     found = (piece for piece in found if len(piece.rows))
     first = _at_least(ENOUGH_EVENTS, found)
     if not first:
-        yield _tables(recording, np.empty(0, ROW), np.empty(0, LEVEL), gaps, np.nan)
+        yield _tables(recording, np.empty(0, ROW), Fit(np.empty(0, LEVEL), np.empty(0, PEAK)), gaps, np.nan)
         return
     response = response_of(recording, np.concatenate(first, dtype=ROW))
+    course = voltage_course(recording)
 
-    def fit(piece: Found) -> tuple[np.ndarray, np.ndarray]:
-        return piece.rows, levels_of(recording, piece.rows, response, piece.block)
+    def fit(piece: Found) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return piece.rows, *fit_events(recording, piece.rows, response, piece.block, course)
 
     last_stop = np.nan
     for pieces in _gathered(in_threads(fit, chain(map(Found, batches(first)), found)), itemgetter(0)):
         before = 0
-        for rows, fitted in pieces:
+        for rows, fitted, _ in pieces:
             fitted["event"] += before
             before += len(rows)
-        rows, fitted = (np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(*pieces, strict=True))
-        tables = _tables(recording, rows, fitted, gaps, last_stop)
+        rows, fitted, peaks = (np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(*pieces, strict=True))
+        tables = _tables(recording, rows, Fit(fitted, peaks), gaps, last_stop)
         yield tables if levels else tables._replace(levels={})
         last_stop = rows["stop"][-1]
 
 
-def _tables(recording: Recording, rows: np.ndarray, levels: np.ndarray, gaps: np.ndarray, last_stop: float) -> Tables:
-    rate_hz = recording.rate_hz
-    events = detector_columns(recording, rows, gaps, last_stop) | level_columns(rows, levels, rate_hz)
+def _tables(recording: Recording, rows: np.ndarray, fit: Fit, gaps: np.ndarray, last_stop: float) -> Tables:
+    rate_hz, levels = recording.rate_hz, fit.levels
+    events = detector_columns(recording, rows, gaps, last_stop) | level_columns(rows, *fit, rate_hz)
     times = {"start_s": levels["start"] / rate_hz, "dwell_s": (levels["stop"] - levels["start"]) / rate_hz}
-    return Tables(events, {"event": levels["event"].copy(), **times, "residual": levels["residual"].copy()})
+    measures = {name: levels[name].copy() for name in ("residual", "bias_mv")}
+    return Tables(events, {"event": levels["event"].copy(), **times, **measures})
 
 
 def _at_least(count: int, found: Iterator[Found]) -> list[np.ndarray]:
