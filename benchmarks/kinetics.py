@@ -8,7 +8,8 @@ import tracemalloc
 from typing import get_args
 
 from poreloop.analysis.events import find_events
-from poreloop.analysis.kinetics.fit import Method, kinetics
+from poreloop.analysis.kinetics import kinetics
+from poreloop.analysis.kinetics.scheme import Method
 from poreloop.drivers.settings import HairpinSettings, SimSettings
 from poreloop.drivers.sim import simulate
 from poreloop.units import Seconds

@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 from models.toggles import Kind, hairpin, trace
 
+from scipy import signal
+
+import poreloop
 from poreloop.analysis.kinetics import kinetics
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim import simulate
@@ -53,6 +56,25 @@ def test_levels_and_mean_dwells_are_recovered(kind, count, duration_s, recording
     assert [level.half_life_s for level in found.levels] == pytest.approx(np.array(means(found)) * math.log(2))
 
 
+@pytest.mark.parametrize(("step", "levels", "rate"), [(0.0, [0.3, 0.36], 0), (0.25, [0.33, 0.58], 25)])
+def test_slow_noise_is_not_read_as_switching(step, levels, rate):
+    rng = np.random.default_rng(1)
+    pieces = [np.ones(20_000)]
+    for depth in rng.choice([0.3, 0.36], 60):
+        slow = signal.lfilter([0.2], [1, -0.98], rng.normal(0, 0.016, 8000))
+        pieces += [depth + slow + step * (np.cumsum(rng.random(8000) < 25 / 50e3) % 2), np.ones(2000)]
+    found = kinetics(array_recording(120 * rng.normal(np.concatenate(pieces), 0.02), 50e3))
+    assert [level.residual for level in found.levels] == pytest.approx(levels, abs=0.01)
+    assert np.sum(found.rates_per_s, 1) == pytest.approx(rate, rel=0.25)
+
+
+def test_the_public_function_takes_paths_and_the_choice_of_events(tmp_path):
+    np.save(tmp_path / "a.npy", trace(Kind((0.5, 0.3), (0.005, 0.005)), 6, 0.1, 1)[0])
+    assert poreloop.kinetics(str(tmp_path / "*.npy"), rate_hz=50e3, start_s=0.5).blockades == 4
+    with pytest.raises(PoreloopError, match="not int"):
+        poreloop.kinetics(3)
+
+
 def test_intervals_cover_the_truth_and_widen_where_molecules_differ():
     kind = Kind((0.5, 0.3), (0.005, 0.005))
     intervals = np.array([measured(kind, 8, 0.1, seed)[0].levels[0].mean_dwell_interval_s for seed in range(20)])
@@ -80,9 +102,9 @@ def test_pieces_and_files_change_nothing(monkeypatch):
     twice = kinetics(array_recording(pa, 50e3), array_recording(-pa, 50e3))
     assert means(twice) == pytest.approx(means(whole), rel=0.005)
     assert twice.blockades == 8
-    survey = import_module("poreloop.analysis.kinetics.survey")
-    monkeypatch.setattr(survey, "_PIECE_FRAMES", 3000)
-    monkeypatch.setattr(survey, "_JOB_SAMPLES", 70_000)
+    blockades = import_module("poreloop.analysis.kinetics.blockades")
+    monkeypatch.setattr(blockades, "_PIECE_FRAMES", 3000)
+    monkeypatch.setattr(blockades, "_JOB_SAMPLES", 70_000)
     assert means(kinetics(array_recording(pa, 50e3))) == pytest.approx(dwells_s, rel=0.04)
 
 

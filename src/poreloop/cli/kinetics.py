@@ -2,24 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from poreloop.cli.batch import Batch, Scheduler
 from poreloop.cli.detection import AS_THE_SIGNAL_SAYS, DetectionOptions
 from poreloop.cli.options import ALL_EVENTS, AS_THE_FILE_SAYS, ChoiceOptions, FileOptions, JsonFlag
-from poreloop.cli.output import print_json, progress, tell
-from poreloop.errors import PoreloopError
+from poreloop.cli.output import print_json, tell
 
 if TYPE_CHECKING:
-    from poreloop.analysis.choice import EventChoice
     from poreloop.analysis.kinetics.results import Kinetics
-    from poreloop.analysis.kinetics.survey import Blockades, Survey
-    from poreloop.analysis.kinetics.tally import Scheme, Tally
-    from poreloop.recordings.formats import RecordedPore
-    from poreloop.recordings.recording import Recording
 
 
 def kinetics(
@@ -38,8 +30,8 @@ def kinetics(
     Parameters
     ----------
     files
-        Recordings of one kind of molecule. Their blockades are taken together, at the voltage that has the most
-        unless --bias chooses.
+        Recordings of one kind of molecule. Their blockades are taken together, at the capture voltage unless --bias
+        chooses another.
     plot
         Draw a decoded blockade, the dwell distributions and the spike count: .png, .svg or .pdf.
     method
@@ -48,76 +40,17 @@ def kinetics(
     eva_factor
         By how much --method eva multiplies the variance. The default is 12.
     """
-    from poreloop.analysis.kinetics.fit import fit_kinetics, reader_of
+    from poreloop.analysis.kinetics import kinetics
 
     batch = Batch(files, reading, scheduler, detection, choice)
-    reader = reader_of(method, eva_factor)
-    if plot:
-        from poreloop.analysis.plots import check_figure_output
-
-        check_figure_output(plot, batch.files)
-    surveyed = batch.run(
-        partial(_survey, detection, replace(batch.choice, bias_mv=None), len(batch.pores)), "Finding blockades"
-    )
-    surveys = [(pore, each) for pore, found in surveyed for each in found]
-    found, example = fit_kinetics(surveys, partial(_tally_all, detection, scheduler), choice.bias, reader)
+    found = kinetics(batch, method=method, eva_factor=eva_factor, plot=plot)
     for note in found.notes:
         tell(note)
-    if plot:
-        from poreloop.analysis.kinetics.plot import plot_kinetics
-
-        plot_kinetics(found, example, plot)
     if json:
         print_json(found)
     else:
         print("\n".join(_lines(found)))
     batch.finish()
-
-
-def _survey(detection: DetectionOptions, choice: "EventChoice", files: int, recording: "Recording") -> list["Survey"]:
-    from poreloop.analysis.events import prepared
-    from poreloop.analysis.kinetics.survey import survey
-
-    return survey(*prepared(recording, **detection.as_keywords()), files, choice)
-
-
-def _tally_all(
-    detection: DetectionOptions,
-    scheduler: str | None,
-    jobs: list[tuple["RecordedPore", "Blockades"]],
-    scheme: "Scheme",
-) -> Iterator["Tally"]:
-    from poreloop.analysis.jobs import Failure, stream_jobs
-    from poreloop.analysis.kinetics.tally import tallies_of
-
-    with progress("Reading dwells") as advance:
-
-        def opened() -> Iterator[tuple["Recording", "Blockades"]]:
-            reopen = lru_cache(1)(partial(_reopen, detection))  # a text file is parsed as it opens
-            for done, (pore, share) in enumerate(jobs):
-                advance(done / len(jobs))
-                yield reopen(pore), share
-
-        if not scheduler:
-            return (yield from tallies_of(opened(), scheme))
-        outcomes = stream_jobs(partial(_tally, detection, scheme), jobs, scheduler=scheduler, progress=advance)
-        for (pore, _), tallies in zip(jobs, outcomes, strict=True):
-            if isinstance(tallies, Failure):
-                raise PoreloopError(f"{pore} could not be read a second time: {tallies.message}")
-            yield from tallies
-
-
-def _tally(detection: DetectionOptions, scheme: "Scheme", job: tuple["RecordedPore", "Blockades"]) -> list["Tally"]:
-    from poreloop.analysis.kinetics.tally import tallies_of
-
-    pore, share = job
-    return list(tallies_of([(_reopen(detection, pore), share)], scheme))
-
-
-def _reopen(detection: DetectionOptions, pore: "RecordedPore") -> "Recording":
-    from poreloop.analysis.events import prepared
-
-    return prepared(pore.open(), **detection.as_keywords())[0]
 
 
 def _lines(found: "Kinetics") -> Iterator[str]:

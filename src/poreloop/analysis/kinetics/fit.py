@@ -1,108 +1,108 @@
-"""From surveys of recordings to their kinetics."""
+"""From recordings to their kinetics: find the blockades, fit a scheme to a sample of them, then decode them all."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
-from typing import Literal, NamedTuple, TypeVar, get_args
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial, reduce
+from os import PathLike
+from typing import Any
 
-import numpy as np
-
+from poreloop.analysis.batch import Batch, Recordings
+from poreloop.analysis.captures import capture_voltage
+from poreloop.analysis.events import prepared
+from poreloop.analysis.jobs import Failure, stream_jobs
+from poreloop.analysis.kinetics.blockades import Blockades, Sampled, find_blockades
 from poreloop.analysis.kinetics.results import Kinetics, summarise
-from poreloop.analysis.kinetics.survey import Blockades, Survey, survey
-from poreloop.analysis.kinetics.tally import Scheme, Tally, combined, tallies_of
-from poreloop.errors import PoreloopError, suggest
-from poreloop.models.dwell.duration import DurationHmm
-from poreloop.models.dwell.eva import FACTOR, Eva
-from poreloop.models.dwell.levels import find_levels
-from poreloop.models.dwell.likelihood import Decoding, Molecules, fit_rates
+from poreloop.analysis.kinetics.scheme import Method, Scheme, check_method, fit_scheme
+from poreloop.analysis.kinetics.totals import Totals, combined, totals_of
+from poreloop.errors import PoreloopError, as_path
 from poreloop.models.store import same_bias
+from poreloop.recordings.formats import RecordedPore
 from poreloop.recordings.recording import Recording
 
-Method = Literal["likelihood", "duration", "eva"]
-File = TypeVar("File")
-
-_SPIKE_S = 5e-4  # a deepest level that molecules come back from sooner than this is their spikes
-_LEAST_FRAMES = 2.0  # a level whose mean dwell is shorter is made of edges
-
-
-class Reader(NamedTuple):
-    """How dwells are read."""
-
-    method: Method
-    eva_factor: float
-
-
-def reader_of(method: Method, eva_factor: float | None) -> Reader:
-    if method not in get_args(Method):
-        raise PoreloopError(f"There is no method {method!r}. {suggest(method, get_args(Method))}")
-    if eva_factor is not None and method != "eva":
-        raise PoreloopError("An EVA factor goes with the method eva: add --method eva.")
-    if eva_factor is not None and not 0 < eva_factor <= 1000:
-        raise PoreloopError(f"The EVA factor is over 0 and at most 1000, not {eva_factor:g}.")
-    return Reader(method, eva_factor or FACTOR)
+Job = tuple[RecordedPore, Blockades]
 
 
 def kinetics(
-    *recordings: Recording, bias_mv: float | None = None, method: Method = "likelihood", eva_factor: float | None = None
+    *recordings: Recordings,
+    method: Method = "likelihood",
+    eva_factor: float | None = None,
+    plot: str | PathLike[str] | None = None,
+    **options: Any,
 ) -> Kinetics:
-    """The kinetics of the blockades in these recordings, taken together."""
-    reader = reader_of(method, eva_factor)
-    surveys = [(each, found) for each in recordings for found in survey(each, files=len(recordings))]
-    return fit_kinetics(surveys, tallies_of, bias_mv, reader)[0]
+    """The levels inside the blockades of one kind of molecule, how long each lasts, and the rates between them.
 
+    `recordings` are paths or open recordings, and are taken together. Kinetics depend on the voltage, so only one is
+    taken: `bias_mv`, or else the capture voltage. `method` is "likelihood", "duration" or "eva". `plot` names a picture
+    to draw. The other keywords are those of `poreloop.detect`.
+    """
+    check_method(method, eva_factor)
+    batch = Batch.of(recordings[0] if len(recordings) == 1 else recordings, **options)  # type: ignore[arg-type]
+    if plot is not None:
+        from poreloop.analysis.plots import check_figure_output
 
-def fit_kinetics(
-    surveys: Sequence[tuple[File, Survey]],
-    tally: Callable[[list[tuple[File, Blockades]], Scheme], Iterable[Tally]],
-    bias_mv: float | None,
-    reader: Reader,
-) -> tuple[Kinetics, Decoding]:
-    """The kinetics, and a decoded sample to show. `tally` does the second pass, wherever it likes."""
-    bias_mv, surveys, notes = _at_one_bias(surveys, bias_mv)
-    samples = [each.sample for _, each in surveys]
-    frames = [each for sample in samples for each in sample.each()]
-    noise = float(np.median([sample.noise() for sample in samples]))
-    scheme = _fit_scheme(samples, find_levels(frames, noise))
-    if reader.method == "eva":
-        scheme = scheme._replace(predict=Eva(scheme.levels, reader.eva_factor).fit(frames).predict)
-    elif reader.method == "duration":
-        scheme = scheme._replace(predict=DurationHmm(scheme.levels, noise).fit(frames).predict)
-    total = reduce(
-        combined, tally([(file, share) for file, each in surveys for share in each.blockades.shares()], scheme)
-    )
-    count = sum(len(each.blockades.events) for _, each in surveys)
-    return summarise(total, count, bias_mv, reader.method, notes), scheme.decode(samples[0])[0]
+        check_figure_output(plot := as_path(plot, "plot"), batch.files)
+    find = partial(find_blockades, len(batch.pores), replace(batch.choice, bias_mv=None), batch.detection)
+    found = [(pore, each) for pore, groups in batch.run(find, "Finding blockades") for each in groups]
+    bias_mv, found, notes = _at_one_bias(found, batch.choice.bias_mv)
+    samples = [each.sample for _, each in found]
+    scheme = fit_scheme(samples, method, eva_factor)
+    jobs = [(pore, share) for pore, each in found for share in each.blockades.shares()]
+    count = sum(len(each.blockades.events) for _, each in found)
+    result = summarise(reduce(combined, _decode_all(batch, jobs, scheme)), count, bias_mv, method, notes + scheme.notes)
+    if plot is not None:
+        from poreloop.analysis.kinetics.plot import plot_kinetics
+
+        plot_kinetics(result, scheme.decode(samples[0])[0], plot)
+    return result
 
 
 def _at_one_bias(
-    surveys: Sequence[tuple[File, Survey]], bias_mv: float | None
-) -> tuple[float | None, list[tuple[File, Survey]], list[str]]:
-    """Kinetics depend on the voltage, so only one is taken: by default, that of the most blockades.
-
-    Files that do not state theirs are taken to be at it."""
-    if not surveys:
+    found: Sequence[tuple[RecordedPore, Sampled]], bias_mv: float | None
+) -> tuple[float | None, list[tuple[RecordedPore, Sampled]], list[str]]:
+    """Files that do not state their voltage are taken to be at the chosen one."""
+    if not found:
         raise PoreloopError("There are no blockades in the signal, so it has no kinetics.")
     counts: Counter[float] = Counter()
-    for _, (blockades, _) in surveys:
-        if blockades.bias_mv is not None:
-            counts[blockades.bias_mv] += len(blockades.events)
-    chosen = max(counts, key=counts.__getitem__, default=None) if bias_mv is None else bias_mv
+    presence: Counter[float] = Counter()
+    for _, each in found:
+        if (mv := each.blockades.bias_mv) is not None:
+            counts[mv] += len(each.blockades.events)
+            presence[mv] += each.presence_s  # type: ignore[assignment]
+    chosen = capture_voltage(presence) if bias_mv is None else bias_mv
     others = [mv for mv in sorted(counts) if chosen is not None and not same_bias(mv, chosen)]
     listed = ", ".join(f"{counts[mv]:,} at {mv:g} mV" for mv in others)
-    kept = [(file, each) for file, each in surveys if each.blockades.bias_mv not in others]
+    kept = [(pore, each) for pore, each in found if each.blockades.bias_mv not in others]
     if not kept:
         raise PoreloopError(f"There are no blockades at {chosen:g} mV, but {listed}.")
     notes = [f"Took the blockades at {chosen:g} mV, and left out {listed}; --bias chooses."] if others else []
     return chosen, kept, notes
 
 
-def _fit_scheme(samples: list[Molecules], levels: np.ndarray) -> Scheme:
-    """Fit the rates, dropping one by one the levels that prove to be spikes or edges."""
-    while True:
-        rates = fit_rates([Decoding(sample, levels) for sample in samples])
-        shortest_s = np.full(len(levels), _LEAST_FRAMES * max(sample.frame_s for sample in samples))
-        shortest_s[0] = max(shortest_s[0], _SPIKE_S)
-        brevity = rates.sum(1) * shortest_s
-        if brevity.max() <= 1:
-            return Scheme(levels, rates)
-        levels = np.delete(levels, brevity.argmax())
+def _decode_all(batch: Batch, jobs: list[Job], scheme: Scheme) -> Iterator[Totals]:
+    with batch.progress("Reading dwells") as advance:
+        if batch.scheduler and not any(pore.opened for pore, _ in jobs):
+            work = partial(_decode_job, batch.detection, scheme)
+            outcomes = stream_jobs(work, jobs, scheduler=batch.scheduler, progress=advance)
+            for (pore, _), totals in zip(jobs, outcomes, strict=True):
+                if isinstance(totals, Failure):
+                    raise PoreloopError(f"{pore} could not be read a second time: {totals.message}")
+                yield from totals
+            return
+
+        def opened() -> Iterator[tuple[Recording, Blockades]]:
+            reopen = lru_cache(1)(partial(_reopen, batch.detection))  # a text file is parsed as it opens
+            for done, (pore, share) in enumerate(jobs):
+                advance(done / len(jobs))
+                yield reopen(pore), share
+
+        yield from totals_of(opened(), scheme)
+
+
+def _decode_job(detection: dict[str, Any], scheme: Scheme, job: Job) -> list[Totals]:
+    pore, share = job
+    return list(totals_of([(_reopen(detection, pore), share)], scheme))
+
+
+def _reopen(detection: dict[str, Any], pore: RecordedPore) -> Recording:
+    return prepared(pore.open(), **detection)[0]

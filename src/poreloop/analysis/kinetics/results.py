@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
-from poreloop.analysis.kinetics.tally import BIN_EDGES_S, ESCAPES, STAY, SWITCHES, TIME, Tally
+from poreloop.analysis.kinetics.totals import BIN_EDGES_S, ESCAPES, STAY, SWITCHES, TIME, Totals
 from poreloop.dsp.survival import kaplan_meier
 from poreloop.models.dwell.spikes import THRESHOLDS, SpikeLine, extrapolate
 
@@ -54,17 +54,17 @@ class Kinetics(Struct):
     notes: list[str]
 
 
-def summarise(tally: Tally, blockades: int, bias_mv: float | None, method: str, notes: list[str]) -> Kinetics:
-    times = tally.sums[:, TIME]
-    seen = np.flatnonzero(tally.molecules)
-    line = extrapolate(tally.spikes)
-    shown = slice(np.count_nonzero(tally.spikes) + 1)
-    levels = [_level(tally, index) for index in seen.tolist()]
+def summarise(totals: Totals, blockades: int, bias_mv: float | None, method: str, notes: list[str]) -> Kinetics:
+    times = totals.sums[:, TIME]
+    seen = np.flatnonzero(totals.molecules)
+    line = extrapolate(totals.spikes)
+    shown = slice(np.count_nonzero(totals.spikes) + 1)
+    levels = [_level(totals, index) for index in seen.tolist()]
     return Kinetics(
         levels=levels,
-        rates_per_s=(tally.switches[seen][:, seen] / times[seen, None]).tolist(),
-        spikes_per_s=line.total / tally.lower_s if tally.lower_s else 0.0,
-        spikes=Spikes(tally.lower_s, THRESHOLDS[shown].tolist(), tally.spikes[shown].astype(int).tolist(), line),
+        rates_per_s=(totals.switches[seen][:, seen] / times[seen, None]).tolist(),
+        spikes_per_s=line.total / totals.lower_s if totals.lower_s else 0.0,
+        spikes=Spikes(totals.lower_s, THRESHOLDS[shown].tolist(), totals.spikes[shown].astype(int).tolist(), line),
         blockades=blockades,
         blockade_s=float(times.sum()),
         bias_mv=bias_mv,
@@ -84,8 +84,8 @@ def _cautions(levels: list[Level], line: SpikeLine) -> Iterator[str]:
         yield "The spike count has no straight stretch to extrapolate from, and may be the tail of the noise."
 
 
-def _level(tally: Tally, index: int) -> Level:
-    sums = tally.sums[index].tolist()
+def _level(totals: Totals, index: int) -> Level:
+    sums = totals.sums[index].tolist()
     # A level that switches is timed until it does, so that the blockade's own end, which in a file without voltages
     # may be an ejection, does not shorten it. One that all but never switches lasts until the molecule leaves.
     flat = sums[ESCAPES] > 10 * sums[SWITCHES]
@@ -96,22 +96,22 @@ def _level(tally: Tally, index: int) -> Level:
         mean = max(time, sums[TIME] / 2) / ends
         # Molecules differ, so the scatter between them counts where it is more than that of counting.
         excess = np.array([0, 1, -1 / mean, 1] if flat else [-1 / mean, 1, 0, 0])
-        others = max(int(tally.molecules[index]) - 1, 1)
-        scatter = (1.96 + 2.6 / others) * math.sqrt(max(excess @ tally.products[index] @ excess, 0) * (1 + 1 / others))
+        others = max(int(totals.molecules[index]) - 1, 1)
+        scatter = (1.96 + 2.6 / others) * math.sqrt(max(excess @ totals.products[index] @ excess, 0) * (1 + 1 / others))
         factor = math.exp(max(scatter, 1.96 * math.sqrt(ends)) / ends)
         low, high = mean / factor, mean * factor
-    switched, escaped, cut = tally.dwells[index]
+    switched, escaped, cut = totals.dwells[index]
     shown = _distribution(switched + escaped, cut) if flat else _distribution(switched, cut + escaped)
     log_median = np.interp(-0.5, np.negative(shown.surviving), np.log(shown.edges_s), right=np.nan)
     return Level(
-        residual=float(tally.current[index]) / sums[TIME],
+        residual=float(totals.current[index]) / sums[TIME],
         mean_dwell_s=mean,
         mean_dwell_interval_s=(low, high),
         half_life_s=mean * math.log(2),
         half_life_interval_s=(low * math.log(2), high * math.log(2)),
         median_dwell_s=math.exp(log_median),
         dwells=round(ends),
-        time_share=sums[TIME] / float(tally.sums[:, TIME].sum()),
+        time_share=sums[TIME] / float(totals.sums[:, TIME].sum()),
         escapes_per_s=sums[ESCAPES] / max(sums[STAY], sums[TIME] / 2),
         distribution=shown,
     )

@@ -16,9 +16,9 @@ def find_peaks(
     """Of each span of a signal whose first sample is `offset`. `signs` is 1 where an event's current is the greater."""
     peaks = np.empty(len(starts), PEAK)
     for span in range(len(starts)):
-        first, last, sign = starts[span] - offset, stops[span] - offset, np.float32(signs[span])
+        first, last, sign = starts[span] - offset, stops[span] - offset, signs[span]
         peak = peaks[span]
-        peak["pa"] = _greatest(pa[first:last], sign) - sign * open_pa[span]
+        peak["pa"] = _greatest(pa[first:last], np.float32(sign)) - sign * open_pa[span]
         half = sign * open_pa[span] + peak["pa"] / 2
         low = stops[span - 1] - offset if span else 0
         high = starts[span + 1] - offset if span + 1 < len(starts) else len(pa)
@@ -28,7 +28,7 @@ def find_peaks(
 
 
 @kernel()
-def _greatest(pa: Samples, sign: float) -> float:
+def _greatest(pa: Samples, sign: np.float32) -> np.float32:
     """In sixteen lanes: LLVM does not vectorise a running maximum by itself."""
     greatest, whole = np.float32(-np.inf), len(pa) // 16 * 16 if len(pa) > 256 else 0
     if whole:

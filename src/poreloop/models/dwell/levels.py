@@ -15,7 +15,7 @@ LEAST_NOISE = 1e-4  # keeps a noiseless signal from dividing by zero
 
 _FRAME_S = 1e-4
 _LONGEST_FRAME_S = 2e-3
-_SWITCH_COST = 7.0  # in log likelihood; noise alone then all but never makes a dwell
+SWITCH_COST = 7.0  # in log likelihood; noise alone then all but never makes a dwell
 _SAME_LEVEL = 0.025  # molecules of one kind may differ by this much of the open current
 MAD_TO_SD = 1.4826
 
@@ -167,10 +167,10 @@ def follow_levels(frames: Samples, levels: np.ndarray, noise: float, costs: np.n
         path[frame] = leader
         least = costs[leader]
         for level in range(len(levels)):
-            stayed[frame, level] = costs[level] - least <= _SWITCH_COST
+            stayed[frame, level] = costs[level] - least <= SWITCH_COST
             distance = abs(frames[frame] - levels[level]) * (1 / noise)
             misfit = min(0.5 * distance * distance, 0.5 * OUTLIER**2 + 0.05 * distance)
-            costs[level] = min(costs[level] - least, _SWITCH_COST) + misfit
+            costs[level] = min(costs[level] - least, SWITCH_COST) + misfit
         for level in range(len(levels)):
             if costs[level] < costs[leader]:
                 leader = level

@@ -20,6 +20,7 @@ _LEVEL_PRIOR, _NOISE_PRIOR = 10.0, 100.0  # frames' worth of trust in the shared
 _TAIL_SHARE, _TAIL_WIDTH = 0.002, 2.5  # real levels wander, and a stray frame must not pass for a brief dwell
 _TABLE = 1024  # values that a molecule's frames are rounded to, so that each density is worked out once
 _SUBSTEPS = 32
+_NOISE_STRETCHES = 64  # of a thousand frames, which give the noise to within a percent
 
 
 class Molecules(NamedTuple):
@@ -37,7 +38,8 @@ class Molecules(NamedTuple):
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
 
     def noise(self) -> float:
-        return noise_of([self.frames], self.lag)
+        stretches = np.array_split(self.frames, len(self.frames) // 1000 + 1)
+        return noise_of(stretches[:: len(stretches) // _NOISE_STRETCHES + 1], self.lag)
 
 
 class Decoding:

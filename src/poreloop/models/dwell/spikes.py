@@ -13,6 +13,7 @@ SMOOTHING_S = 60e-6  # under a typical spike, and takes out what a wide filter l
 
 _CLEAR_OF_NOISE = 4.75
 _BLOCK_S = 1e-3
+_CACHED_SAMPLES = 2048
 
 
 class SpikeCounts(NamedTuple):
@@ -81,22 +82,26 @@ def extrapolate(counts: np.ndarray) -> SpikeLine:
 
 @kernel()
 def _running_mean(samples: Samples, width: int) -> Samples:
-    means = np.empty(len(samples) - width + 1, np.float32)
-    total = 0.0
-    for index in range(width - 1):
-        total += samples[index]
-    for index in range(len(means)):
-        total += samples[index + width - 1]
-        means[index] = total / width
-        total -= samples[index]
+    """Sums of shifted copies run on vectors, where a running total would wait for itself."""
+    means = np.zeros(len(samples) - width + 1, np.float32)
+    for first in range(0, len(means), _CACHED_SAMPLES):
+        some = means[first : first + _CACHED_SAMPLES]
+        for shift in range(width):
+            shifted = samples[first + shift :]
+            for index in range(len(some)):
+                some[index] += shifted[index]
+        for index in range(len(some)):
+            some[index] *= np.float32(1 / width)
     return means
 
 
 @kernel()
 def _count_drops(samples: Samples, level: float, noise: float, thresholds: np.ndarray, counts: np.ndarray) -> None:
     """A drop lasts until the current is back within one noise unit of the level."""
-    passed = 0
+    passed, first_threshold = 0, level - thresholds[0] * noise
     for sample in samples:
+        if not passed and sample > first_threshold:
+            continue
         depth = (level - sample) * (1 / noise)
         while passed < len(thresholds) and depth >= thresholds[passed]:
             counts[passed] += 1

@@ -1,14 +1,15 @@
 """The second pass: every blockade decoded at the shared levels, and summed into totals of fixed size."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from poreloop.analysis.kinetics.survey import PIECE_SAMPLES, Blockades
+from poreloop.analysis.kinetics.blockades import PIECE_SAMPLES, Blockades
+from poreloop.analysis.kinetics.scheme import Scheme
 from poreloop.cores import in_threads
 from poreloop.engine.detector import ENDS
-from poreloop.models.dwell.likelihood import Decoding, Molecules
+from poreloop.models.dwell.likelihood import Decoding
 from poreloop.models.dwell.spikes import count_spikes
 from poreloop.recordings.recording import Recording
 from poreloop.records import Samples
@@ -19,25 +20,7 @@ TIME, SWITCHES, STAY, ESCAPES = range(4)
 _BATCH_MOLECULES = 5000
 
 
-class Scheme(NamedTuple):
-    """What the sample showed. Without `predict`, dwells are counted by likelihood."""
-
-    levels: np.ndarray
-    rates: np.ndarray
-    predict: Callable[[Samples], np.ndarray] | None = None
-
-    def decode(self, molecules: Molecules) -> tuple[Decoding, np.ndarray, np.ndarray]:
-        """The decoding, with each molecule's seconds at each level and its switches between them."""
-        if self.predict:
-            decoding = Decoding(molecules, self.levels, np.concatenate([*map(self.predict, molecules.each())]))
-            return decoding, *decoding.seen()
-        decoding = Decoding(molecules, self.levels)
-        decoding.settle(self.rates)
-        decoding.refine(self.rates)
-        return decoding, *decoding.expected(self.rates)
-
-
-class Tally(NamedTuple):
+class Totals(NamedTuple):
     """Sums over molecules. All but the last two have a row for each level."""
 
     sums: np.ndarray  # of TIME, SWITCHES away, STAY (time with the blockade's edges) and ESCAPES from the pore
@@ -50,13 +33,15 @@ class Tally(NamedTuple):
     lower_s: float
 
 
-def combined(first: Tally, second: Tally) -> Tally:
-    return Tally._make(a + b for a, b in zip(first, second, strict=True))  # type: ignore[operator]
+def combined(first: Totals, second: Totals) -> Totals:
+    return Totals._make(a + b for a, b in zip(first, second, strict=True))  # type: ignore[operator]
 
 
-def tallies_of(parts: Iterable[tuple[Recording, Blockades]], scheme: Scheme) -> Iterator[Tally]:
+def totals_of(parts: Iterable[tuple[Recording, Blockades]], scheme: Scheme) -> Iterator[Totals]:
     """One for each batch of these blockades, in order, worked out on all cores."""
-    return in_threads(lambda batch: _tally(scheme, *batch), (batch for part in parts for batch in _batches(*part)))
+    return in_threads(
+        lambda batch: _batch_totals(scheme, *batch), (batch for part in parts for batch in _batches(*part))
+    )
 
 
 def _batches(recording: Recording, blockades: Blockades) -> Iterator[tuple[Any, ...]]:
@@ -71,20 +56,20 @@ def _batches(recording: Recording, blockades: Blockades) -> Iterator[tuple[Any, 
         yield recording, blockades, spans[at], escaped[at], edges_s[at]
 
 
-def _tally(
+def _batch_totals(
     scheme: Scheme,
     recording: Recording,
     blockades: Blockades,
     spans: np.ndarray,
     escaped: np.ndarray,
     edges_s: np.ndarray,
-) -> Tally:
+) -> Totals:
     fractions = list(blockades.read(recording, spans))
     molecules = blockades.molecules(fractions, recording.rate_hz)
     decoding, times, switches = scheme.decode(molecules)
     final = np.eye(len(scheme.levels))[decoding.path[molecules.bounds[1:] - 1]]
     each = np.stack([times, switches.sum(2), times + final * edges_s[:, None], final * escaped[:, None]], -1)
-    return Tally(
+    return Totals(
         each.sum(0),
         np.einsum("mla,mlb->lab", each, each),
         np.count_nonzero(times > molecules.frame_s / 2, axis=0),

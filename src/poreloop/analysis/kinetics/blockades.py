@@ -1,15 +1,16 @@
 """The first pass over a recording: its blockades, and a bounded sample of their frames."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from poreloop.analysis.choice import EVERY_EVENT, EventChoice
-from poreloop.analysis.events import find_events
+from poreloop.analysis.captures import UNKNOWN_MV, presence_s, voltage_key
+from poreloop.analysis.choice import EventChoice
+from poreloop.analysis.events import find_events, prepared
+from poreloop.analysis.voltage_parts import split_at_changes, voltage_course
 from poreloop.dsp.resample import frames_of
 from poreloop.engine.detector import ENDS
-from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.models.classifier import as_fraction
 from poreloop.models.dwell.levels import edge_width, frame_width, typical_length
 from poreloop.models.dwell.likelihood import Molecules
@@ -64,26 +65,34 @@ class Blockades(NamedTuple):
         return Molecules(np.concatenate(frames), bounds, self.width / rate_hz, -(-self.edge // self.width))
 
 
-class Survey(NamedTuple):
+class Sampled(NamedTuple):
     blockades: Blockades
     sample: Molecules
+    presence_s: float  # by which the capture voltage is chosen
 
 
-def survey(
-    recording: Recording, settings: DetectorSettings | None = None, files: int = 1, choice: EventChoice = EVERY_EVENT
-) -> list[Survey]:
-    """One for each voltage at which the recording has blockades. `files` share the room for samples."""
+def find_blockades(pores: int, choice: EventChoice, detection: dict[str, Any], original: Recording) -> list[Sampled]:
+    """One for each voltage at which the recording has blockades. The `pores` of a batch share the room for samples.
+
+    A molecule that is held at several voltages is a blockade at each.
+    """
+    recording, settings = prepared(original, **detection)
     events = find_events(recording, settings)
     events = events[choice.select(recording, events) & (events["end"] != ENDS.index("clog"))]
-    voltages = np.nan_to_num(np.round(events["bias_mv"]), nan=np.inf)
-    found = [
-        _survey(recording, events[voltages == mv], None if mv == np.inf else mv, max(SAMPLE_FRAMES // files, 5000))
-        for mv in np.unique(voltages).tolist()
-    ]
-    return [each for each in found if each]
+    presence = presence_s(events["bias_mv"], events["start"], events["stop"], recording.rate_hz)
+    parts = split_at_changes(events, voltage_course(recording), recording.rate_hz)
+    rows = parts.rows[parts.readable & (parts.volts_per_s == 0)]
+    voltages, room = voltage_key(rows["bias_mv"]), max(SAMPLE_FRAMES // pores, 5000)
+    found = []
+    for mv in np.unique(voltages).tolist():
+        if sampled := _sample(recording, rows[voltages == mv], None if mv == UNKNOWN_MV else mv, room):
+            found.append(Sampled(*sampled, presence[mv]))
+    return found
 
 
-def _survey(recording: Recording, events: np.ndarray, bias_mv: float | None, room: int) -> Survey | None:
+def _sample(
+    recording: Recording, events: np.ndarray, bias_mv: float | None, room: int
+) -> tuple[Blockades, Molecules] | None:
     lengths = events["stop"] - events["start"]
     typical = typical_length(lengths)
     longest = events[np.argsort(lengths)[-40:]][["start", "stop", "open_pa"]].tolist()
@@ -99,4 +108,4 @@ def _survey(recording: Recording, events: np.ndarray, bias_mv: float | None, roo
     frames = np.sort(spans[:, 1] - spans[:, 0]) // blockades.width
     shares = (room - (np.cumsum(frames) - frames)) // np.arange(len(frames), 0, -1)
     spans[:, 1] = np.minimum(spans[:, 1], spans[:, 0] + shares.max() * blockades.width)
-    return Survey(blockades, blockades.molecules(blockades.read(recording, spans), recording.rate_hz))
+    return blockades, blockades.molecules(blockades.read(recording, spans), recording.rate_hz)

@@ -1,0 +1,117 @@
+"""The kinetic scheme: which levels there are and the rates between them, fitted to a sample of the blockades."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Real
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from poreloop.errors import PoreloopError, suggest
+from poreloop.models.dwell.duration import DurationHmm
+from poreloop.models.dwell.eva import FACTOR, Eva
+from poreloop.models.dwell.levels import find_levels
+from poreloop.models.dwell.likelihood import Decoding, Molecules, fit_rates
+from poreloop.models.dwell.switching import has_switching
+from poreloop.records import Samples
+
+Method = Literal["likelihood", "duration", "eva"]
+
+_SPIKE_S = 5e-4  # a deepest level that molecules come back from sooner than this is their spikes
+_LEAST_FRAMES = 2.0  # a level whose mean dwell is shorter is made of edges
+_LINKED = 0.5  # share of its switches that go to a neighbour, from which a level may be that neighbour's noise
+_CLOSE_NOISES = 10.0  # and the distance to that neighbour
+
+
+class Scheme(NamedTuple):
+    """Without `predict`, dwells are counted by likelihood."""
+
+    levels: np.ndarray
+    rates: np.ndarray
+    notes: list[str]
+    predict: Callable[[Samples], np.ndarray] | None = None
+
+    def decode(self, molecules: Molecules) -> tuple[Decoding, np.ndarray, np.ndarray]:
+        """The decoding, with each molecule's seconds at each level and its switches between them."""
+        if self.predict:
+            decoding = Decoding(molecules, self.levels, np.concatenate([*map(self.predict, molecules.each())]))
+            return decoding, *decoding.seen()
+        if len(self.levels) == 1:
+            decoding = Decoding(molecules, self.levels, np.zeros(len(molecules.frames), np.uint8))
+            return decoding, *decoding.seen()
+        decoding = Decoding(molecules, self.levels)
+        decoding.settle(self.rates)
+        decoding.refine(self.rates)
+        return decoding, *decoding.expected(self.rates)
+
+
+def check_method(method: Method, eva_factor: float | None) -> None:
+    if method not in get_args(Method):
+        raise PoreloopError(f"There is no method {method!r}. {suggest(str(method), get_args(Method))}")
+    if eva_factor is not None and method != "eva":
+        raise PoreloopError("An EVA factor goes with the method eva: add --method eva.")
+    if eva_factor is not None and not (isinstance(eva_factor, Real) and 0 < eva_factor <= 1000):
+        raise PoreloopError(f"The EVA factor is over 0 and at most 1000, not {eva_factor!r}.")
+
+
+def fit_scheme(samples: list[Molecules], method: Method, eva_factor: float | None) -> Scheme:
+    frames = [each for sample in samples for each in sample.each()]
+    noise = float(np.median([sample.noise() for sample in samples]))
+    levels = find_levels(frames, noise)
+    if len(levels) > 1 and not has_switching(frames, levels, noise):
+        return _flat_scheme(frames, noise)
+    scheme = _without_false_levels(samples, levels, noise)
+    if method == "eva":
+        return scheme._replace(predict=Eva(scheme.levels, eva_factor or FACTOR).fit(frames).predict)
+    return (
+        scheme._replace(predict=DurationHmm(scheme.levels, noise).fit(frames).predict)
+        if method == "duration"
+        else scheme
+    )
+
+
+def _flat_scheme(frames: list[Samples], noise: float) -> Scheme:
+    """Each molecule has one level. There may still be several kinds."""
+    spread = max(float(np.median([each.std() for each in frames])), noise)
+    levels = find_levels([np.full_like(each, np.median(each)) for each in frames], spread)
+    note = "Molecules do not switch between levels more clearly than noise would, so each is taken to have one."
+    return Scheme(levels, np.zeros((len(levels), len(levels))), [note], partial(_nearest_level, levels))
+
+
+def _nearest_level(levels: np.ndarray, frames: Samples) -> np.ndarray:
+    return np.full(len(frames), np.abs(levels - frames.mean()).argmin(), np.uint8)
+
+
+def _without_false_levels(samples: list[Molecules], levels: np.ndarray, noise: float) -> Scheme:
+    """Fit the rates, dropping one by one the levels that prove to be spikes, edges or a neighbour's noise."""
+    while len(levels) > 1:
+        decodings = [Decoding(sample, levels) for sample in samples]
+        rates = fit_rates(decodings)
+        shortest_s = np.full(len(levels), _LEAST_FRAMES * max(sample.frame_s for sample in samples))
+        shortest_s[0] = max(shortest_s[0], _SPIKE_S)
+        brevity = rates.sum(1) * shortest_s
+        if brevity.max() > 1:
+            levels = np.delete(levels, brevity.argmax())
+        elif (joined := _join_noise(decodings, levels, rates, noise)) is not None:
+            levels = joined
+        else:
+            return Scheme(levels, rates, [])
+    return Scheme(levels, np.zeros((1, 1)), [])
+
+
+def _join_noise(decodings: list[Decoding], levels: np.ndarray, rates: np.ndarray, noise: float) -> np.ndarray | None:
+    """The levels with two neighbours as one, if molecules that switch elsewhere only seem to between those."""
+    for low, high in zip(range(len(levels)), range(1, len(levels)), strict=False):
+        linked = rates[low, high] > _LINKED * rates[low].sum() or rates[high, low] > _LINKED * rates[high].sum()
+        if not (linked and levels[high] - levels[low] < _CLOSE_NOISES * noise):
+            continue
+        frames = [
+            each[(path == low) | (path == high)]
+            for decoding in decodings
+            for each, path in zip(
+                decoding.molecules.each(), np.split(decoding.path, decoding.molecules.bounds[1:-1]), strict=True
+            )
+        ]
+        if not has_switching(frames, levels[low : high + 1], noise):
+            return np.concatenate([levels[:low], [np.concatenate(frames).mean()], levels[high + 1 :]])
+    return None
