@@ -4,10 +4,8 @@ from importlib import import_module
 import numpy as np
 import pytest
 from models.toggles import Kind, hairpin, trace
-
 from scipy import signal
 
-import poreloop
 from poreloop.analysis.kinetics import kinetics
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim import simulate
@@ -70,9 +68,9 @@ def test_slow_noise_is_not_read_as_switching(step, levels, rate):
 
 def test_the_public_function_takes_paths_and_the_choice_of_events(tmp_path):
     np.save(tmp_path / "a.npy", trace(Kind((0.5, 0.3), (0.005, 0.005)), 6, 0.1, 1)[0])
-    assert poreloop.kinetics(str(tmp_path / "*.npy"), rate_hz=50e3, start_s=0.5).blockades == 4
+    assert kinetics(str(tmp_path / "*.npy"), rate_hz=50e3, start_s=0.5).blockades == 4
     with pytest.raises(PoreloopError, match="not int"):
-        poreloop.kinetics(3)
+        kinetics(3)
 
 
 def test_intervals_cover_the_truth_and_widen_where_molecules_differ():

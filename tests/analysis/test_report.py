@@ -5,9 +5,11 @@ import pytest
 from analysis.pulses import trace
 from scipy import stats
 
-from poreloop.analysis.report.health import Voltage
-from poreloop.analysis.report.statistics import capture_rate, fit_dwells
-from poreloop.analysis.report.survey import survey
+from poreloop.analysis.captures import UNKNOWN_MV
+from poreloop.analysis.choice import EventChoice
+from poreloop.analysis.report.groups import by_voltage
+from poreloop.analysis.report.statistics import capture_rate, chance, fit_dwells, median
+from poreloop.analysis.report.summary import summarise
 from poreloop.dsp.survival import uncensored_histogram
 from poreloop.recordings.formats import array_recording
 from poreloop.records import Source, VoltageChange
@@ -27,16 +29,16 @@ def test_the_rate_counts_only_open_pore_at_the_capture_voltage(told):
     recording = array_recording(np.concatenate([capturing, reversed_pa]), 250e3)
     if told:
         recording = replace(recording, source=Source(250e3, bias_mv=120), marks=[VoltageChange(len(capturing), -120)])
-    found = survey(recording)
-    assert found.voltage == (Voltage(120) if told else Voltage(None, 1))
-    captures, open_s, _ = found.rates[found.voltage]
+    found = summarise(recording)
+    assert found.voltage == (120 if told else UNKNOWN_MV)
+    captures, open_s = found.rates[found.voltage]
     assert (captures, open_s) == (100, pytest.approx((len(capturing) - 500_000) / 250e3, rel=0.03))
-    assert found.spectrum.rms_pa[-1] == pytest.approx(2.7, rel=0.05)
+    assert found.noise.rms_pa[-1] == pytest.approx(2.7, rel=0.05)
 
 
 def test_a_file_shorter_than_the_detectors_learning_has_its_open_pore():
-    found = survey(array_recording(trace([], gap=0).pa, 250e3))
-    assert found.rates[Voltage(None, 1)][:2] == (0, pytest.approx(0.02, rel=0.1))
+    found = summarise(array_recording(trace([], gap=0).pa, 250e3))
+    assert found.rates[UNKNOWN_MV] == (0, pytest.approx(0.02, rel=0.1))
     assert np.nanmedian(found.series.open_pa) == pytest.approx(120, abs=1)
 
 
@@ -73,3 +75,37 @@ def test_the_histogram_is_scipys_kaplan_meier():
     dwell_s, ended, edges = rng.exponential(1, 200), rng.random(200) < 0.6, np.linspace(0, 3, 10)
     expected = stats.ecdf(stats.CensoredData.right_censored(dwell_s, ~ended)).cdf.evaluate(edges)
     assert uncensored_histogram(dwell_s, ended, edges) == pytest.approx(200 * np.diff(expected))
+
+
+@pytest.mark.filterwarnings("ignore:The confidence interval is undefined")
+def test_chances_and_medians_have_scipys_intervals():
+    assert chance(7, 30)[1:] == pytest.approx(stats.binomtest(7, 30).proportion_ci())
+    rng = np.random.default_rng(0)
+    values, ended = rng.exponential(1, 2000), rng.random(2000) < 0.7
+    curve = stats.ecdf(stats.CensoredData.right_censored(values, ~ended)).sf
+    halves = [each.quantiles[np.argmax(each.probabilities <= 0.5)] for each in (curve, *curve.confidence_interval())]
+    assert median(values, ended) == pytest.approx(halves, rel=0.01)
+    assert np.isnan(median(values, values < 0.1).value)
+
+
+@pytest.mark.parametrize("spikes", [False, True])
+def test_a_drifting_open_pore_has_its_spectrum(spikes):
+    pa = np.random.default_rng(0).normal(np.linspace(10_000, 11_000, 350_000), 20)
+    pa[5000::9000] += 400 * spikes
+    assert summarise(array_recording(pa, 10e3)).noise.rms_pa[-1] == pytest.approx(20, rel=0.02)
+
+
+def test_files_at_several_voltages_give_each_its_dwell_depth_and_rate():
+    summaries = []
+    for mv, samples, residual, gap in ((80.0, 1000, 0.3, 5000), (160.0, 250, 0.4, 2500)):
+        recording = array_recording(trace([[(residual, samples)]] * 100, open_pa=mv, gap=gap).pa, 250e3)
+        summaries.append(summarise(replace(recording, source=Source(250e3, bias_mv=mv))))
+    found = [(at.mv, at.dwell_s.value, at.residual.value, at.rate.per_s.value) for at in by_voltage(summaries)]
+    assert np.array(found) == pytest.approx(np.array([(80, 0.004, 0.3, 48), (160, 0.001, 0.4, 95)]), rel=0.01)
+    assert not by_voltage(summaries[:1])
+
+
+def test_the_rate_is_that_of_the_chosen_time():
+    recording = array_recording(trace([[(0.3, 1000)]] * 200, gap=1500).pa, 250e3)
+    found = summarise(recording, choice=EventChoice(start_s=0.5, stop_s=1.5))
+    assert found.rates[found.voltage].per_s.value == pytest.approx(250e3 / 1500, rel=0.02)

@@ -48,7 +48,18 @@ def run(tmp_path):
 def test_a_runs_page_is_complete_self_contained_and_keeps_text_as_text(cli, run, tmp_path):
     assert cli("report", run, "--out", tmp_path / "r.html").code == 0
     page = Page(tmp_path / "r.html")
-    assert page.sections == ["overview", "events", "dwells", "rate", "classes", "noise", "health", "settings"]
+    assert page.sections == [
+        "overview",
+        "enrichment",
+        "events",
+        "dwells",
+        "rate",
+        "classes",
+        "noise",
+        "health",
+        "settings",
+    ]
+    assert any("nothing was enriched" in words for words in page.words)
     assert all(link.startswith(("data:", "#")) for link in page.links)
     assert "script" not in page.tags
     assert {"41", "21", "20", "+120 mV", ODD, "user.buffer", "min_depth"} <= set(page.words)

@@ -1,1 +1,1 @@
-"""One HTML page about recordings: `survey` gathers the facts, `charts` draws them, and `page` lays them out."""
+"""One HTML page about recordings: `summary` gathers the facts, `charts` draws them, and `page` lays them out."""

@@ -10,49 +10,52 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
 from poreloop.analysis.plots import plain
-from poreloop.analysis.report.groups import NO_CALL, Group, class_colours
+from poreloop.analysis.report.experiments import EscapeFit
+from poreloop.analysis.report.groups import NO_CALL, AtVoltage, Group, best_values, class_colours
 from poreloop.analysis.report.health import FRACTION_EDGES
-from poreloop.analysis.report.statistics import capture_rate
-from poreloop.analysis.report.survey import EXAMPLES, Survey
+from poreloop.analysis.report.noise import OpenNoise
+from poreloop.analysis.report.statistics import Estimate, capture_rate
+from poreloop.analysis.report.summary import EXAMPLES, Summary
 from poreloop.analysis.ticks import power_of_ten
 from poreloop.dsp.histogram import log_bins
 from poreloop.dsp.survival import uncensored_histogram
 from poreloop.palette import CLASS_COLOURS
 
 MOST_POINTS = 20_000
+MOST_NAMED = 40
 _TRACE = "#9aa7b3"
 _BLUE, _, _GREEN, _, _, _RED, _ = CLASS_COLOURS
 _RESIDUAL = "Residual current (I ÷ I₀)"
 
 
-def overview(drawing: Figure, survey: Survey, colour: str | None) -> None:
+def overview(drawing: Figure, summary: Summary, colour: str | None) -> None:
     """Events are in the file's colour if it has one, and else in their classes'."""
     axes = drawing.subplots()
-    lowest, highest = (np.append(pa, pa[-1]) for pa in survey.envelope_pa)
-    axes.fill_between(survey.edges_s, lowest, highest, step="post", color=_TRACE, alpha=0.55, lw=0, rasterized=True)
-    events = _thinned(survey.events)
+    lowest, highest = (np.append(pa, pa[-1]) for pa in summary.envelope_pa)
+    axes.fill_between(summary.edges_s, lowest, highest, step="post", color=_TRACE, alpha=0.55, lw=0, rasterized=True)
+    events = _thinned(summary.events)
     mean_pa = events["residual"] * events["open_pa"]
     by_label = not colour and events["label"].notna().any()
-    colours = events["label"].fillna(NO_CALL).map(class_colours(survey)) if by_label else colour or _BLUE
+    colours = events["label"].fillna(NO_CALL).map(class_colours(summary)) if by_label else colour or _BLUE
     axes.scatter(events["start_s"], mean_pa, c=colours, **_dots(len(events)))
-    clogs = survey.events[survey.events["end"] == "clog"]
+    clogs = summary.events[summary.events["end"] == "clog"]
     spans = list(zip(clogs["start_s"], clogs["dwell_s"], strict=True))
     axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), color=_RED, alpha=0.18, lw=0, rasterized=True)
-    if survey.open_range_pa:  # transients would flatten everything else
-        noise_pa = np.nan_to_num(pd.Series(survey.series.noise_pa).median())
-        currents = [*survey.open_range_pa, *(mean_pa.quantile([0, 1]) if len(events) else [])]
+    if summary.open_range_pa:  # transients would flatten everything else
+        noise_pa = np.nan_to_num(pd.Series(summary.series.noise_pa).median())
+        currents = [*summary.open_range_pa, *(mean_pa.quantile([0, 1]) if len(events) else [])]
         margin = 0.12 * np.ptp(currents) + 6 * noise_pa + 1e-3 * np.abs(currents).max() + 1e-6
         axes.set_ylim(min(currents) - margin, max(currents) + margin)
     axes.set(ylabel="Current (pA)")
-    _time_axis(axes, survey)
+    _time_axis(axes, summary)
 
 
-def examples(drawing: Figure, survey: Survey) -> None:
-    grid = drawing.subplots(-(-len(survey.examples) // (EXAMPLES // 2)), EXAMPLES // 2, sharey=True, squeeze=False)
-    for axes in grid.flat[len(survey.examples) :]:
+def examples(drawing: Figure, summary: Summary) -> None:
+    grid = drawing.subplots(-(-len(summary.examples) // (EXAMPLES // 2)), EXAMPLES // 2, sharey=True, squeeze=False)
+    for axes in grid.flat[len(summary.examples) :]:
         axes.set_visible(False)
-    for axes, example in zip(grid.flat, survey.examples, strict=False):
-        event = survey.events.iloc[example.row]
+    for axes, example in zip(grid.flat, summary.examples, strict=False):
+        event = summary.events.iloc[example.row]
         axes.plot(example.times_s, example.pa, color=_TRACE, lw=0.7, rasterized=len(example.pa) > 2000)
         axes.stairs(example.level_pa, example.level_edges_s, baseline=None, color=_BLUE, lw=1.4, zorder=3)
         words = [f"at {event['start_s']:.3f} s", event["label"], event["end"] != "natural" and event["end"]]
@@ -62,16 +65,16 @@ def examples(drawing: Figure, survey: Survey) -> None:
     for axes in grid[:, 0]:
         axes.set_ylabel("Current (pA)")
     # A pulse's transient may follow an event, so the levels set the scale.
-    shown = survey.events.iloc[[example.row for example in survey.examples]]
-    currents = np.concatenate([shown["open_pa"], *(example.level_pa for example in survey.examples)])
-    margin = 0.1 * np.ptp(currents) + 4 * shown["noise_pa"].max()
-    grid[0, 0].set_ylim(currents.min() - margin, currents.max() + margin)
+    shown = summary.events.iloc[[example.row for example in summary.examples]]
+    currents = np.concatenate([shown["open_pa"], *(example.level_pa for example in summary.examples)])
+    margin = 0.1 * (np.nanmax(currents) - np.nanmin(currents)) + 4 * shown["noise_pa"].max()
+    grid[0, 0].set_ylim(np.nanmin(currents) - margin, np.nanmax(currents) + margin)
 
 
 def scatter(drawing: Figure, groups: list[Group]) -> None:
     cloud, side = drawing.subplots(1, 2, sharey=True, width_ratios=(3.2, 1))
     every = pd.concat(group.events for group in groups)
-    low, high = every["corrected_residual"].quantile([0.001, 0.999])
+    low, high = best_values(every)[1].quantile([0.001, 0.999])
     margin = 0.05 * (high - low) + 0.12 * max(abs(1 - low), abs(1 - high)) + 1e-3
     low, high = low - margin, high + margin
     edges = np.linspace(low, high, int(np.clip(4 * np.sqrt(max(len(group.events) for group in groups)), 40, 160)))
@@ -80,8 +83,8 @@ def scatter(drawing: Figure, groups: list[Group]) -> None:
         natural = events["end"] == "natural"
         for some, marker in ((events[natural], "o"), (events[~natural], ">")):
             dots = _dots(min(len(every), MOST_POINTS))
-            cloud.scatter(some["corrected_dwell_s"], some["corrected_residual"], c=group.colour, marker=marker, **dots)
-        counts, _ = np.histogram(group.events["corrected_residual"], edges)
+            cloud.scatter(*best_values(some), c=group.colour, marker=marker, **dots)
+        counts, _ = np.histogram(best_values(group.events)[1], edges)
         side.stairs(counts, edges, orientation="horizontal", fill=True, color=group.colour, alpha=0.2, lw=0)
         side.stairs(counts, edges, orientation="horizontal", color=group.colour, ls=group.dashes)
     cloud.set(xscale="log", xlabel="Dwell", ylabel=_RESIDUAL, ylim=(low, high))
@@ -110,13 +113,15 @@ def dwells(drawing: Figure, groups: list[Group], rate_hz: float) -> None:
     _log_axis(axes.xaxis, "s")
 
 
-def all_points(drawing: Figure, surveys: list[Survey], files: list[Group]) -> None:
+def all_points(drawing: Figure, summaries: list[Summary], files: list[Group]) -> None:
     axes = drawing.subplots()
-    drawn = [(each.all_points, file) for each, file in zip(surveys, files, strict=True) if each.all_points is not None]
+    drawn = [
+        (each.all_points, file) for each, file in zip(summaries, files, strict=True) if each.all_points is not None
+    ]
     shares = [counts / max(counts.sum(), 1) for counts, _ in drawn]
     first, last = np.searchsorted(np.cumsum(np.mean(shares, axis=0)), [1e-5, 1 - 1e-5]).clip(0, len(shares[0]) - 1)
     # Clear of the transients of voltage steps.
-    highest = max([1.0, *(each.events["deepest_residual"].quantile(0.99) for each in surveys if len(each.events))])
+    highest = max([1.0, *(each.events["deepest_residual"].quantile(0.99) for each in summaries if len(each.events))])
     first, last = np.clip([first, last], *np.searchsorted(FRACTION_EDGES, [-0.2, highest + 0.25]))
     step = (last - first) // 130 + 1  # wider than the converter's steps, which would show as a comb
     starts = np.arange(max(first - 4 * step, 0), min(last + 4 * step, len(shares[0])) + 1, step)
@@ -127,15 +132,14 @@ def all_points(drawing: Figure, surveys: list[Survey], files: list[Group]) -> No
     _powers(axes.yaxis)
 
 
-def spectra(drawing: Figure, surveys: list[Survey], files: list[Group]) -> None:
+def spectra(drawing: Figure, summaries: list[Summary], files: list[Group]) -> None:
     density, total = drawing.subplots(1, 2, sharex=True)
-    for each, file in zip(surveys, files, strict=True):
-        if spectrum := each.spectrum:
-            frequency_hz, smooth = spectrum.in_bands()
+    for each, file in zip(summaries, files, strict=True):
+        if isinstance(noise := each.noise, OpenNoise):
             style = {"color": file.colour, "ls": file.dashes}
-            density.loglog(frequency_hz, smooth, lw=1, **style)
-            total.semilogx(frequency_hz, np.interp(frequency_hz, spectrum.frequency_hz, spectrum.rms_pa), **style)
-    top = max(each.spectrum.density.max() for each in surveys if each.spectrum)
+            density.loglog(noise.frequency_hz, noise.density, lw=1, **style)
+            total.semilogx(noise.frequency_hz, noise.rms_pa, **style)
+    top = max(each.noise.density.max() for each in summaries if isinstance(each.noise, OpenNoise))
     density.set(
         xlabel="Frequency", ylabel="Power density (pA²/Hz)", ylim=(max(density.get_ylim()[0], top / 1e7), 3 * top)
     )
@@ -144,18 +148,74 @@ def spectra(drawing: Figure, surveys: list[Survey], files: list[Group]) -> None:
     _log_axis(density.xaxis, "Hz")
 
 
-def rates(drawing: Figure, surveys: list[Survey], files: list[Group]) -> None:
+def comparison(drawing: Figure, files: list[Group], headlines: list[dict[str, Any]]) -> None:
+    """A row for each recording or pore."""
+    panels = {
+        "rate": "Captures a second",
+        "dwell_s": "Median dwell",
+        "residual": "Median residual",
+        "open_pa": "Open current (pA)",
+        "noise_pa": "Noise (pA rms)",
+    }
+    grid, places = drawing.subplots(1, len(panels), sharey=True), np.arange(len(files))
+    for axes, (key, title) in zip(grid, panels.items(), strict=True):
+        values = np.array([headline[key] for headline in headlines], float).reshape(len(files), -1).T
+        axes.scatter(values[0], places, c=[file.colour for file in files], s=max(30 - len(files) / 4, 6), zorder=3)
+        if len(values) > 1:
+            axes.hlines(places, *values[1:], color=[file.colour for file in files], lw=1)
+        axes.update_datalim([(0, 0)])
+        axes.set_title(title)
+        axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    grid[1].xaxis.set_major_formatter(EngFormatter("s"))
+    named = places[:: len(files) // MOST_NAMED + 1]
+    grid[0].set_yticks(named, [plain(files[place].name[-40:]) for place in named])
+    grid[0].set_ylim(len(files) - 0.4, -0.6)
+
+
+def voltages(drawing: Figure, found: list[AtVoltage]) -> None:
+    dwell, depth, rate = drawing.subplots(1, 3, sharex=True)
+    mv = [each.mv for each in found]
+    _estimates(dwell, mv, [each.dwell_s for each in found])
+    dwell.set(title="Median dwell", xlabel="Voltage (mV)")
+    if any(np.isfinite(each.dwell_s.value) for each in found):
+        dwell.set_yscale("log")
+        _log_axis(dwell.yaxis, "s")
+    _estimates(depth, mv, [each.residual for each in found])
+    middle = np.median([each.residual.value for each in found])
+    depth.update_datalim([(mv[0], middle + share * (1 - middle)) for share in (-0.1, 0.1)])  # noise is no trend
+    depth.set(title="Median residual current", xlabel="Voltage (mV)")
+    _estimates(rate, mv, [each.rate.per_s for each in found])
+    rate.set(title="Captures a second of open pore", xlabel="Voltage (mV)", ylim=(0, None))
+
+
+def escapes(
+    drawing: Figure, ramps: pd.DataFrame, medians: list[tuple[float, int, int, Estimate]], fit: EscapeFit | None
+) -> None:
     axes = drawing.subplots()
-    for place, (each, file) in enumerate(zip(surveys, files, strict=True)):
-        value, low, high = each.rates[each.voltage][2]
-        axes.errorbar(value, place, xerr=[[value - low], [high - value]], fmt="o", color=file.colour, capsize=3)
-    axes.set_yticks(range(len(files)), [plain(file.name[-60:]) for file in files])
-    axes.set(xlabel="Captures a second of open pore", xlim=(0, None), ylim=(len(files) - 0.4, -0.6))
+    ramps = _thinned(ramps, 3000)
+    apart = np.exp(np.random.default_rng(0).uniform(-0.05, 0.05, len(ramps))) * ramps["v_per_s"]
+    for escaped, marker in ((True, "o"), (False, "^")):
+        some = ramps["escaped"] == escaped
+        axes.scatter(apart[some], ramps["mv"][some], c=_TRACE, marker=marker, **_dots(len(ramps)))
+    _estimates(axes, [row[0] for row in medians], [row[-1] for row in medians])
+    v_per_s = np.geomspace(medians[0][0] / 1.5, medians[-1][0] * 1.5, 100)
+    if fit:
+        axes.plot(v_per_s, fit.median_mv(v_per_s, ramps["from_mv"].median()), color=_RED)
+    axes.set(xscale="log", xlim=v_per_s[[0, -1]], xlabel="Ramp rate", ylabel="Escape voltage (mV)")
+    _log_axis(axes.xaxis, "V/s")
 
 
-def health(drawing: Figure, survey: Survey) -> None:
+def recaptures(drawing: Figure, chances: list[tuple[float, int, int, Estimate]]) -> None:
+    axes = drawing.subplots()
+    _estimates(axes, [row[0] for row in chances], [row[-1] for row in chances])
+    axes.set(xlabel="Delay before the reversal", ylabel="Chance of recapture", xlim=(0, None), ylim=(0, 1.02))
+    axes.xaxis.set_major_formatter(EngFormatter("s"))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def health(drawing: Figure, summary: Summary) -> None:
     current, noise, share, rate = drawing.subplots(4, 1, sharex=True)
-    series, edges_s = survey.series, survey.edges_s
+    series, edges_s = summary.series, summary.edges_s
     middles = (edges_s[1:] + edges_s[:-1]) / 2
     current.plot(middles, series.open_pa, ".", ms=2.5, color=_BLUE, rasterized=True)
     current.set_title("Open current (pA)")
@@ -168,17 +228,16 @@ def health(drawing: Figure, survey: Survey) -> None:
         noise.set_ylim(0, 1.4 * np.nanpercentile(series.noise_pa, 99) + 1e-6)
     current.ticklabel_format(axis="y", useOffset=False)
 
-    events = survey.events[survey.events["at_voltage"]]
+    events = summary.events[summary.events["at_voltage"]]
     cuts = np.unique(np.linspace(0, len(middles), 121).astype(int))
-    held_s = np.maximum(np.add.reduceat(series.samples, cuts[:-1]), 1) / survey.rate_hz
     clogs = events["end"] == "clog"
-    below = np.zeros(len(held_s))
+    below = np.zeros(len(cuts) - 1)
     for name, colour, seconds in (
-        ("open", _GREEN, np.add.reduceat(series.open_samples, cuts[:-1]) / survey.rate_hz),
-        ("blocked", _BLUE, _covered(events[~clogs], edges_s[cuts])),
-        ("clogged", _RED, _covered(events[clogs], edges_s[cuts])),
+        ("open", _GREEN, series.open_s),
+        ("blocked", _BLUE, series.blocked_s),
+        ("clogged", _RED, series.clogged_s),
     ):
-        above = np.minimum(below + seconds / held_s, 1)
+        above = below + np.add.reduceat(seconds, cuts[:-1]) / np.diff(edges_s[cuts])
         share.stairs(above, edges_s[cuts], baseline=below, fill=True, color=colour, alpha=0.7, lw=0, label=name)
         below = above
     share.set(ylim=(0, 1), title="Share of the time")
@@ -187,7 +246,7 @@ def health(drawing: Figure, survey: Survey) -> None:
 
     cuts = np.unique(np.linspace(0, len(middles), int(np.clip(len(events) // 25, 1, 30)) + 1).astype(int))
     counts, _ = np.histogram(events["start_s"][~clogs], edges_s[cuts])
-    open_s = np.add.reduceat(series.open_samples, cuts[:-1]) / survey.rate_hz
+    open_s = np.add.reduceat(series.open_s, cuts[:-1])
     open_s[open_s < 0.02 * open_s.mean()] = 0  # too little to say anything
     value, low, high = np.array(list(map(capture_rate, counts, open_s))).T
     rate.fill_between(edges_s[cuts], np.append(low, low[-1]), np.append(high, high[-1]), step="post", alpha=0.2, lw=0)
@@ -195,36 +254,32 @@ def health(drawing: Figure, survey: Survey) -> None:
     rate.set(title="Captures a second of open pore, with the 95% interval", ylim=(0, None))
     if np.isfinite(high).any():
         rate.set_ylim(0, min(1.1 * np.nanmax(high), 1.5 * max(np.nanmax(value), np.nanmedian(high))))
-    _time_axis(rate, survey)
+    _time_axis(rate, summary)
 
 
-def classes(drawing: Figure, survey: Survey) -> None:
-    assert survey.run is not None
+def classes(drawing: Figure, summary: Summary) -> None:
+    assert summary.run is not None
     captured, timing = drawing.subplots(1, 2)
-    labels = survey.run["label"].fillna(NO_CALL)
-    for name, colour in class_colours(survey).items():
-        if len(events := survey.run[labels == name]):
-            counts = np.searchsorted(events["start_s"], survey.edges_s)
-            captured.plot(survey.edges_s, counts, color=colour, drawstyle="steps-post")
+    labels = summary.run["label"].fillna(NO_CALL)
+    for name, colour in class_colours(summary).items():
+        if len(events := summary.run[labels == name]):
+            counts = np.searchsorted(events["start_s"], summary.edges_s)
+            captured.plot(summary.edges_s, counts, color=colour, drawstyle="steps-post")
             if len(decided := events["decided_s"].dropna()):
                 shares = np.linspace(0, 1, 201)
                 timing.plot(np.quantile(decided, shares, method="inverted_cdf"), shares, color=colour)
     captured.set(ylabel="Captures so far", ylim=(0, None))
     captured.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
-    _time_axis(captured, survey)
+    _time_axis(captured, summary)
     timing.set(xlabel="Signal used for the first call", ylabel="Share called", xlim=(0, None), ylim=(0, 1.02))
     timing.xaxis.set_major_locator(MaxNLocator(6))
     timing.xaxis.set_major_formatter(EngFormatter("s"))
     timing.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _covered(events: pd.DataFrame, edges_s: np.ndarray) -> np.ndarray:
-    """The seconds of each bin that lie in these events."""
-    if events.empty:
-        return np.zeros(len(edges_s) - 1)
-    so_far = np.cumsum(events["dwell_s"])
-    corners = np.stack([events["start_s"], events["start_s"] + events["dwell_s"]], 1).ravel()
-    return np.diff(np.interp(edges_s, corners, np.stack([so_far - events["dwell_s"], so_far], 1).ravel()))
+def _estimates(axes: Axes, places: list[float], estimates: list[Estimate]) -> None:
+    value, low, high = np.array(estimates).T
+    axes.errorbar(places, value, [value - low, high - value], fmt="o", color=_BLUE, ms=5, capsize=3, zorder=3)
 
 
 def _thinned(events: pd.DataFrame, most: float = MOST_POINTS) -> pd.DataFrame:
@@ -250,10 +305,10 @@ def _powers(axis: Axis) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def _time_axis(axes: Axes, survey: Survey) -> None:
+def _time_axis(axes: Axes, summary: Summary) -> None:
     unit, seconds = (
-        ("h", 3600) if survey.duration_s > 4 * 3600 else ("min", 60) if survey.duration_s > 900 else ("s", 1)
+        ("h", 3600) if summary.duration_s > 4 * 3600 else ("min", 60) if summary.duration_s > 900 else ("s", 1)
     )
-    ticks = np.array(MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, survey.duration_s / seconds))
+    ticks = np.array(MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, summary.duration_s / seconds))
     axes.set_xticks(ticks * seconds, [f"{tick:g}" for tick in ticks])
-    axes.set(xlabel=f"Time ({unit})", xlim=(0, survey.edges_s[-1]))
+    axes.set(xlabel=f"Time ({unit})", xlim=(0, summary.edges_s[-1]))

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -19,22 +20,51 @@ from matplotlib import rc_context
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from poreloop import __version__
+from poreloop.analysis.batch import Batch, Recordings
+from poreloop.analysis.captures import UNKNOWN_MV
 from poreloop.analysis.jobs import Failure, run_jobs
 from poreloop.analysis.plots import figure
-from poreloop.analysis.report import charts
-from poreloop.analysis.report.groups import NO_CALL, class_colours, file_groups, groups_of
-from poreloop.analysis.report.statistics import LEAST_TO_FIT
-from poreloop.analysis.report.survey import Survey
-from poreloop.errors import PoreloopError
-from poreloop.files import whole_file
+from poreloop.analysis.report import charts, experiments
+from poreloop.analysis.report.groups import (
+    MOST_TOLD_APART,
+    NO_CALL,
+    best_values,
+    by_voltage,
+    class_colours,
+    file_groups,
+    groups_of,
+)
+from poreloop.analysis.report.statistics import LEAST_TO_FIT, Estimate
+from poreloop.analysis.report.summary import Summary, summarise
+from poreloop.errors import PoreloopError, as_path
+from poreloop.files import check_output, whole_file
 from poreloop.units import Seconds
 
+MOST_PORES = 2048
+MOST_IN_DETAIL = 100  # recordings that each get figures of their own
 _MOST_REMARKS = 200
 _BLANK = "–"
 
 
-def write_report(surveys: list[Survey], path: Path, failures: list[str]) -> None:
-    """`failures` says why each missing file is missing."""
+def report(recordings: Recordings, out: str | PathLike[str], **options: Any) -> Path:
+    """Write one HTML page about a recording or a run, or one that compares several, and return its path.
+
+    `recordings` are paths or open recordings. `channel="all"` compares the pores of a file. The other keywords are
+    those of `poreloop.detect`.
+    """
+    batch, path = Batch.of(recordings, **options), as_path(out, "out")
+    check_output(path, batch.files)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise PoreloopError(f"A report is a web page: end the name of {path} in .html.")
+    if len(batch.pores) > MOST_PORES:
+        raise PoreloopError(f"One page compares at most {MOST_PORES:,} recordings or pores, not {len(batch.pores):,}.")
+    work = partial(summarise, choice=batch.choice, examples=len(batch.pores) <= MOST_IN_DETAIL, **batch.detection)
+    summaries = [summary for _, summary in batch.run(work, "Analysing")]
+    _write_page(summaries, path, [f"Left out: {message}" for message in batch.failures] + batch.summary())
+    return path
+
+
+def _write_page(summaries: list[Summary], path: Path, notices: list[str]) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -43,6 +73,8 @@ def write_report(surveys: list[Survey], path: Path, failures: list[str]) -> None
         lstrip_blocks=True,
     )
     environment.filters |= {"time": _time, "number": _number, "percent": _percent, "count": "{:,}".format}
+    environment.filters |= {"voltage": _voltage, "interval": _interval}
+    escapes = pd.concat(each.escapes for each in summaries)
     wanted: list[Callable[[], str]] = []
 
     def picture(*arguments: Any) -> str:
@@ -51,11 +83,18 @@ def write_report(surveys: list[Survey], path: Path, failures: list[str]) -> None
         return f"<picture {len(wanted) - 1}>"
 
     page = environment.get_template("page.html").render(
-        surveys=surveys,
-        failures=failures,
-        files=file_groups(surveys),
-        groups=groups_of(surveys),
-        summaries=list(map(_summary, surveys)),
+        summaries=summaries,
+        notices=notices,
+        by_voltage=by_voltage(summaries),
+        escapes=escapes,
+        escape_voltages=experiments.escape_voltages(escapes) if escapes["escaped"].any() else [],
+        escape_fit=experiments.fit_escapes(escapes),
+        recaptures=experiments.recapture_chances([each.run for each in summaries if each.run is not None]),
+        most_in_detail=MOST_IN_DETAIL,
+        most_told_apart=MOST_TOLD_APART,
+        files=file_groups(summaries),
+        groups=groups_of(summaries),
+        headlines=list(map(_headline, summaries)),
         charts=charts,
         picture=picture,
         class_rows=_class_rows,
@@ -66,7 +105,7 @@ def write_report(surveys: list[Survey], path: Path, failures: list[str]) -> None
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
     )
     # Another process takes longer to start than one recording's figures take to draw.
-    pictures = run_jobs(operator.call, wanted, lasting=True) if len(surveys) > 1 else [draw() for draw in wanted]
+    pictures = run_jobs(operator.call, wanted, lasting=True) if len(summaries) > 1 else [draw() for draw in wanted]
     if failed := [each.message for each in pictures if isinstance(each, Failure)]:
         raise PoreloopError(f"A figure of the report could not be drawn: {failed[0]}")
     page = re.sub(r"<picture (\d+)>", lambda place: str(pictures[int(place[1])]), page)
@@ -85,34 +124,38 @@ def _picture(draw: Callable[..., None], width_in: float, height_in: float, *subj
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
 
 
-def _summary(survey: Survey) -> dict[str, Any]:
-    series, events = survey.series, survey.events[survey.events["at_voltage"]]
+def _headline(summary: Summary) -> dict[str, Any]:
+    series, events = summary.series, summary.events[summary.events["at_voltage"]]
     open_pa, noise_pa = pd.Series(series.open_pa).dropna(), pd.Series(series.noise_pa)
     tenth = max(len(open_pa) // 10, 1)
-    clogs = survey.events[survey.events["end"] == "clog"]
+    clogs = summary.events[summary.events["end"] == "clog"]
     first_pa = open_pa.head(tenth).median()
+    held_s = (series.open_s + series.blocked_s + series.clogged_s).sum()
+    dwell_s, residual = best_values(events)
     return {
-        "events": len(survey.events),
-        "rate": survey.rates[survey.voltage][2],
+        "voltage_known": math.isfinite(summary.voltage),
+        "enrichment": None if summary.run is None else experiments.enrichment(summary.run),
+        "events": len(summary.events),
+        "rate": summary.rates[summary.voltage].per_s,
         "open_pa": open_pa.median(),
         "noise_pa": noise_pa.median(),
-        "conductance_ns": open_pa.median() / survey.voltage.mv if survey.voltage.mv else math.nan,
+        "conductance_ns": open_pa.median() / summary.voltage if 0 < abs(summary.voltage) < UNKNOWN_MV else math.nan,
         "drift": open_pa.tail(tenth).median() / first_pa - 1 if first_pa else math.nan,
-        "open_share": series.open_samples.sum() / max(series.samples.sum(), 1),
-        "dwell_s": events["corrected_dwell_s"].median(),
-        "residual": events["corrected_residual"].median(),
+        "open_share": series.open_s.sum() / held_s if held_s else math.nan,
+        "dwell_s": dwell_s.median(),
+        "residual": residual.median(),
         "cut_short": int((events["end"] != "natural").sum()),
         "natural": int((events["end"] == "natural").sum()),
         "clogs": len(clogs),
         "clogged_s": clogs["dwell_s"].sum(),
-        "latency_ms": np.percentile(survey.latencies_ms, [50, 99, 100]) if len(survey.latencies_ms) else None,
-        "reasons": {} if survey.run is None else survey.run["reason"].value_counts().head(8).to_dict(),
+        "latency_ms": np.percentile(summary.latencies_ms, [50, 99, 100]) if len(summary.latencies_ms) else None,
+        "reasons": {} if summary.run is None else summary.run["reason"].value_counts().head(8).to_dict(),
     }
 
 
-def _class_rows(survey: Survey) -> list[dict[str, Any]]:
-    assert survey.run is not None
-    run = survey.run
+def _class_rows(summary: Summary) -> list[dict[str, Any]]:
+    assert summary.run is not None
+    run = summary.run
     labels = run["label"].fillna(NO_CALL)
     return [
         {
@@ -128,7 +171,7 @@ def _class_rows(survey: Survey) -> list[dict[str, Any]]:
             "decided_s": events["decided_s"].median(),
             "confidence": events["confidence"].median(),
         }
-        for name, colour in class_colours(survey).items()
+        for name, colour in class_colours(summary).items()
         if len(events := run[labels == name])
     ]
 
@@ -153,6 +196,17 @@ def _number(value: float | None) -> str:
     if value is None or not math.isfinite(value):
         return _BLANK
     return (f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}" if value else "0").replace("-", "−")
+
+
+def _interval(estimate: Estimate, form: str = "number") -> str:
+    write: Callable[[float], str] = {"number": _number, "time": _time, "percent": _percent}[form]  # type: ignore[assignment]
+    return f"{write(estimate.low)} to {write(estimate.high)}" if math.isfinite(estimate.low) else _BLANK
+
+
+def _voltage(mv: float) -> str:
+    if math.isfinite(mv):
+        return f"{mv:+.0f} mV".replace("-", "−")
+    return f"unknown ({'positive' if mv > 0 else 'negative'} current)"
 
 
 def _percent(share: float, sign: str = "") -> str:

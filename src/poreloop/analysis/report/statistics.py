@@ -1,17 +1,20 @@
-"""Capture rates and dwell fits, each with a 95% interval."""
+"""Rates, chances, medians and dwell fits, each with a 95% interval."""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize, special
+
+from poreloop.dsp.survival import survival_curve
 
 LEAST_TO_FIT = 10
 _FAMILIES = ("exponential", "log-normal")
 _MOST_PARTS = 3
 _REACH = 8.0  # how far a parameter, which is a logarithm, may move from its first guess
-_Z95 = 1.96
+Z95 = 1.96
 
 
 class Estimate(NamedTuple):
@@ -26,6 +29,25 @@ def capture_rate(captures: int, open_s: float) -> Estimate:
         return Estimate(math.nan, math.nan, math.nan)
     low = special.gammaincinv(captures, 0.025) if captures else 0.0
     return Estimate(captures / open_s, low / open_s, special.gammaincinv(captures + 1, 0.975) / open_s)
+
+
+def chance(successes: int, tries: int) -> Estimate:
+    """With Clopper and Pearson's exact interval."""
+    low = special.betaincinv(successes, tries - successes + 1, 0.025) if successes else 0.0
+    high = special.betaincinv(successes + 1, tries - successes, 0.975) if successes < tries else 1.0
+    return Estimate(successes / tries, low, high)
+
+
+def median(values: ArrayLike, ended: ArrayLike = True) -> Estimate:
+    """A value that has not `ended` is a lower bound. What the Kaplan-Meier curve does not reach is NaN."""
+    values = np.asarray(values, float)
+    ordered, surviving = survival_curve(values, np.broadcast_to(ended, values.shape))
+    # Greenwood's variance, as it stands where the curve passes one half.
+    at_risk, falls = np.arange(len(values), 0, -1), np.diff(surviving, prepend=1.0) < 0
+    counted = at_risk[falls & (np.append(1.0, surviving[:-1]) > 0.5)]
+    margin = Z95 * 0.5 * math.sqrt((1 / (counted * np.maximum(counted - 1, 1))).sum())
+    places = np.searchsorted(-surviving, [-0.5 - 1e-12, -0.5 - margin, -0.5 + margin])
+    return Estimate(*np.append(ordered, np.nan)[places].tolist())
 
 
 class Component(NamedTuple):
@@ -105,7 +127,7 @@ def fit_dwells(dwell_s: np.ndarray, ended: np.ndarray, shortest_s: float) -> Dwe
     _, chosen, parameters = min(map(fitted, mixtures), key=lambda fit: fit[0])
     slopes = optimize.approx_fprime(parameters, log_chances, 1e-6, chosen).reshape(-1, len(parameters))
     information = slopes.T * counts[used] @ slopes + np.eye(len(parameters)) / _REACH**2
-    spans = np.outer(_Z95 * np.sqrt(np.abs(np.diag(np.linalg.inv(information)))), [0, -1, 1])
+    spans = np.outer(Z95 * np.sqrt(np.abs(np.diag(np.linalg.inv(information)))), [0, -1, 1])
     times = [Estimate(*np.exp(parameters[part] + spans[part]).tolist()) for part in range(chosen.parts)]
     components = sorted(map(Component, times, np.exp(chosen.log_shares(parameters)).tolist()))
 
