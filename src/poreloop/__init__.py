@@ -6,18 +6,29 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from poreloop import models
     from poreloop.analysis.events import detect
+    from poreloop.drivers.amplifier import Amplifier
+    from poreloop.drivers.rig import Rig, RigSettings
     from poreloop.errors import PoreloopError
+    from poreloop.recordings.contents import Channel, Contents
     from poreloop.recordings.formats import open_recording as open
     from poreloop.recordings.recording import Recording
+    from poreloop.records import Scaling, Source
     from poreloop.wire.client import Client, connect
     from poreloop.wire.feeds import MissedWarning
     from poreloop.wire.launch import start
 
 __all__ = [
+    "Amplifier",
+    "Channel",
     "Client",
+    "Contents",
     "MissedWarning",
     "PoreloopError",
     "Recording",
+    "Rig",
+    "RigSettings",
+    "Scaling",
+    "Source",
     "connect",
     "detect",
     "models",
@@ -28,10 +39,17 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `poreloop --help` loads nothing heavy.
 _HOMES = {
+    "Amplifier": "drivers.amplifier",
+    "Channel": "recordings.contents",
     "Client": "wire.client",
+    "Contents": "recordings.contents",
     "MissedWarning": "wire.feeds",
     "PoreloopError": "errors",
     "Recording": "recordings.recording",
+    "Rig": "drivers.rig",
+    "RigSettings": "drivers.rig",
+    "Scaling": "records",
+    "Source": "records",
     "connect": "wire.client",
     "detect": "analysis.events",
     "open": "recordings.formats:open_recording",

@@ -42,6 +42,8 @@ def from_text(kind: type, value: object) -> Seconds:
     return Seconds(parse_seconds(str(value)))
 
 
-def to_text(value: Seconds) -> str:
+def to_text(value: object) -> str:
     """msgspec's hook for writing one."""
+    if not isinstance(value, Seconds):
+        raise TypeError(f"A setting cannot be of the type {type(value).__name__}.")
     return f"{float(value)!r}s"

@@ -310,4 +310,5 @@ RecordingWriter.write = full
         assert run.end() != 0
     (rescued,) = (home / "rescued").iterdir()
     assert "No space left" in run.log and str(rescued) in run.log
+    assert "Stopped by a fault." in run.log and "on request" not in run.log + (rescued / "journal.jsonl").read_text()
     assert poreloop.open(run.out).samples + poreloop.open(rescued).samples == run.summary["samples"]

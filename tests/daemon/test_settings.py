@@ -43,7 +43,16 @@ def test_the_shipped_files_load(name):
         ("", r"\[rig\] table is missing"),
         ('model = "C:\\Users\\me\\m.npz"' + RIG, "single quotes"),
         ("a = " + "[" * 5000, "not valid TOML"),
+        (RIG + "[metadata]\n" + 'a."b".' * 10_000 + "a = 1", "line 5.*nested"),
+        (RIG + "[metadata]\na = " + "[" * 50 + "]" * 50, "nested"),
+        (RIG + "[metadata]\na = " + "9" * 5000, "too long"),
+        (RIG + "[metadata]\na = [[" + "9" * 30 + "]]", "Too long for a number"),
+        ('bias_mv = "nan"' + RIG, "bias_mv = 'nan': Expected float"),
+        ('bias_mv = "1,5"' + RIG, "bias_mv = '1,5': Expected float"),
+        ("bias_mv =\xa0120" + RIG, "no-break space"),
+        ("[rig]\nkind = “sim”", "left double quotation mark"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_mistake_is_named(typed, text, message):
     with pytest.raises(PoreloopError, match=message):
@@ -62,6 +71,12 @@ def test_a_file_from_notepad_in_another_letter_case_is_the_same_file(typed):
     other = 'Bias_mV = 300\r\n[Rig]\r\nKind = "SIM"\r\n[limits]\r\nmembrane = "SiN"\r\n'
     other += '[rules]\r\nkeep = "9GC"\r\nhold = "2 S"'
     assert load_settings(typed(other, "utf-8-sig")) == clean
+
+
+def test_quoted_and_pasted_values_are_the_plain_ones(typed):
+    clean = load_settings(typed("bias_mv = -120\narmed = false" + RIG + '[ejection]\nretries = 2\nduration = "2ms"'))
+    pasted = 'bias_mv = "−120\xa0"\narmed = "False"\n[rig]\nkind = "sim\xa0"\n[ejection]\nretries = "2"\nduration = "2\xa0ms"'
+    assert load_settings(typed(pasted)) == clean
 
 
 def test_paths_are_relative_to_the_file(typed, tmp_path):

@@ -161,6 +161,7 @@ class Daemon:
                 noise_pa=None if math.isnan(state.noise_pa) else state.noise_pa,
                 backlog_ms=state.backlog / rate_hz * 1000,
                 recording=str(self._recorder.folder or ""),
+                folder=str(self._folder),
                 recordings=list(map(str, self.recordings)),
                 metadata=self._recorder.described,
                 disk_left_s=self._recorder.disk_left_s,
@@ -310,12 +311,15 @@ class Daemon:
             if command.path or command.meta:
                 raise PoreloopError("To end a recording takes neither a folder nor metadata.")
             return self._recorder.record(None, {})
-        asked = Path(command.path).absolute() if command.path else None
-        if self.recordings:
-            return self._recorder.record(asked or dated_folder(self.recordings[-1].parent), command.meta)
-        # The settings describe the first sample only.
-        folder = asked or self._out or dated_folder(Path.cwd())
-        return self._recorder.record(folder, self._plan.settings.metadata | command.meta)
+        first = not self.recordings  # the settings describe the first sample only
+        described = (self._plan.settings.metadata if first else {}) | command.meta
+        folder = Path(command.path).absolute() if command.path else self._out if first else None
+        return self._recorder.record(folder or dated_folder(self._folder, sample=command.meta.get("sample")), described)
+
+    @property
+    def _folder(self) -> Path:
+        latest = self.recordings[-1] if self.recordings else self._out
+        return latest.parent if latest else Path.cwd()
 
     def _change_model(self, command: messages.Model, reply: Callable[[Future[str]], None]) -> None:
         rehearse(command.path, self._source.rate_hz)

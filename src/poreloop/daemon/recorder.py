@@ -1,6 +1,7 @@
 """Writing a run to disk, off the loop's path and behind a buffer."""
 
 import queue
+import re
 import shutil
 import threading
 from collections import deque
@@ -27,8 +28,9 @@ _LOOK_BACK_BYTES = 1 << 28
 _RESERVE_S = 2.0  # of signal, on top of a megabyte: the run stops while what it has read still fits
 
 
-def dated_folder(parent: Path, kind: str = "poreloop") -> Path:
-    stem = f"{kind}-{datetime.now():%Y-%m-%d-%H%M%S}"
+def dated_folder(parent: Path, kind: str = "poreloop", sample: object = None) -> Path:
+    words = re.findall(r"\w+", str(sample or "")[:40])
+    stem = "-".join([kind, f"{datetime.now():%Y-%m-%d-%H%M%S}", *words])
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     return next(parent / name for name in names if not (parent / name).exists())
 

@@ -1,26 +1,25 @@
 """Settings files: typed TOML. docs/settings.md lists every key."""
 
-import tomllib
 from ipaddress import IPv4Address
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 from msgspec.structs import replace
 
+from poreloop import plugins
 from poreloop.analysis.proteins.settings import ProteinSettings
 from poreloop.daemon.gate import Limits
-from poreloop.daemon.schema import fit, refuse
+from poreloop.daemon.schema import UNFIT, fit, refuse
+from poreloop.daemon.toml import read_toml
 from poreloop.drivers.rig import Pulse
-from poreloop.drivers.settings import AnyRigSettings, ReplaySettings, SimSettings
+from poreloop.drivers.settings import AnyRigSettings, BuiltInRigSettings, PluginSettings, ReplaySettings, SimSettings
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.engine.policy import Rules
 from poreloop.errors import PoreloopError
-from poreloop.recordings.text.decoding import read_text
 from poreloop.shipped import shipped_config
-from poreloop.units import Seconds
+from poreloop.units import Seconds, to_text
 
-MAX_SETTINGS_BYTES = 1 << 18
 _USUAL_BIAS_MV = 120.0
 
 Port = Annotated[int, Meta(ge=0, le=65535)]
@@ -109,13 +108,16 @@ def read_settings(path: Path, rig: AnyRigSettings | None = None) -> tuple[Settin
     """The settings in a file, with defaults in place of bad values, and all problems. `rig` replaces the file's."""
     if not path.exists() and (shipped := shipped_config(f"{path.name.removesuffix('.toml')}.toml")).is_file():
         path = shipped if path.parent in (Path(), Path("config")) else path
-    table = _read_toml(path)
-    has_rig = any(key.casefold() == "rig" for key in table)
-    problems = [] if rig or has_rig else ['the [rig] table is missing; its kind is "sim", "ni" or "replay".']
-    settings = fit(
-        {key: one for key, one in table.items() if not (rig and key.casefold() == "rig")}, Settings, problems
-    )
-    settings = _beside(settings, path.absolute().parent)
+    problems: list[str] = []
+    table, folder = read_toml(path, problems), path.absolute().parent
+    rigs = [table.pop(key) for key in list(table) if key.casefold() == "rig"]
+    settings = fit(table, Settings, problems)
+    if len(rigs) == 1 and not rig:
+        settings = replace(settings, rig=_fit_rig(rigs[0], folder, problems))
+    elif not rig:
+        missing = 'the [rig] table is missing; its kind is "sim", "ni" or "replay".'
+        problems.append("rig is given twice." if rigs else missing)
+    settings = _beside(settings, folder)
     if rig:
         settings = replace(settings, rig=rig)
     return settings, problems + settings.conflicts()
@@ -127,15 +129,26 @@ def load_settings(path: Path, rig: AnyRigSettings | None = None) -> Settings:
     return settings
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > MAX_SETTINGS_BYTES:
-        raise PoreloopError(f"{path} is too large for a settings file (the limit is {MAX_SETTINGS_BYTES:,} bytes).")
+def _fit_rig(table: Any, folder: Path, problems: list[str]) -> AnyRigSettings:
+    """A rig of poreloop's, or of the user's: named as code, or by an installed package."""
+    kinds = [(key, one) for key, one in table.items() if key.casefold() == "kind"] if isinstance(table, dict) else []
+    key, kind = kinds[0] if kinds else ("kind", None)
+    built_in = {str(one.__struct_config__.tag) for one in get_args(BuiltInRigSettings)}
+    if (
+        not isinstance(kind, str)
+        or kind in built_in
+        or not (plugins.names_code(kind) or kind in plugins.installed("rigs"))
+    ):
+        rig = fit(table, BuiltInRigSettings, problems, "rig")
+        return SimSettings() if rig is UNFIT else rig
+    name = plugins.beside(kind, folder)
     try:
-        return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        escape = "\\" in str(error) or "hex value" in str(error)
-        hint = " Put a Windows path in single quotes." if escape else ""
-        raise PoreloopError(f"{path} is not valid TOML: {error}.{hint}") from None
+        own_class = PluginSettings.load_class(name)
+        own = fit(table | {key: own_class.__struct_config__.tag}, own_class, problems, "rig")
+    except Exception as error:
+        problems.append(f"rig: {plugins.explain(error)}")
+        return SimSettings()
+    return SimSettings() if own is UNFIT else PluginSettings(name, to_builtins(own, enc_hook=to_text))
 
 
 def _beside(settings: Settings, folder: Path) -> Settings:

@@ -1,17 +1,30 @@
 """The one protocol behind which a card, a simulated pore and a replay look alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import ClassVar, NamedTuple, Protocol
 
 from msgspec import Struct
 
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError
+from poreloop.plugins import explain
 from poreloop.records import Block, Source
 
 
 class RigFault(PoreloopError):
     """The rig cannot go on. Faults that it can ride out come as marks in a block instead."""
+
+
+@contextmanager
+def faults_explained() -> Iterator[None]:
+    """Around a laboratory's own code: any error is a fault of the rig, told with its file and line."""
+    try:
+        yield
+    except RigFault:
+        raise
+    except Exception as error:
+        raise RigFault(f"The rig failed: {explain(error)}") from None
 
 
 class Pulse(NamedTuple):

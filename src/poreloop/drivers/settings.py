@@ -8,7 +8,7 @@ from msgspec import Meta, Struct, convert, field
 from msgspec.structs import replace
 
 from poreloop import plugins
-from poreloop.drivers.rig import Rig, RigSettings, RunOptions
+from poreloop.drivers.rig import Rig, RigSettings, RunOptions, faults_explained
 from poreloop.drivers.sim.protein_settings import SimProteinSettings
 from poreloop.errors import PoreloopError
 from poreloop.units import Seconds, from_text
@@ -233,10 +233,13 @@ class PluginSettings(RigSettings, frozen=True, tag="plugin"):
         return self.load_class(self.name).hardware
 
     def open(self, options: RunOptions) -> Rig:
-        return self._own.open(options)
+        with faults_explained():
+            return self._own.open(options)
 
     def zeroer(self) -> Callable[[], None] | None:
-        return self._own.zeroer()
+        with faults_explained():
+            return self._own.zeroer()
 
 
-AnyRigSettings = SimSettings | NiSettings | ReplaySettings | PluginSettings
+BuiltInRigSettings = SimSettings | NiSettings | ReplaySettings
+AnyRigSettings = BuiltInRigSettings | PluginSettings

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from os import PathLike
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
@@ -34,17 +35,19 @@ def start(
     fast: bool = False,
     seed: int | None = None,
     name: str | None = None,
+    folder: str | PathLike[str] | None = None,
     **more: Any,
 ) -> "Run":
     """Start a run in a process of its own, as `poreloop run CONFIG` would, and join it.
 
     With `replay`, play that recording, as `poreloop replay` would. `duration` is `--for`, in seconds or as text such
-    as "10min". Every other option of those commands is a keyword of the same name.
+    as "10min". Every other option of those commands is a keyword of the same name. The daemon works in
+    `folder`, by default this one: dated recordings are made there, and relative paths count from it.
 
     Leaving a `with` block stops the run. Without one, the run outlives this Python until it is stopped.
     """
     if replay is not None:
-        command, more = ["replay", str(as_path(replay, "replay").absolute())], more | {"config": config}
+        command, more = ["replay", str(as_path(replay, "replay"))], more | {"config": config}
     elif config is not None:
         command = ["run", str(as_path(config, "config"))]
     else:
@@ -57,13 +60,15 @@ def start(
     for key, value in options.items():
         if value is not None and value is not False:
             command.append(f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}"))
-    return Run(command)
+    return Run(command, None if folder is None else as_path(folder, "folder"))
 
 
 class Run(Client):
     """A daemon that `poreloop.start` has started. It has a client's methods, and hears of every event."""
 
-    def __init__(self, command: list[str]) -> None:
+    def __init__(self, command: list[str], folder: Path | None = None) -> None:
+        if folder and not folder.is_dir():
+            raise PoreloopError(f"The folder {folder} does not exist.")
         # Files, for a pipe would stall the daemon when full, and break when this process ends.
         self._printed, self._log = _scratch_file(), _scratch_file()
         self._process = subprocess.Popen(
@@ -71,6 +76,7 @@ class Run(Client):
             stdin=subprocess.PIPE,
             stdout=self._printed,
             stderr=self._log,
+            cwd=folder,
             **APART,
         )
         assert self._process.stdin

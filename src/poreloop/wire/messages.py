@@ -135,6 +135,7 @@ class Status(Published):
     summary: Summary
     candidates: list[Candidate] = []
     molecules: int = 0  # behind the candidates
+    folder: str = ""  # in which a recording with no name of its own is made
     recordings: list[str] = field(default_factory=list)  # every folder of this run
     metadata: dict[str, Any] = field(default_factory=dict)  # the user's, of the present recording
     resume_mv: float | None = None  # while 0 V is latched: the bias that `resume` returns to

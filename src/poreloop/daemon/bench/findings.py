@@ -48,7 +48,9 @@ def examine(settings: Settings) -> Findings:
 def _examine_rig(settings: Settings, findings: Findings) -> Conditions:
     if not isinstance(settings.rig, NiSettings):
         rig = open_rig(settings.rig, paced=settings.rig.hardware)
-        findings.facts.append(f"The {'simulator' if rig.adjustable else 'recording'} gives {rig.source.rate_hz:,g} Hz.")
+        rig.close()
+        what = {"sim": "simulator", "replay": "recording"}.get(settings.rig.kind, f"rig {settings.rig.kind}")
+        findings.facts.append(f"The {what} gives {rig.source.rate_hz:,g} Hz.")
         return Conditions(rig.source.rate_hz, rig.source.filter_hz, settings.first_bias_mv if rig.adjustable else None)
 
     from poreloop.drivers.ni.inspection import Inspection
