@@ -75,7 +75,8 @@ def test_a_file_from_notepad_in_another_letter_case_is_the_same_file(typed):
 
 def test_quoted_and_pasted_values_are_the_plain_ones(typed):
     clean = load_settings(typed("bias_mv = -120\narmed = false" + RIG + '[ejection]\nretries = 2\nduration = "2ms"'))
-    pasted = 'bias_mv = "−120\xa0"\narmed = "False"\n[rig]\nkind = "sim\xa0"\n[ejection]\nretries = "2"\nduration = "2\xa0ms"'
+    pasted = 'bias_mv = "−120\xa0"\narmed = "False"\n[rig]\nkind = "sim\xa0"\n'
+    pasted += '[ejection]\nretries = "2"\nduration = "2\xa0ms"'
     assert load_settings(typed(pasted)) == clean
 
 

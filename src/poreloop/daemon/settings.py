@@ -13,6 +13,7 @@ from poreloop.daemon.gate import Limits
 from poreloop.daemon.schema import UNFIT, fit, refuse
 from poreloop.daemon.toml import read_toml
 from poreloop.drivers.rig import Pulse
+from poreloop.drivers.rigs import output_zeroer
 from poreloop.drivers.settings import AnyRigSettings, BuiltInRigSettings, PluginSettings, ReplaySettings, SimSettings
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.engine.policy import Rules
@@ -145,6 +146,8 @@ def _fit_rig(table: Any, folder: Path, problems: list[str]) -> AnyRigSettings:
     try:
         own_class = PluginSettings.load_class(name)
         own = fit(table | {key: own_class.__struct_config__.tag}, own_class, problems, "rig")
+        if own is not UNFIT:
+            output_zeroer(own)
     except Exception as error:
         problems.append(f"rig: {plugins.explain(error)}")
         return SimSettings()

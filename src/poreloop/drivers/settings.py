@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct, convert, field
@@ -214,6 +215,7 @@ class PluginSettings(RigSettings, frozen=True, tag="plugin"):
     table: dict[str, Any]
 
     @staticmethod
+    @cache  # an edit of its file in mid-run must not reach the way to 0 V
     def load_class(name: str) -> type[RigSettings]:
         found = plugins.load(name, "rigs")
         if not (isinstance(found, type) and issubclass(found, RigSettings)):
