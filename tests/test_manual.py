@@ -1,4 +1,4 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, as do those of each released manual, and its links lead somewhere."""
 
 import re
 import shlex
@@ -10,7 +10,13 @@ import pytest
 from poreloop.daemon.settings import load_settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+RELEASED = ROOT / "tests" / "released"  # never edit these: they are what users have copied
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = {page.relative_to(ROOT).as_posix(): page for page in [*MANUAL, *sorted(RELEASED.rglob("*.md"))]}
+
+
+def pages_named(name):
+    return [page for page in PAGES if PAGES[page].name == name]
 
 
 def text_of(page):
@@ -22,7 +28,7 @@ def blocks(page, language):
 
 
 # The subscriber of the protocol's page needs a daemon, and has a test of its own.
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python") and page != "protocol.md"])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python") and "protocol" not in page])
 def test_python_examples_run_and_show_something(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for example in blocks(page, "python"):
@@ -30,16 +36,23 @@ def test_python_examples_run_and_show_something(page, tmp_path, monkeypatch, cap
     assert capsys.readouterr().out
 
 
-def test_the_settings_example_loads(tmp_path):
-    (tmp_path / "example.toml").write_text(blocks("settings.md", "toml")[0])
+@pytest.mark.parametrize("path", sorted(RELEASED.rglob("*.toml")), ids=lambda path: path.name)
+def test_released_settings_files_load(path):
+    assert load_settings(path).bias_mv
+
+
+@pytest.mark.parametrize("page", pages_named("settings.md"))
+def test_the_settings_example_loads(page, tmp_path):
+    (tmp_path / "example.toml").write_text(blocks(page, "toml")[0])
     assert load_settings(tmp_path / "example.toml").rules.keep == ("9GC",)
 
 
-def test_the_first_model_walk_through(tmp_path, monkeypatch, cli):
+@pytest.mark.parametrize("page", pages_named("first-model.md"))
+def test_the_first_model_walk_through(page, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
-    for name, settings in re.findall(r"`(\w+\.toml)`:\n\n```toml\n(.*?)```", text_of("first-model.md"), re.DOTALL):
+    for name, settings in re.findall(r"`(\w+\.toml)`:\n\n```toml\n(.*?)```", text_of(page), re.DOTALL):
         Path(name).write_text(settings)
-    for line in "".join(blocks("first-model.md", "console")).splitlines():
+    for line in "".join(blocks(page, "console")).splitlines():
         words = shlex.split(line)[1:]
         if words[0] == "run":
             words += ["--seed", len(line) + ord(words[1][0])] + ["--fast"] * ("--fast" not in words)
@@ -51,7 +64,7 @@ def test_the_first_model_walk_through(tmp_path, monkeypatch, cli):
     assert Path("sorted.html").exists() and Path("gc.png").exists()
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [page for page in PAGES if PAGES[page] in MANUAL])
 def test_links_lead_somewhere(page):
     for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
         path = PAGES[page].parent / target if target else PAGES[page]
