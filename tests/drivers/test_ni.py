@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 import pytest
-from drivers.reading import join, of_kind, read_for
+from drivers.reading import of_kind
 from standin.card import I_CLAMP, V_CLAMP
 
 from poreloop.drivers.ni import stream, zeroer
@@ -17,6 +17,7 @@ from poreloop.drivers.rigs import open_rig, output_zeroer
 from poreloop.drivers.settings import SimSettings
 from poreloop.errors import PoreloopError
 from poreloop.records import Alarm, Blank, GainChange, Gap, VoltageChange
+from poreloop.testing import join, read_for
 from poreloop.units import Seconds
 
 EMPTY = SimSettings(capture_rate_hz=0)

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from drivers.reading import join, of_kind, read_for
+from drivers.reading import of_kind
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from standin.card import INSTANT
@@ -13,6 +13,7 @@ from poreloop.drivers.pacing import CardClock
 from poreloop.drivers.rig import Pulse
 from poreloop.drivers.settings import SimSettings
 from poreloop.records import Alarm, Gap, VoltageChange
+from poreloop.testing import join, read_for
 from poreloop.units import Seconds
 
 RATE_HZ = 250_000

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from drivers.reading import join, of_kind
+from drivers.reading import of_kind
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,6 +12,7 @@ from poreloop.drivers.settings import ReplaySettings
 from poreloop.errors import PoreloopError
 from poreloop.recordings.recording import Recording
 from poreloop.records import GainChange, Gap, Jump, Scaling, Source, VoltageChange
+from poreloop.testing import join
 
 RATE_HZ = 50_000
 PULSE = Pulse(-100.0, 0.005)  # 250 samples

@@ -1,18 +1,19 @@
-"""What the loop may count on from any rig. Each has a molecule that enters at 0.3 s and stays."""
+"""poreloop's own rigs meet the contract that it ships, and time their pulses to the sample."""
 
 import time
 
 import numpy as np
 import pytest
-from drivers.reading import join, level_pa, of_kind, read_for
+from drivers.reading import of_kind
 
-from poreloop.drivers.rig import Pulse, RigFault
-from poreloop.drivers.rigs import open_rig, output_zeroer
+from poreloop.drivers.rig import Pulse
 from poreloop.drivers.settings import ReplaySettings, SimSettings, Trouble
 from poreloop.drivers.sim import simulate
 from poreloop.records import VoltageChange
+from poreloop.testing import RigContract, read_for
 from poreloop.units import Seconds
 
+# A molecule enters at 0.3 s and stays.
 PORE = SimSettings(capture_rate_hz=0, troubles=(Trouble(Seconds(0.3), "clog", factor=0.1),))
 PULSE = Pulse(-120.0, 0.005)
 
@@ -37,30 +38,26 @@ def rig(settings, started):
     return rig
 
 
-def test_blocks_follow_each_other_and_their_raw_samples_give_their_current(rig):
-    block = join([rig.read(count) for count in (1, 250, 12_500, 7, 12_500)])
-    assert block.start == 0 and len(block.pa) == 25_258
-    assert block.raw.dtype == rig.source.dtype and block.pa.dtype == np.float32
-    assert np.array_equal(rig.source.scaling.to_pa(block.raw), block.pa)
-    assert np.median(block.pa[-5000:]) == pytest.approx(120, abs=3)
+class TestContract(RigContract):
+    @pytest.fixture(params=["sim", "replay", "ni"])
+    def rig_settings(self, request, tmp_path, new_card):
+        empty = SimSettings(capture_rate_hz=0)
+        if request.param == "replay":
+            simulate(empty, 4.0, seed=1)[0].read().tofile(tmp_path / "pore.bin")
+            return ReplaySettings(str(tmp_path / "pore.bin"), rate_hz=250_000, dtype="float32")
+        return new_card(pore=empty).settings() if request.param == "ni" else empty
 
 
-def test_no_sample_comes_before_it_is_due(rig):
-    began_s = time.perf_counter()
-    for _ in range(10):
-        block = rig.read(2500)
-        assert rig.due_s(block.start + 2499) <= time.perf_counter() + 1e-5
-    assert time.perf_counter() - began_s > 0.05
+def test_samples_are_due_at_the_rate(rig):
+    rig.read(2500)
     assert rig.due_s(250_000) - rig.due_s(0) == pytest.approx(1.0)
 
 
-def test_an_output_is_stamped_past_the_backlog(rig):
+def test_an_output_is_stamped_within_the_rigs_delay(rig):
     rig.load_pulse(PULSE)
     rig.read(250)
     time.sleep(0.05)
-    before = rig.acquired
-    assert before >= 10_000
-    assert before <= rig.eject().sample <= rig.acquired + (rig.delay_s + 0.003) * 250_000
+    assert rig.acquired <= rig.eject().sample <= rig.acquired + (rig.delay_s + 0.003) * 250_000
 
 
 def test_a_pulse_reverses_the_current_ends_by_itself_and_opens_the_pore(rig):
@@ -78,20 +75,6 @@ def test_a_pulse_reverses_the_current_ends_by_itself_and_opens_the_pore(rig):
         assert np.median(block.pa[-2000:]) == pytest.approx(120, abs=4)
 
 
-def test_a_new_bias_cuts_a_pulse_short(rig):
-    rig.load_pulse(Pulse(-120.0, 1.0))
-    read_for(rig, 0.05)
-    began = rig.eject()
-    blocks = [read_for(rig, 0.01)]
-    cut = rig.set_bias(120.0)
-    block = join([*blocks, read_for(rig, 0.05)])
-    assert [(mark.sample, mark.pulse) for mark in of_kind(VoltageChange, block)] == [
-        (began.sample, True),
-        (cut.sample, False),
-    ]
-    assert level_pa(block, began.sample + began.uncertainty, cut.sample) < 0 < np.median(block.pa[-2000:])
-
-
 def test_loading_another_pulse_leaves_the_running_one_alone(rig):
     rig.load_pulse(Pulse(-100.0, 0.03))
     read_for(rig, 0.05)
@@ -102,17 +85,3 @@ def test_loading_another_pulse_leaves_the_running_one_alone(rig):
     rig.eject()
     begin, end = of_kind(VoltageChange, read_for(rig, 0.03))
     assert (begin.mv, end.sample - begin.sample) == (-150.0, 2500)
-
-
-def test_eject_needs_a_pulse(rig):
-    with pytest.raises(RigFault, match="No pulse is loaded"):
-        rig.eject()
-
-
-def test_closing_twice_and_without_a_start_is_harmless(settings):
-    for _ in range(2):
-        rig = open_rig(settings)
-        assert rig.acquired == 0
-        rig.close()
-        rig.close()
-    output_zeroer(settings)()

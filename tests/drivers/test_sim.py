@@ -5,7 +5,7 @@ import time
 import msgspec
 import numpy as np
 import pytest
-from drivers.reading import join, of_kind, read_for
+from drivers.reading import of_kind
 from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
@@ -20,6 +20,7 @@ from poreloop.drivers.sim.hairpins import hairpin
 from poreloop.drivers.sim.pore import Pore
 from poreloop.errors import PoreloopError
 from poreloop.records import GainChange, Gap, VoltageChange
+from poreloop.testing import join, read_for
 from poreloop.units import Seconds
 
 EMPTY = {"capture_rate_hz": 0.0}
