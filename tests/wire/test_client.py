@@ -154,7 +154,7 @@ def test_only_the_last_minute_is_held():
         daemon.record("late")
     late = poreloop.open("late")
     asked = next(entry for entry in late.journal() if "asked for" in getattr(entry, "text", ""))
-    assert 30 < asked.sample / 250_000 <= 60
+    assert 30 < asked.sample / 250_000 == late.metadata["asked_s"] <= 60
     table = pd.read_csv("late/events.csv")
     assert set(table.bias_mv) == {90}
     for event in table[:20].itertuples():

@@ -171,8 +171,9 @@ class Recorder:
 
     def _begin(self, folder: Path, described: dict[str, Any]) -> None:
         old, metadata = self._writer, self._metadata(described)
-        started = datetime.now().astimezone() - timedelta(seconds=self._held_samples / self._source.rate_hz)
-        metadata = {"started": started.isoformat(timespec="milliseconds")} | metadata
+        asked_s = self._held_samples / self._source.rate_hz
+        started = datetime.now().astimezone() - timedelta(seconds=asked_s)
+        metadata = {"started": started.isoformat(timespec="milliseconds"), "asked_s": asked_s} | metadata
         self._writer = RecordingWriter(folder, self._source, metadata | ({"continues": str(old.folder)} if old else {}))
         self.folders.append(folder)
         self.described = described
