@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 from nptdms import ChannelObject, TdmsWriter
 from pyabf.abfWriter import writeABF1
@@ -40,16 +41,24 @@ for _ in range(3):
 print(*np.min(times, axis=0), peaks[0] - before_mb)
 """
 OURS = "import poreloop, poreloop.recordings.formats, poreloop.recordings.{}"
+WARM = "fast5, poreloop.analysis.export; poreloop.detect(np.fromfile('events.f32', 'f4', 10**5), 250e3)"
 WHOLE = "for block in poreloop.open({}).blocks(): pass"
 NEO = "r = AxonRawIO('a.abf'); r.parse_header(); r.rescale_signal_raw_to_float(r.get_analogsignal_chunk(0, 0, {}))"
 
 # What is done; poreloop's module and job; the peer, its imports and its job.
 JOBS = [
-    ("ABF, all", "abf", WHOLE.format("'a.abf'"), "pyabf", "import pyabf", "pyabf.ABF('a.abf')"),
-    ("ABF, all", "abf", WHOLE.format("'a.abf'"), "neo", "from neo.rawio import AxonRawIO", NEO.format("None, None")),
+    ("ABF, all", "abf.reader", WHOLE.format("'a.abf'"), "pyabf", "import pyabf", "pyabf.ABF('a.abf')"),
+    (
+        "ABF, all",
+        "abf.reader",
+        WHOLE.format("'a.abf'"),
+        "neo",
+        "from neo.rawio import AxonRawIO",
+        NEO.format("None, None"),
+    ),
     (
         "ABF, open and 0.1 s",
-        "abf",
+        "abf.reader",
         "poreloop.open('a.abf').read(25000, 50000)",
         "pyabf",
         "import pyabf",
@@ -57,14 +66,21 @@ JOBS = [
     ),
     (
         "ABF, open and 0.1 s",
-        "abf",
+        "abf.reader",
         "poreloop.open('a.abf').read(25000, 50000)",
         "neo",
         "from neo.rawio import AxonRawIO",
         NEO.format("25000, 50000"),
     ),
     ("float32, all", "raw", WHOLE.format("'a.f32', rate_hz=250e3"), "NumPy", "", "np.fromfile('a.f32', 'f4')"),
-    ("run, all", "native", WHOLE.format("'run'"), "NumPy", "", "np.fromfile('run/signal.bin', 'i2') * np.float32(0.1)"),
+    (
+        "run, all",
+        "native.folder",
+        WHOLE.format("'run'"),
+        "NumPy",
+        "",
+        "np.fromfile('run/signal.bin', 'i2') * np.float32(0.1)",
+    ),
     (
         "TDMS, all",
         "tdms",
@@ -83,7 +99,7 @@ JOBS = [
     ),
     (
         "CSV, 2 million rows",
-        "trace_text",
+        "text.reader",
         WHOLE.format("'a.csv'"),
         "pandas",
         "import pandas",
@@ -91,7 +107,7 @@ JOBS = [
     ),
     (
         "open a run of 2 million journal lines",
-        "native",
+        "native.folder",
         "poreloop.open('busy')",
         "json",
         "import json",
@@ -99,11 +115,43 @@ JOBS = [
     ),
     (
         "export 10 s as ABF",
-        "export_abf as export, poreloop.recordings.raw, pathlib",
+        "abf.export as export, poreloop.recordings.raw, pathlib",
         "export.write_abf(poreloop.open('a.f32', rate_hz=250e3), pathlib.Path('out.abf'), 0, 2_500_000)",
         "pyabf",
         "from pyabf.abfWriter import writeABF1",
         "writeABF1(np.fromfile('a.f32', 'f4', 2_500_000)[None], 'out.abf', 250_000)",
+    ),
+    (
+        "export 4 s as CSV",
+        "text.export as export, poreloop.recordings.raw, pathlib, pandas",
+        "export.write_csv(poreloop.open('a.f32', rate_hz=250e3), pathlib.Path('out.csv'), 0, 10**6)",
+        "pandas",
+        "from pandas import DataFrame",
+        "DataFrame({'t': np.arange(10**6) / 250e3, 'i': np.fromfile('a.f32', 'f4', 10**6)}).to_csv('o', index=False)",
+    ),
+    (
+        "bulk FAST5, one channel",
+        "fast5",
+        WHOLE.format("'128.fast5'"),
+        "h5py",
+        "import h5py",
+        "(h5py.File('128.fast5')['Raw/Channel_1/Signal'][:] + np.float32(4)) * np.float32(0.25)",
+    ),
+    (
+        "export 100,000 cut-outs",
+        WARM,
+        "poreloop.export('events.f32', 'out.npz', rate_hz=250e3)",
+        "`detect`",
+        OURS.format(WARM),
+        "poreloop.detect('events.f32', 250e3)",
+    ),
+    (
+        "`detect` on 128 pores",
+        WARM,
+        "poreloop.detect('128.fast5', channel='all')",
+        "on 8, 16 times",
+        OURS.format(WARM),
+        "for _ in range(16): poreloop.detect('8.fast5', channel='all')",
     ),
 ]
 
@@ -120,6 +168,15 @@ def make_files(folder: Path, seconds: int) -> None:
             for piece in np.split(pa, segments):
                 tdms.write_segment([ChannelObject("g", "I", piece, properties)])
                 properties = {}
+
+    np.tile(np.where(np.arange(RATE_HZ) % 250 < 225, second, second - 80), 100).tofile(folder / "events.f32")
+    counts = (4 * np.where(np.arange(10**6) % 20_000 < 19_000, pa[: 10**6], pa[: 10**6] - 80)).astype(np.int16)
+    for channels in (8, 128):
+        with h5py.File(folder / f"{channels}.fast5", "w") as bulk:
+            for number in range(1, channels + 1):
+                group = bulk.create_group(f"Raw/Channel_{number}")
+                group.create_dataset("Signal", data=counts, chunks=(100_000,), compression=1)
+                group.create_group("Meta").attrs.update(digitisation=8192, range=2048, offset=4, sample_rate=4000)
 
     # pyabf's writer is slow, so it writes one second, whose samples are then repeated.
     writeABF1(second[None], str(folder / "a.abf"), RATE_HZ)
@@ -150,12 +207,14 @@ def measure(folder: Path, imports: str, job: str) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=240, help="length of the binary files (at least 10)")
+    parser.add_argument("--only", default="", help="run the jobs with this in their titles")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        make_files(folder, parser.parse_args().seconds)
+        make_files(folder, arguments.seconds)
         print("| job | poreloop ms | of all cores | poreloop MB | peer | peer ms | peer MB | times as fast |")
         print("|---|--:|--:|--:|---|--:|--:|--:|")
-        for title, module, job, peer, imports, peer_job in JOBS:
+        for title, module, job, peer, imports, peer_job in (job for job in JOBS if arguments.only in job[0]):
             ours_s, busy_s, ours_mb = measure(folder, OURS.format(module), job)
             peer_s, _, peer_mb = measure(folder, imports, peer_job)
             print(

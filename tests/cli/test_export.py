@@ -1,11 +1,15 @@
 import neo
 import numpy as np
+import pandas as pd
 import pyabf
 import pytest
 from recordings.makers import gaps, pore, voltages
+from scipy.ndimage import gaussian_filter1d
 
 import poreloop
 from poreloop.recordings.abf import export as export_abf
+from poreloop.recordings.cutouts import write_cutouts
+from poreloop.recordings.formats import array_recording
 from poreloop.recordings.native.folder import RecordingWriter
 from poreloop.records import Decision, Gap, Source, VoltageChange
 
@@ -102,3 +106,47 @@ def test_an_input_is_never_replaced_and_a_failure_leaves_nothing(cli, tmp_path):
     assert list(tmp_path.iterdir()) == [raw]
     cli("export", raw, "--rate", 1e5, "--out", out, "--stop", "1s")
     assert "would be overwritten" in cli("export", out, "--out", out).err
+
+
+def test_a_range_as_csv_is_the_same_recording(cli, run, tmp_path):
+    out = tmp_path / "a.csv"
+    assert cli("export", run, "--out", out, "--start", "2ms", "--stop", "30ms").code == 0
+    table = pd.read_csv(out)
+    np.testing.assert_allclose(table["time_s"], np.arange(200, 3000) / 1e5, rtol=1e-12)
+    np.testing.assert_array_equal(table["voltage_mv"][[0, 100, 300, 400]], [0, -120.5, np.nan, 120])
+    recording = poreloop.open(out)
+    np.testing.assert_array_equal(recording.read(), pore(59_000)[200:3000])
+    assert (recording.rate_hz, voltages(recording)[-1][1]) == (100_000, 120)
+
+
+def test_a_ramp_is_a_line_in_csv_and_unknown_in_abf(tmp_path):
+    marks = [VoltageChange(10, 200.0, ramp_samples=100), VoltageChange(60, 50.0, ramp_samples=10)]
+    with RecordingWriter(run := tmp_path / "run", Source(1000.0, bias_mv=100.0), {}) as writer:
+        writer.write(pore(200), marks)
+    assert [poreloop.export(run, tmp_path / name) for name in ("a.csv", "a.abf")] == [200, 200]
+    assert pd.read_csv(tmp_path / "a.csv")["voltage_mv"][[10, 35, 60, 65, 70, 150]].tolist() == [
+        100,
+        125,
+        150,
+        100,
+        50,
+        50,
+    ]
+    assert voltages(poreloop.open(tmp_path / "a.abf")) == [(10, None), (70, 50)]
+
+
+@pytest.mark.parametrize("name", ["a.abf", "a.csv"])
+def test_the_filtered_trace_is_scipys(cli, tmp_path, name):
+    pore().tofile(raw := tmp_path / "a.f32")
+    assert cli("export", raw, "--rate", 1e5, "--lowpass", 5000, "--out", tmp_path / name).code == 0
+    expected = gaussian_filter1d(pore().astype(float), np.sqrt(np.log(2)) / (2 * np.pi) * 1e5 / 5000)
+    np.testing.assert_allclose(poreloop.open(tmp_path / name).read(), expected, atol=0.02)
+
+
+def test_cutouts_of_any_lengths_and_distances(tmp_path):
+    rng, pa = np.random.default_rng(0), np.arange(900_000, dtype="f4")
+    starts = np.sort(rng.integers(0, 700_000, 200))
+    stops = starts + rng.choice([0, 5, 900, 100_000, 140_000], 200, p=[0.1, 0.6, 0.2, 0.08, 0.02])
+    write_cutouts(array_recording(pa, 1e5), tmp_path / "a.npz", starts, stops, {})
+    with np.load(tmp_path / "a.npz") as cutouts:
+        np.testing.assert_array_equal(cutouts["samples"], np.concatenate(list(map(np.arange, starts, stops))))

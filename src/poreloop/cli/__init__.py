@@ -31,7 +31,7 @@ _COMMANDS = {
     "classify": "Label the blockades in recordings with a model.",
     "kinetics": "Find the levels inside blockades, and their dwell times.",
     "report": "Write one HTML page about one or several recordings.",
-    "export": "Write a recording as ABF, or its events as cut-outs.",
+    "export": "Write a recording as ABF or CSV, or its events as cut-outs.",
     "protein": "Identify proteins from sub-nanopore blockades.",
 }
 

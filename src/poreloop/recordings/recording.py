@@ -119,6 +119,20 @@ class Recording:
         marks = () if isinstance(self.marks, LazyMarks) else _between(self.marks, 0, 1)
         return [self.source.bias_mv, *(mark.mv for mark in marks if isinstance(mark, VoltageChange))][-1]
 
+    def voltage_stretches(self) -> list[tuple[int, float, float]]:
+        """The voltage as straight lines: each one's first sample, its mV there (NaN if unknown), and mV a sample."""
+        lines = [(0, math.nan if self.source.bias_mv is None else self.source.bias_mv, 0.0)]
+        for mark in self.marks:
+            if isinstance(mark, VoltageChange):
+                if lines[-1][0] > mark.sample:  # it cuts a ramp short
+                    lines.pop()
+                since, from_mv, slope = lines.pop() if lines[-1][0] == mark.sample else lines[-1]
+                present_mv, to_mv = from_mv + slope * (mark.sample - since), math.nan if mark.mv is None else mark.mv
+                if mark.ramp_samples:
+                    lines.append((mark.sample, present_mv, (to_mv - present_mv) / mark.ramp_samples))
+                lines.append((mark.sample + mark.ramp_samples, to_mv, 0.0))
+        return lines
+
     def read(self, start: int = 0, stop: int | None = None) -> Samples:
         """The current in pA over a range of samples, which is cut to the recording as a slice would be."""
         start, stop, _ = slice(start, stop).indices(self.samples)

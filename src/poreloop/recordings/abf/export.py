@@ -3,8 +3,9 @@
 Samples are float32 in pA, which Clampfit writes too: no scale has to be chosen, so no current is clipped or rounded.
 """
 
+import math
 import struct
-from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +24,7 @@ _STRINGS = ("poreloop", "Current", "pA", OUTPUT_NAME, "mV")  # referred to by th
 _COMMENT_TAG = 1
 
 
-def write_abf(
-    recording: Recording, path: Path, start: int, stop: int, progress: Callable[[float], None] = lambda fraction: None
-) -> None:
+def write_abf(recording: Recording, path: Path, start: int, stop: int) -> None:
     """The voltage becomes the holding level, and its changes and any gaps become tags."""
     count = stop - start
     if count > MAX_SAMPLES:
@@ -36,19 +35,23 @@ def write_abf(
     holding_mv, tags = _voltage_and_tags(recording, start, stop)
     with whole_file(path) as scratch, scratch.open("wb") as file:
         file.write(_header(recording, count, holding_mv, len(tags)))
-        for at, pa in recording.pieces(start, stop):
+        for _, pa in recording.pieces(start, stop):
             file.write(pa.astype("<f4", copy=False).data)
-            progress((at - start) / count)
         file.write(bytes(-file.tell() % BLOCK) + _padded(tags.tobytes()))
 
 
 def _voltage_and_tags(recording: Recording, start: int, stop: int) -> tuple[float | None, np.ndarray]:
-    holding_mv = recording.source.bias_mv
+    holding_mv = None
     inside: list[VoltageChange | Gap] = []
-    for mark in recording.marks:
+    # No tag tells of a ramp, so the voltage is unknown during one.
+    levels = [
+        VoltageChange(at, None if slope or math.isnan(mv) else mv) for at, mv, slope in recording.voltage_stretches()
+    ]
+    gaps = [mark for mark in recording.marks if isinstance(mark, Gap)]
+    for mark in sorted([*levels, *gaps], key=attrgetter("sample")):
         if isinstance(mark, VoltageChange) and mark.sample <= start:
             holding_mv = mark.mv
-        elif isinstance(mark, (VoltageChange, Gap)) and start < mark.sample < stop:
+        elif isinstance(mark, VoltageChange | Gap) and start < mark.sample < stop:
             inside.append(mark)
     if holding_mv == 0:  # in the header, 0 stands for unknown
         inside.insert(0, VoltageChange(start, 0.0))

@@ -2,7 +2,6 @@
 
 import math
 import re
-from array import array
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -71,20 +70,26 @@ def line_finder(first_row: int, path: Path, layout: Layout) -> Callable[[int], i
 
 
 def read_rows(path: Path, layout: Layout, notes: list[str]) -> Rows:
-    if path.stat().st_size > MAX_FILE_BYTES:
+    if (file_bytes := path.stat().st_size) > MAX_FILE_BYTES:
         raise PoreloopError(f"{path} is larger than a text trace may be ({MAX_FILE_BYTES:,} bytes); save it as binary.")
-    columns = [array("d") for _ in layout.places]  # these grow in place
+    columns, count = [np.empty(0) for _ in layout.places], 0
     words: defaultdict[int, list[str]] = defaultdict(list)
     for piece in chain.from_iterable(in_threads(partial(_parse_batch, layout), _batches(path, layout, notes))):
         if isinstance(piece, _Words):
-            words[len(columns[0])].append(piece.lines)
+            words[count].append(piece.lines)
             continue
-        parsed = _parse_by_line(piece, layout, len(columns[0]), path) if isinstance(piece, str) else piece
-        for column, values in zip(columns, parsed, strict=True):
-            column.frombytes(np.ascontiguousarray(values).view(np.uint8).data)
-    if not len(columns[0]):
+        parsed = _parse_by_line(piece, layout, count, path) if isinstance(piece, str) else piece
+        stop = count + len(parsed[0])
+        for place, values in enumerate(parsed):
+            if stop > len(columns[place]):  # room that is never written to takes no memory
+                longer = np.empty(2 * stop if count else int(stop * (1.25 * file_bytes / _BATCH_CHARACTERS + 1)))
+                longer[:count] = columns[place][:count]
+                columns[place] = longer
+            columns[place][count:stop] = values
+        count = stop
+    if not count:
         raise PoreloopError(f"{path} has no whole row of samples.")
-    return Rows([np.frombuffer(column) for column in columns], {row: "".join(lines) for row, lines in words.items()})
+    return Rows([column[:count] for column in columns], {row: "".join(lines) for row, lines in words.items()})
 
 
 def _batches(path: Path, layout: Layout, notes: list[str]) -> Iterator[str]:
@@ -149,7 +154,7 @@ def _parse_quickly(batch: str, layout: Layout, nulls: list[str]) -> list[np.ndar
     # Not `to_numpy`, which imports pandas.
     filled = (column.fill_null(math.nan) if column.null_count else column for column in table.columns)
     columns = [np.from_dlpack(column.combine_chunks()) for column in filled] if table.num_rows else []
-    return None if any(np.fmax.reduce(np.abs(column)) >= _LARGEST for column in columns) else columns
+    return None if any((np.abs(column) >= _LARGEST).any() for column in columns) else columns
 
 
 def _parse_by_line(batch: str, layout: Layout, first_row: int, path: Path) -> list[np.ndarray]:
