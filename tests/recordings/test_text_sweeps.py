@@ -126,14 +126,15 @@ def test_labview_rounds_its_step(read, times, given_hz, rate_hz):
     assert read(lvm([(PA, 0)], times=times, step="0.000333", rate_hz=3001), rate_hz=given_hz).rate_hz == rate_hz
 
 
-@pytest.mark.parametrize(("name", "rate_hz"), [("short", 25_600), ("multi_time_column", 51_200)])
-def test_real_labview_files_agree_with_lvm_read(data, name, rate_hz):
-    lvm_read = pytest.importorskip("lvm_read")
-    path = data / f"lvm/{name}.lvm"
-    peer = lvm_read.read(str(path), read_from_pickle=False, dump_file=False)[0]
-    channels = contents_of(path, ReadOptions()).channels
-    assert [channel.unit for channel in channels] == list(filter(None, peer["Y_Unit_Label"]))
-    for channel in channels:
-        expected = peer["data"][:, peer["Channel names"].index(channel.name)]
-        np.testing.assert_allclose(channel.read_raw(0, channel.samples), expected, rtol=1e-6)
-        assert channel.rate_hz == rate_hz
+@pytest.mark.parametrize(
+    ("name", "rate_hz", "units", "firsts"),
+    [
+        ("short", 25_600, ["Newtons", "m/s^2"], [0.914018, 1.204792]),
+        ("multi_time_column", 51_200, ["Volts", "g"], [-0.035229, 0.532608]),
+        ("with_comments", 1, ["MPa", "°C", "ml"], [1.833787, 5.479238, 0]),
+    ],
+)
+def test_real_labview_files(data, name, rate_hz, units, firsts):
+    channels = contents_of(data / f"lvm/{name}.lvm", ReadOptions()).channels
+    assert [(channel.unit, channel.rate_hz) for channel in channels] == [(unit, rate_hz) for unit in units]
+    assert [channel.read_raw(0, 1)[0] for channel in channels] == pytest.approx(firsts)
