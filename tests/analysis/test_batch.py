@@ -94,3 +94,13 @@ def test_channels_that_share_a_name_can_each_be_picked(tmp_path):
 def test_wrong_options_are_refused_in_words(four, options, words):
     with pytest.raises(PoreloopError, match=words):
         Batch.of(four, **options)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.csv"])
+def test_a_channel_with_nothing_in_it_does_not_fail_the_job(tmp_path, name):
+    table = np.column_stack([pore(100), pore(0) / 100, pore(0) * np.nan])
+    np.save(tmp_path / "a.npy", table)
+    np.savetxt(tmp_path / "a.csv", table, "%.3f", ",")
+    events = poreloop.detect(tmp_path / name, RATE, channel="all")
+    small, empty = events.attrs["dead_channels"].values()
+    assert (len(events), "too small" in small, "NaN" in empty) == (4, True, True)

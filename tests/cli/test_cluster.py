@@ -5,6 +5,7 @@ import socket
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from analysis.pulses import staircases, trace
 from distributed import LocalCluster
@@ -34,6 +35,20 @@ def test_a_cluster_gives_the_same_tables(cli, scheduler, tmp_path, monkeypatch):
         tables.append([Path(name).read_text() for name in ("e.csv", "l.csv")])
         Path("e.csv").unlink()
     assert tables[0] == tables[1]
+
+
+def test_a_cluster_takes_every_pore_of_joined_parts(cli, scheduler, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pa = trace(staircases(10, seed=0), seed=0).pa
+    for number, part in enumerate(np.array_split(np.column_stack([pa, 0 * pa, -pa]), 2)):
+        np.save(f"part_{number}.npy", part)
+    tables = []
+    for where in ([], ["--scheduler", scheduler]):
+        result = cli("detect", "*.npy", "--rate", 250e3, "--join", "--channel", "all", "--out", "e.csv", *where)
+        assert (result.code, "part_0.npy: dead, since its signal is flat: 1." in result.err) == (0, True)
+        tables.append(Path("e.csv").read_text())
+    assert tables[0] == tables[1]
+    assert [tables[0].count(f"part_0.npy,{channel},") for channel in range(3)] == [10, 0, 10]
 
 
 def test_a_cluster_gives_the_same_kinetics(cli, scheduler, tmp_path):

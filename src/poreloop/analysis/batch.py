@@ -21,6 +21,7 @@ from poreloop.analysis.dead_channels import why_dead
 from poreloop.analysis.detector_choice import settings_for
 from poreloop.analysis.jobs import Failure, stream_jobs
 from poreloop.errors import PoreloopError
+from poreloop.recordings.contents import EmptyChannel
 from poreloop.recordings.formats import RecordedPore, close_shared_file, pores_in
 from poreloop.recordings.parts import acquisition_of
 from poreloop.recordings.recording import ReadOptions, Recording
@@ -109,7 +110,10 @@ class Batch:
         finally:
             close_shared_file()
         if len(self.failures) + len(self.dead) >= len(self.pores):
-            raise PoreloopError(" ".join([*self._dead_lines(), "No file could be done, so nothing was written."]))
+            hint = ["If the open current was subtracted, give --offset."] if self.dead else []
+            raise PoreloopError(
+                " ".join([*self._dead_lines(), "No file could be done, so nothing was written.", *hint])
+            )
 
     def finish(self) -> None:
         """Call once the results are written. It tells what was left out, and raises if any pore failed."""
@@ -164,7 +168,7 @@ class Batch:
     ) -> Iterator[tuple[RecordedPore, Result]]:
         for done, pore in enumerate(self.pores):
             recording, outcome = _begin(pore)
-            if not outcome.dead:
+            if recording:
                 watched = _watched(recording, lambda share, done=done: advance((done + share) / len(self.pores)))  # type: ignore[misc]
                 yield from ((pore, piece) for piece in work(watched))
             self._record(pore, _ended(recording, outcome))
@@ -221,21 +225,26 @@ def _one_piece(work: Callable[[Recording], Result], recording: Recording) -> lis
     return [work(recording)]
 
 
-def _begin(pore: RecordedPore) -> tuple[Recording, _Outcome]:
-    """The pore's recording, with notes and counts of its own for this job."""
-    opened = pore.open()
+def _begin(pore: RecordedPore) -> tuple[Recording | None, _Outcome]:
+    """The pore's recording, with notes and counts of its own for this job; None if it is dead."""
+    try:
+        opened = pore.open()
+    except EmptyChannel as empty:
+        if not pore.channel:
+            raise
+        return None, _Outcome([], [], [], Counter(), empty.reason)
     recording = replace(opened, notes=list(opened.notes), left_out=Counter())
     dead = why_dead(recording) if pore.channel and not pore.opened else None
-    return recording, _Outcome([], list(opened.notes), [], recording.left_out, dead)
+    return None if dead else recording, _Outcome([], list(opened.notes), [], recording.left_out, dead)
 
 
-def _ended(recording: Recording, outcome: _Outcome[Result]) -> _Outcome[Result]:
-    return outcome._replace(work_notes=recording.notes[len(outcome.file_notes) :])
+def _ended(recording: Recording | None, outcome: _Outcome[Result]) -> _Outcome[Result]:
+    return outcome._replace(work_notes=recording.notes[len(outcome.file_notes) :]) if recording else outcome
 
 
 def _all_pieces(work: Callable[[Recording], Iterable[Result]], pore: RecordedPore) -> _Outcome[Result]:
     recording, outcome = _begin(pore)
-    if not outcome.dead:
+    if recording:
         outcome.pieces.extend(work(recording))
     return _ended(recording, outcome)
 

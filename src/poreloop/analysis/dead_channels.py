@@ -16,6 +16,10 @@ def why_dead(recording: Recording) -> str | None:
     window = frame * _WINDOW_FRAMES
     if recording.samples < window:
         return None if recording.samples else "it has no samples"
+    if all(
+        np.isnan(recording.read_raw(at, at + window)).all() for at in range(0, recording.samples - window + 1, window)
+    ):
+        return "its samples are NaN"
     low, high = recording.source.scaling.rails_pa
     step = window * max((1 << 17) // window, 1)
     reason = "its signal is flat"

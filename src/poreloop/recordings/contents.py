@@ -35,6 +35,14 @@ class NoCurrent(PoreloopError):
     """The file can be described, but has no samples that can be used as a current."""
 
 
+class EmptyChannel(NoCurrent):
+    """One channel has nothing in it, which need not be so of the file's others."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 @dataclass(eq=False)
 class Channel:
     """One signal of a file. `read_raw(start, stop)` gives a range of its stored values."""
@@ -51,7 +59,7 @@ class Channel:
     notes: Sequence[str] = ()
     remarks: Sequence[Note] = ()
     nominal_hz: float | None = None  # the rate that the file states, where that is not quite the true one
-    flaw: Callable[[], str] | None = None  # says why it cannot be used
+    flaw: Callable[[], NoCurrent] | None = None  # says why it cannot be used
     group: Hashable = None  # a voltage serves only the currents of its own group
 
     @classmethod
@@ -163,7 +171,7 @@ class Contents:
         self._check_agreement(channel, options)
         scaling = channel.scaled_by(self._pa_per_unit(channel, options))
         if channel.flaw:
-            raise NoCurrent(channel.flaw())
+            raise channel.flaw()
         if not is_usable(scaling, channel.dtype):
             raise PoreloopError(f"{self.path} is damaged, or --scale is wrong: its samples would not be finite in pA.")
         remarks = [*self.remarks, *channel.remarks]
@@ -286,9 +294,10 @@ class Contents:
         if np.dtype(channel.dtype).kind != "f" and not channel.is_calibrated:
             raise NoCurrent(f"{self.path} holds whole numbers with no unit: give --scale, in pA per count.")
         if 0 < (peak := channel.peak) < _LEAST_PEAK_PA:
-            raise NoCurrent(
+            raise EmptyChannel(
                 f"{self.path} gives no unit, and its values (up to {peak:.2g}) are too small for pA. "
-                "Give --scale in pA per unit: 1000 for nA, 1e12 for amperes."
+                "Give --scale in pA per unit: 1000 for nA, 1e12 for amperes.",
+                "its values are too small for pA (--scale gives another unit)",
             )
         return 1.0
 

@@ -24,7 +24,7 @@ BETWEEN_SWEEPS = "between sweeps"
 _CLOCK_SLACK_S = 1.5  # files give their start to a second
 _AMPLIFIER = re.compile(r"_((?:CH|HS)\d+)(?=_|$)", re.IGNORECASE)  # Elements and Chimera write files for each
 _COUNTER = re.compile(r"(?<!\d)\d{1,4}$")
-_ELEMENTS_PART = re.compile(r".*_CH\d{3}_\d{3}\.abf", re.IGNORECASE)
+_PART_NAMES = {".abf": r".*_CH\d{3}_\d{3}", ".log": r".*_\d{8}_\d{6}"}
 
 
 def join_channels(pieces: Sequence[Channel], pauses: Sequence[str | None], path: Path) -> Channel:
@@ -152,8 +152,9 @@ def parts_in(folder: Path) -> list[Path]:
 
 def _kinds_of_parts(files: list[Path]) -> Iterator[list[Path]]:
     yield [file for file in files if file.suffix.lower() == ".edh"]
-    yield [file for file in files if _ELEMENTS_PART.fullmatch(file.name)]
-    yield [file for file in files if re.fullmatch(r"(?i).*_\d{8}_\d{6}\.log", file.name)]
+    for suffix, pattern in _PART_NAMES.items():
+        found = [file for file in files if file.suffix.lower() == suffix]
+        yield found if all(re.fullmatch(pattern, file.stem) for file in found) else []
 
 
 def parts_beside(file: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.recordings.contents import Contents, given_rate
+from poreloop.recordings.contents import Contents, NoCurrent, given_rate
 from poreloop.recordings.quantities import heading_unit
 from poreloop.recordings.recording import ReadOptions
 from poreloop.recordings.text.layout import Layout, is_blank
@@ -53,7 +53,7 @@ def read_lvm(path: Path, top_lines: list[str], options: ReadOptions) -> Contents
             except PoreloopError as uneven:  # as a log that is timed by software has; it can still be described
                 if not 0 < _number(step) < math.inf:
                     raise
-                rate_hz, flaw = rate_hz or options.rate_hz or 1 / _number(step), partial(str, str(uneven))
+                rate_hz, flaw = rate_hz or options.rate_hz or 1 / _number(step), partial(NoCurrent, str(uneven))
             unit = _cell(fields, "Y_Unit_Label", place) or heading_unit(heading)
             channel = column_channel(heading, unit, rate_hz, column[section.rows].astype(np.float32), path, line)
             channel.flaw = flaw or channel.flaw

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from poreloop.recordings.contents import Channel
+from poreloop.recordings.contents import Channel, EmptyChannel
 from poreloop.recordings.flat import InMemory
 from poreloop.records import Blank, Gap, Mark
 
@@ -28,9 +28,10 @@ def column_channel(
     if channel.is_bias:  # a voltage is simply unknown there
         return channel
     if np.diff(runs).sum() > most:
-        channel.flaw = lambda: (
+        channel.flaw = lambda: EmptyChannel(
             f"{path}, line {line_of(first):,}: a cell of {name!r} is empty or NaN, and so are too many to pass over "
-            f"({count:,} of {len(values):,})."
+            f"({count:,} of {len(values):,}).",
+            f"{count:,} of its {len(values):,} cells are empty or NaN",
         )
         return channel
     filled = values.copy()
