@@ -30,7 +30,7 @@ _RESIDUAL = "Residual current (I ÷ I₀)"
 
 def overview(drawing: Figure, summary: Summary, colour: str | None) -> None:
     """Events are in the file's colour if it has one, and else in their classes'."""
-    axes = drawing.subplots()
+    axes = drawing.subplots(gridspec_kw=_margins(drawing, top_in=0.08, bottom_in=0.45))
     lowest, highest = (np.append(pa, pa[-1]) for pa in summary.envelope_pa)
     axes.fill_between(summary.edges_s, lowest, highest, step="post", color=_TRACE, alpha=0.55, lw=0, rasterized=True)
     events = _thinned(summary.events)
@@ -51,7 +51,9 @@ def overview(drawing: Figure, summary: Summary, colour: str | None) -> None:
 
 
 def examples(drawing: Figure, summary: Summary) -> None:
-    grid = drawing.subplots(-(-len(summary.examples) // (EXAMPLES // 2)), EXAMPLES // 2, sharey=True, squeeze=False)
+    rows, spacing = -(-len(summary.examples) // (EXAMPLES // 2)), {"hspace": 0.42, "wspace": 0.06}
+    margins = _margins(drawing, top_in=0.25, bottom_in=0.3) | spacing
+    grid = drawing.subplots(rows, EXAMPLES // 2, sharey=True, squeeze=False, gridspec_kw=margins)
     for axes in grid.flat[len(summary.examples) :]:
         axes.set_visible(False)
     for axes, example in zip(grid.flat, summary.examples, strict=False):
@@ -62,6 +64,7 @@ def examples(drawing: Figure, summary: Summary) -> None:
         axes.set_title(plain(", ".join(word for word in words if isinstance(word, str))), size=8.5)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(EngFormatter("s"))
+    grid[0, 0].yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     for axes in grid[:, 0]:
         axes.set_ylabel("Current (pA)")
     # A pulse's transient may follow an event, so the levels set the scale.
@@ -214,7 +217,8 @@ def recaptures(drawing: Figure, chances: list[tuple[float, int, int, Estimate]])
 
 
 def health(drawing: Figure, summary: Summary) -> None:
-    current, noise, share, rate = drawing.subplots(4, 1, sharex=True)
+    margins = _margins(drawing, top_in=0.28, bottom_in=0.45) | {"hspace": 0.35}
+    current, noise, share, rate = drawing.subplots(4, 1, sharex=True, gridspec_kw=margins)
     series, edges_s = summary.series, summary.edges_s
     middles = (edges_s[1:] + edges_s[:-1]) / 2
     current.plot(middles, series.open_pa, ".", ms=2.5, color=_BLUE, rasterized=True)
@@ -226,6 +230,8 @@ def health(drawing: Figure, summary: Summary) -> None:
         low, middle, high = np.nanpercentile(series.open_pa, [0.5, 50, 99.5])
         current.set_ylim(low - 0.04 * abs(middle) - 1e-6, high + 0.04 * abs(middle) + 1e-6)
         noise.set_ylim(0, 1.4 * np.nanpercentile(series.noise_pa, 99) + 1e-6)
+    for axes in (current, noise, share, rate):
+        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     current.ticklabel_format(axis="y", useOffset=False)
 
     events = summary.events[summary.events["at_voltage"]]
@@ -275,6 +281,13 @@ def classes(drawing: Figure, summary: Summary) -> None:
     timing.xaxis.set_major_locator(MaxNLocator(6))
     timing.xaxis.set_major_formatter(EngFormatter("s"))
     timing.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _margins(drawing: Figure, top_in: float, bottom_in: float) -> dict[str, float]:
+    """For the figures that each recording has. Working out a layout takes longer than drawing them."""
+    drawing.set_layout_engine("none")
+    width_in, height_in = drawing.get_size_inches()
+    return {"left": 0.8 / width_in, "right": 0.985, "top": 1 - top_in / height_in, "bottom": bottom_in / height_in}
 
 
 def _estimates(axes: Axes, places: list[float], estimates: list[Estimate]) -> None:

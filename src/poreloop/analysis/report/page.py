@@ -44,6 +44,8 @@ MOST_PORES = 2048
 MOST_IN_DETAIL = 100  # recordings that each get figures of their own
 _MOST_REMARKS = 200
 _BLANK = "–"
+# A title at a set height spares the search for what it might overlap, which lays out every tick.
+_STYLE: dict[Any, Any] = {"svg.fonttype": "none", "axes.titley": 1.0}
 
 
 def report(recordings: Recordings, out: str | PathLike[str], **options: Any) -> Path:
@@ -116,7 +118,7 @@ def _write_page(summaries: list[Summary], path: Path, notices: list[str]) -> Non
 def _picture(draw: Callable[..., None], width_in: float, height_in: float, *subjects: Any) -> str:
     """A figure as an address that holds it. The browser sets its text, in fonts that have every alphabet."""
     svg = io.BytesIO()
-    with figure(width_in, height_in) as drawing, rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+    with figure(width_in, height_in) as drawing, rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         draw(drawing, *subjects)
         drawing.set_dpi(200)
