@@ -83,7 +83,8 @@ class Channel:
         """The largest size, in its unit, among some samples from all over it."""
         starts = range(0, self.samples, max(self.samples // 8, 4096))
         pieces = (self.scaling.to_pa(self.read_raw(start, min(start + 4096, self.samples))) for start in starts)
-        return max((float(np.abs(piece).max()) for piece in pieces), default=0)
+        with np.errstate(over="ignore"):  # a damaged gain is refused later, by name
+            return max((float(np.abs(piece).max()) for piece in pieces), default=0)
 
     @property
     def is_calibrated(self) -> bool:
