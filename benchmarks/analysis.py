@@ -1,6 +1,6 @@
 """Speed and memory of offline analysis, on simulated traces. It needs 3 GB in the temporary folder.
 
-python benchmarks/analysis.py [accuracy] [fitting] [tables] [startup] [memory] [journal] [batch]
+python benchmarks/analysis.py [accuracy] [fitting] [tables] [startup] [memory] [journal] [batch] [report]
 """
 
 import json
@@ -181,8 +181,17 @@ def batch(folder):
     row("as a batch", *map("{:.1f}".format, best_of(2, lambda: command(folder, *paths))))
 
 
+def report(folder):
+    (_, pa), *_ = signals()
+    pa[: 10 * RATE_HZ].astype("f4").tofile(path := folder / "signal.f32")
+    row = table("a report on files of ten seconds", "CPU s a file", "wall s a file")
+    for files in (1, 100):
+        times = best_of(1 + (files == 1), lambda: poreloop.report([path] * files, folder / "r.html", rate_hz=RATE_HZ))  # noqa: B023
+        row(str(files), *(f"{seconds / files:.2f}" for seconds in times))
+
+
 if __name__ == "__main__":
-    topics = {topic.__name__: topic for topic in (accuracy, fitting, tables, startup, memory, journal, batch)}
+    topics = {topic.__name__: topic for topic in (accuracy, fitting, tables, startup, memory, journal, batch, report)}
     with tempfile.TemporaryDirectory() as scratch:
         for chosen in sys.argv[1:] or topics:
             topics[chosen](Path(scratch))

@@ -7,7 +7,7 @@ import time
 import tracemalloc
 from typing import get_args
 
-from poreloop.analysis.events import find_events
+from poreloop.analysis.events import detect
 from poreloop.analysis.kinetics import kinetics
 from poreloop.analysis.kinetics.scheme import Method
 from poreloop.drivers.settings import HairpinSettings, SimSettings
@@ -53,15 +53,16 @@ def seconds(work, recording):
 
 
 def cost():
-    print("\n| signal at 250 kHz | kinetics | times real time | detection alone | peak memory |\n" + "|---" * 5 + "|")
+    print("\n| signal at 250 kHz | kinetics | times real time | ÷ `detect` | peak memory |\n" + "|---" * 5 + "|")
     for minutes in (1, 10):
         recording = recording_of(*CASES[0], 60.0 * minutes, 250e3)
-        taken, detecting = seconds(kinetics, recording), seconds(find_events, recording)
+        taken, detecting = (min(seconds(work, recording) for _ in range(3)) for work in (kinetics, detect))
         tracemalloc.start()
         kinetics(recording)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        print(f"| {minutes} min | {taken:.2f} s | {60 * minutes / taken:.0f} | {detecting:.2f} s | {peak >> 20} MB |")
+        ratios = f"{60 * minutes / taken:.0f} | {taken / detecting:.1f}"
+        print(f"| {minutes} min | {taken:.2f} s | {ratios} | {peak >> 20} MB |")
 
 
 if __name__ == "__main__":

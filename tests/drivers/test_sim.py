@@ -156,7 +156,7 @@ def test_a_stronger_pulse_ejects_a_stubborn_molecule_more_often():
     def success(mv):
         pore, left = Pore(SimSettings(**EMPTY), 1, bias_mv=120), 0
         for _ in range(500):
-            pore.admit("stubborn", Levels(np.array([0.3]), np.array([60.0])), grip=10)
+            pore.admit("stubborn", Levels(np.array([0.3]), np.array([60.0])), eject_factor=10)
             pore.set_voltage(mv)
             pore.skip(1250)
             left += pore.occupant is None

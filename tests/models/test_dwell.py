@@ -7,10 +7,10 @@ from models.toggles import Kind, blockade, blockades, hairpin
 from scipy import stats
 
 from poreloop.dsp.resample import frames_of
-from poreloop.models.dwell.duration import DurationHmm, gamma_hazards
-from poreloop.models.dwell.eva import Eva, read_levels
 from poreloop.models.dwell.levels import edge_width, find_levels, noise_of
 from poreloop.models.dwell.viterbi import Chain, runs
+from poreloop.models.dwell_duration import DurationHmm, gamma_hazards
+from poreloop.models.dwell_eva import Eva, read_levels
 
 
 def random_chain(rng, states, ages):

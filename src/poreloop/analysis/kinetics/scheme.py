@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from poreloop.errors import PoreloopError, suggest
-from poreloop.models.dwell.duration import DurationHmm
-from poreloop.models.dwell.eva import FACTOR, Eva
 from poreloop.models.dwell.levels import find_levels
 from poreloop.models.dwell.likelihood import Decoding, Molecules, fit_rates
 from poreloop.models.dwell.switching import has_switching
+from poreloop.models.dwell_duration import DurationHmm
+from poreloop.models.dwell_eva import FACTOR, Eva
 from poreloop.records import Samples
 
 Method = Literal["likelihood", "duration", "eva"]
@@ -40,7 +40,7 @@ class Scheme(NamedTuple):
             decoding = Decoding(molecules, self.levels, np.zeros(len(molecules.frames), np.uint8))
             return decoding, *decoding.seen()
         decoding = Decoding(molecules, self.levels)
-        decoding.settle(self.rates)
+        decoding.refine_and_reassign(self.rates)
         decoding.refine(self.rates)
         return decoding, *decoding.expected(self.rates)
 

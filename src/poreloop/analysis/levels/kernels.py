@@ -28,12 +28,12 @@ LEVEL = np.dtype(
 
 _CUSUM_SLACK = 0.5  # in standard deviations of a bin, as is the next
 _CUSUM_ALARM = 5.0
-_SURPRISE = 12.0  # z² that an edge needs beyond the largest that noise is expected to give in a blockade so long
+_EXTRA_Z2 = 12.0  # z² that an edge needs beyond the largest that noise is expected to give in a blockade so long
 _WANDER = 0.15  # share of the noise that is too slow to average out (1/f)
 _LEAST_STEP = 0.03  # of the blockade's depth
 _LEAST_JUMP = 0.6  # of the difference between two levels; the rest may be a slope
 _CLEAR_SLOPE = 2.0  # in standard errors
-_TRUST = 5.0  # the open pore's noise counts as so many independent samples of a blockade's
+_PRIOR_SAMPLES = 5.0  # the open pore's noise counts as so many independent samples of a blockade's
 _SHORT_RISES = 2.5  # a blockade shorter than this has too little plateau to be measured from it
 _NARROWEST_RISES = 0.5  # that a pulse's fit may try
 _RESOLVED_RISES = 0.8  # below this width, a pulse's shape no longer tells depth from dwell
@@ -106,8 +106,8 @@ def fit_spans(
             low = max(first - width - 1, stops[span - 1] - offset + width if span else 0)
             high = min(last + width + 1, starts[span + 1] - offset - width if span + 1 < len(starts) else len(pa))
             low, high = min(low, first), max(high, last)
-            doubt = (noise_pa[span] / opened) ** 2 * correlation
-            centre, dwell, depth = _fit_pulse(pa[low:high], opened, first - low, last - low, rise, doubt)
+            error_noise = (noise_pa[span] / opened) ** 2 * correlation
+            centre, dwell, depth = _fit_pulse(pa[low:high], opened, first - low, last - low, rise, error_noise)
             level = levels[found - 1]
             level["resolved"] = not math.isnan(depth)
             if level["resolved"]:
@@ -153,12 +153,12 @@ def _segment(
     least_step = _LEAST_STEP * abs(open_pa - sums[length] / length)
     noise = open_noise = max(noise_pa, 0.01 * least_step, 1e-9)  # a made-up signal may have none
     count = _split(sums, length, width, bins, noise * math.sqrt(_share(width, correlation)), edges)
-    needed = 2 * math.log(bins) + _SURPRISE
+    needed = 2 * math.log(bins) + _EXTRA_Z2
     placed = False
     while count > 1:
         _score(sums, edges, count, noise, least_step, rise, correlation, means, scores)
         # Until the edges are placed, a level may look a bin shorter than it is.
-        _veto_slopes(edges, count, means, open_pa, 2 * rise + 1 if placed else width + 1, scores)
+        _weaken_filter_slopes(edges, count, means, open_pa, 2 * rise + 1 if placed else width + 1, scores)
         kept = _drop_weakest(edges, count, scores, needed)
         if kept < count:
             count, placed = kept, False
@@ -167,7 +167,7 @@ def _segment(
             placed = True
         else:
             # A molecule often makes more noise than the open pore. Each round of merging shows more of it.
-            squares, freedom = _TRUST * correlation * open_noise**2, _TRUST * correlation
+            squares, freedom = _PRIOR_SAMPLES * correlation * open_noise**2, _PRIOR_SAMPLES * correlation
             for index in range(count):
                 _, more_squares, more_freedom = _moments(
                     signal, sums, edges[index], edges[index + 1], rise, correlation
@@ -298,7 +298,7 @@ def _score(
 
 
 @kernel()
-def _veto_slopes(
+def _weaken_filter_slopes(
     edges: np.ndarray, count: int, means: np.ndarray, open_pa: float, brief: float, scores: np.ndarray
 ) -> None:
     """A brief stretch on the way from one level to the next is the filter's slope, and loses its weaker edge."""
@@ -339,18 +339,18 @@ def _place(sums: np.ndarray, edges: np.ndarray, count: int, means: np.ndarray, w
 
 @kernel()
 def _fit_pulse(
-    pa: np.ndarray, open_pa: float, first: int, last: int, rise: float, doubt: float
+    pa: np.ndarray, open_pa: float, first: int, last: int, rise: float, error_noise: float
 ) -> tuple[float, float, float]:
     """Centre, dwell and depth of the square pulse that, through a Bessel filter, is nearest to the samples.
 
-    Gauss-Newton steps from the measured edges. Noise alone changes the squared error by about `doubt`; where the
+    Gauss-Newton steps from the measured edges. Noise alone changes the squared error by about `error_noise`; where the
     samples say no more than that, the dwell stays near the measured one. A depth that they do not support is NaN.
     """
     measured, per_sample, per_pa = last - first, 1 / rise, 1 / open_pa
     most, furthest = 1.0, 0.0  # the correction never takes the current past zero
     for index in range(first, last):
         most, furthest = max(most, 1 - pa[index] * per_pa), max(furthest, abs(1 - pa[index] * per_pa))
-    stiffness = doubt / (_USUAL_CORRECTION * measured) ** 2 + 1e-12
+    stiffness = error_noise / (_USUAL_CORRECTION * measured) ** 2 + 1e-12
     centre, dwell, depth = (first + last) / 2, float(measured), 0.0
     for turn in range(_PULSE_TURNS):
         # Sums of products of the data (y), the pulse's shape (s), and its change with the dwell (w) and centre (c).

@@ -31,7 +31,7 @@ _OPEN = (np.array([NEVER]), np.ones(1))
 class _Molecule(NamedTuple):
     species: str
     levels: Levels
-    grip: float = 1.0  # it is ejected this many times as slowly as most
+    eject_factor: float = 1.0  # it is ejected this many times as slowly as most
     returns: int = 0
 
     @property
@@ -120,9 +120,9 @@ class Pore:
             self.occupant.stop = self._recorded(self._ends[-1])
         self._circuit.settle(stop, self._voltage.mv(stop), self._conductance)
 
-    def admit(self, species: str, levels: Levels, grip: float = 1.0) -> None:
-        """Put a molecule in now. It is ejected `grip` times as slowly as most."""
-        self._enter(_Molecule(species, self._response.apply(levels), grip))
+    def admit(self, species: str, levels: Levels, eject_factor: float = 1.0) -> None:
+        """Put a molecule in now. It is ejected `eject_factor` times as slowly as most."""
+        self._enter(_Molecule(species, self._response.apply(levels), eject_factor))
 
     def clear(self, passed: bool = False) -> None:
         """Empty the pore now. A molecule goes back the way that it came, unless it has `passed` or its stay is over."""
@@ -245,7 +245,7 @@ class Pore:
             return settings.capture_rate_hz * drive * pores * (drive >= _CAPTURE_THRESHOLD)
         molecule = self._inside[1]
         drive = drive * molecule.heading
-        ejection_hz = _exp(_EJECTION_STEEPNESS * (-drive - 1)) / (settings.eject_time * molecule.grip)
+        ejection_hz = _exp(_EJECTION_STEEPNESS * (-drive - 1)) / (settings.eject_time * molecule.eject_factor)
         ejection_hz = ejection_hz * (drive < _CAPTURE_THRESHOLD)
         if not (settings.unzip_mv and settings.unzip_time):
             return ejection_hz

@@ -72,15 +72,15 @@ class Decoding:
     def refine(self, rates: np.ndarray) -> np.ndarray:
         """One round of expectation and maximisation, given the rates. Returns each molecule's log probability."""
         frames, bounds, frame_s, _ = self.molecules
-        strayed = _LEVEL_PRIOR / 2 * (((self.means - self._levels) / self._noise) ** 2).sum(1)
+        penalty = _LEVEL_PRIOR / 2 * (((self.means - self._levels) / self._noise) ** 2).sum(1)
         steps = _substeps(rates, frame_s)[-1]
         returns = np.minimum(rates * rates.T * frame_s**2 / 2, np.diag(steps)[:, None] / len(steps))
         state = self.means, self._noises, self.pairs, self.path
         fits = _expect(frames, bounds, steps, returns, self._levels, self._noise, *state)
         np.maximum(self._noises, self._least_noise, out=self._noises)
-        return fits - strayed
+        return fits - penalty
 
-    def settle(self, rates: np.ndarray) -> None:
+    def refine_and_reassign(self, rates: np.ndarray) -> None:
         """Refine, and look again at molecules whose levels stray: a high lower level can pass for the next one up,
         and only its dwells tell. One such molecule would outweigh hundreds of that level's brief dwells."""
         fits = self.refine(rates)
@@ -122,7 +122,7 @@ def fit_rates(decodings: list[Decoding]) -> np.ndarray:
     for done in range(40):
         for decoding in decodings:
             if done == 1:
-                decoding.settle(rates)
+                decoding.refine_and_reassign(rates)
             decoding.refine(rates)
         before, rates = rates, pooled([decoding.expected(rates) for decoding in decodings], 0.0)
         if np.allclose(rates.sum(1), before.sum(1), rtol=2e-3, atol=1e-3):

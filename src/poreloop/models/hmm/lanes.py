@@ -11,15 +11,14 @@ from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from poreloop.vectors import INDEX, fold, intrinsic, larger, spread
+
 WIDTH = 24
 
-intrinsic: Any = extending.intrinsic  # its type hints ask callers for the first argument, which numba supplies
-
-_INDEX = ir.IntType(32)
 _EIGHT = ir.VectorType(ir.FloatType(), 8)  # LLVM would take one vector of 24 apart into single numbers
 _EIGHTS = WIDTH // 8
 
@@ -43,25 +42,7 @@ def _addresses(context: Any, builder: Any, signature: Any, arguments: Any) -> li
     indices = [context.cast(builder, arguments[at], signature.args[at], types.intp) for at in (1, 2)]
     first = cgutils.get_item_pointer(context, builder, signature.args[0], table, indices)
     first = builder.bitcast(first, _EIGHT.as_pointer())
-    return [builder.gep(first, [_INDEX(eight)]) for eight in range(_EIGHTS)]
-
-
-def _spread(builder: Any, number: Any) -> Any:
-    one = builder.insert_element(_EIGHT(None), number, _INDEX(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(_INDEX, 8)(None))
-
-
-def _larger(builder: Any, first: Any, second: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
-
-
-def _fold(builder: Any, eights: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
-    """Combine all lanes, and give the result in each of eight."""
-    folded = reduce(combine, eights)
-    for half in (4, 2, 1):
-        swap = ir.VectorType(_INDEX, 8)([lane ^ half for lane in range(8)])
-        folded = combine(folded, builder.shuffle_vector(folded, folded, swap))
-    return folded
+    return [builder.gep(first, [INDEX(eight)]) for eight in range(_EIGHTS)]
 
 
 @intrinsic
@@ -94,7 +75,7 @@ def store(typing: Any, table: Any, row: Any, column: Any, lanes: Any) -> Any:
 def total(typing: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         eights = cgutils.unpack_tuple(builder, arguments[0])
-        return builder.extract_element(_fold(builder, eights, builder.fadd), _INDEX(0))
+        return fold(builder, reduce(builder.fadd, eights), ir.IRBuilder.fadd)
 
     return types.float32(lanes), emit
 
@@ -105,7 +86,7 @@ def argmax(typing: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         eights = cgutils.unpack_tuple(builder, arguments[0])
-        largest = _fold(builder, eights, partial(_larger, builder))
+        largest = spread(builder, fold(builder, reduce(partial(larger, builder), eights), larger), 8)
         word = ir.IntType(64)
         bits = word(0)
         for place, eight in enumerate(eights):
@@ -125,7 +106,7 @@ def _lane_by_lane(operation: Callable[[Any, Any, Any], Any]) -> Any:
             if other == lanes:
                 seconds = cgutils.unpack_tuple(builder, arguments[1])
             else:
-                seconds = [_spread(builder, arguments[1])] * _EIGHTS
+                seconds = [spread(builder, arguments[1], 8)] * _EIGHTS
             return cgutils.pack_array(builder, list(map(partial(operation, builder), firsts, seconds)))
 
         return lanes(lanes, lanes if other == lanes else types.float32), emit
@@ -133,7 +114,7 @@ def _lane_by_lane(operation: Callable[[Any, Any, Any], Any]) -> Any:
     return intrinsic(typed)
 
 
-maximum = _lane_by_lane(_larger)
+maximum = _lane_by_lane(larger)
 _add = _lane_by_lane(lambda builder, first, second: builder.fadd(first, second, flags=["contract"]))
 _multiply = _lane_by_lane(lambda builder, first, second: builder.fmul(first, second, flags=["contract"]))
 
