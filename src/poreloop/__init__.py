@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from poreloop import models
+    from poreloop.analysis.classify import classify
     from poreloop.analysis.events import detect
+    from poreloop.analysis.train import train
     from poreloop.drivers.amplifier import Amplifier
     from poreloop.drivers.rig import Rig, RigSettings
     from poreloop.errors import PoreloopError
@@ -29,11 +31,13 @@ __all__ = [
     "RigSettings",
     "Scaling",
     "Source",
+    "classify",
     "connect",
     "detect",
     "models",
     "open",
     "start",
+    "train",
 ]
 __version__ = "0.1.0"
 
@@ -50,10 +54,12 @@ _HOMES = {
     "RigSettings": "drivers.rig",
     "Scaling": "records",
     "Source": "records",
+    "classify": "analysis.classify",
     "connect": "wire.client",
     "detect": "analysis.events",
     "open": "recordings.formats:open_recording",
     "start": "wire.launch",
+    "train": "analysis.train",
 }
 
 

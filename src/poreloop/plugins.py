@@ -34,6 +34,16 @@ def beside(name: str, folder: Path) -> str:
     return f"{(folder / Path(place).expanduser()).absolute()}:{attribute}" if _is_file(place) else name
 
 
+def names_model(name: str) -> bool:
+    """Whether this names a classifier's code, a user's or an installed package's, and not a model file."""
+    return names_code(name) or (name.isidentifier() and name in installed("models"))
+
+
+def model_beside(name: str, folder: Path) -> str:
+    """A model's name or path, in a form that holds in any working folder."""
+    return beside(name, folder) if names_model(name) else str((folder / Path(name).expanduser()).absolute())
+
+
 def installed(group: Group) -> list[str]:
     """The names that installed packages offer under the entry point group `poreloop.GROUP`. None is loaded."""
     return sorted(_entry_points(group).names)

@@ -19,7 +19,7 @@ def write_labels(labels: pd.DataFrame, path: Path | str) -> None:
     path = Path(path)
     if path.suffix.lower() != ".csv":
         raise PoreloopError(f"Labels are saved as CSV: end the name of {path} in .csv.")
-    rows = labels.loc[labels["label"].notna() & (labels["label"] != ""), COLUMNS]
+    rows = labels.loc[labels["label"].notna() & (labels["label"] != ""), [*COLUMNS, *{"channel"} & set(labels)]]
     names = {file: _seen_from(path.parent, Path(file)) for file in set(rows["file"])}
     write_table(rows.assign(file=[names[file] for file in rows["file"]]), path)
 
@@ -30,9 +30,13 @@ def _seen_from(folder: Path, file: Path) -> str:
 
 
 def read_labels(path: Path | str) -> pd.DataFrame:
-    """The labelled rows of a CSV file, with each `file` as a path that opens from here. Other columns are ignored."""
+    """The labelled rows of a CSV file, with each `file` as a path that opens from here.
+
+    A `channel` column names the pore in a file that has several. Other columns are ignored.
+    """
     path = Path(path)
-    labels = pd.DataFrame(list(_labelled_rows(path)), columns=COLUMNS)
+    labels = pd.DataFrame(list(_labelled_rows(path)), columns=[*COLUMNS, "channel"])
+    labels = labels if (labels["channel"] != "").any() else labels[COLUMNS]
     found = {file: _find(file, path.parent) for file in set(labels["file"])}
     return labels.assign(file=labels["file"].map(found))
 
@@ -43,14 +47,14 @@ def _find(file: str, folder: Path) -> str:
     return file if exists(file) and not exists(folder / file) else str(folder / file)
 
 
-def _labelled_rows(path: Path) -> Iterator[tuple[str, float, float, str]]:
-    for line, (file, start, dwell, label) in read_rows(path, COLUMNS):
+def _labelled_rows(path: Path) -> Iterator[tuple[str, float, float, str, str]]:
+    for line, (file, start, dwell, label, channel) in read_rows(path, COLUMNS, ["channel"]):
         if not label:
             continue
         where = f"{path}, line {line}"
         if not file:
             raise PoreloopError(f"{where} has a label but names no file.")
-        yield from_cell(file), _seconds(start, where), _seconds(dwell, where), from_cell(label)
+        yield from_cell(file), _seconds(start, where), _seconds(dwell, where), from_cell(label), from_cell(channel)
 
 
 def _seconds(cell: str, where: str) -> float:

@@ -1,6 +1,7 @@
 """From labelled recordings to the blockades that a classifier is trained on."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +17,15 @@ from poreloop.records import Source
 
 _SAME_RATE = 0.01
 
+Tell = Callable[[str], None]  # takes a note for the user
+
 
 class Labelled(NamedTuple):
     """The events of one class in one recording, as the detector's rows."""
 
     label: str
     pore: RecordedPore
+    group: str  # what is held out together: the pore
     source: Source
     rows: np.ndarray
 
@@ -32,16 +36,16 @@ class TrainingSet(NamedTuple):
     groups: list[str]
 
 
-def label_all(label: str, pore: RecordedPore, source: Source, rows: np.ndarray, notes: list[str]) -> Labelled:
+def label_all(part: Labelled, tell: Tell) -> Labelled:
     """The events of a pure sample. Its clogs are no molecules of the class."""
-    clogs = rows["end"] == ENDS.index("clog")
+    clogs = part.rows["end"] == ENDS.index("clog")
     if clogs.any():
-        notes.append(f"{pore}: left out {clogs.sum():,} clogs.")
-    return Labelled(label, pore, source, rows[~clogs])
+        tell(f"{part.pore}: left out {clogs.sum():,} clogs.")
+    return part._replace(rows=part.rows[~clogs])
 
 
 def label_some(
-    marked: Sequence[tuple[float, float, str]], pore: RecordedPore, source: Source, rows: np.ndarray, notes: list[str]
+    marked: Sequence[tuple[float, float, str]], pore: RecordedPore, source: Source, rows: np.ndarray, tell: Tell
 ) -> list[Labelled]:
     """The events that a user marked, each by its start, dwell and label."""
     label_of: dict[int, str] = {}
@@ -56,9 +60,9 @@ def label_some(
         elif (other := label_of.setdefault(int(first + overlaps.argmax()), label)) != label:
             raise PoreloopError(f"The event at {start_s:g} s of {pore} is labelled both {other!r} and {label!r}.")
     if missed:
-        notes.append(f"{pore}: left out {missed:,} labels that lie on no event. Were other detection options used?")
+        tell(f"{pore}: left out {missed:,} labels that lie on no event. Were other detection options used?")
     return [
-        Labelled(label, pore, source, rows[sorted(row for row in label_of if label_of[row] == label)])
+        Labelled(label, pore, str(pore), source, rows[sorted(row for row in label_of if label_of[row] == label)])
         for label in dict.fromkeys(label_of.values())
     ]
 
@@ -99,22 +103,19 @@ def _agreed(
     return [value for value, _ in known]
 
 
-def narrowed(
-    parts: Sequence[Labelled], bias_mv: float | None, shortest_s: float, most: int, notes: list[str]
-) -> list[Labelled]:
-    """The events at this bias that last long enough; at most `most` a class, spread evenly over its recordings."""
+def narrowed(parts: Sequence[Labelled], bias_mv: float | None, most: int, tell: Tell) -> list[Labelled]:
+    """The events at this bias; at most `most` a class, spread evenly over its recordings."""
     kept = []
     for part in parts:
         fits = same_bias(part.rows["bias_mv"], np.nan if bias_mv is None else bias_mv)
         if not fits.all():
-            notes.append(f"{part.pore}: left out {(~fits).sum():,} {part.label!r} events not at {bias_mv:g} mV.")
-        long_enough = part.rows["stop"] - part.rows["start"] >= shortest_s * part.source.rate_hz
-        kept.append(part._replace(rows=part.rows[fits & long_enough]))
+            tell(f"{part.pore}: left out {(~fits).sum():,} {part.label!r} events not at {bias_mv:g} mV.")
+        kept.append(part._replace(rows=part.rows[fits]))
     for label in dict.fromkeys(part.label for part in kept):
         places = [place for place, part in enumerate(kept) if part.label == label]
         edges = np.cumsum([0, *(len(kept[place].rows) for place in places)])
         if edges[-1] > most:
-            notes.append(f"Training on {most:,} of the {edges[-1]:,} {label!r} events; --most changes that.")
+            tell(f"Training on {most:,} of the {edges[-1]:,} {label!r} events; --most changes that.")
             picks = np.arange(most) * edges[-1] // most
             for place, first, stop in zip(places, edges, edges[1:], strict=False):
                 kept[place] = kept[place]._replace(
@@ -126,10 +127,10 @@ def narrowed(
 def cut_out(parts: Sequence[Labelled], open_pore: Callable[[RecordedPore], Recording], max_s: float) -> TrainingSet:
     """Read the first `max_s` of each event."""
     gathered = TrainingSet([], [], [])
-    for pore in dict.fromkeys(part.pore for part in parts):
-        recording = open_pore(pore)
-        for part in (part for part in parts if part.pore == pore):
+    for _, (first, *others) in groupby(parts, lambda part: id(part.pore)):
+        recording = open_pore(first.pore)
+        for part in (first, *others):
             gathered.blockades.extend(blockade_of(recording, row, max_s) for row in part.rows)
             gathered.labels.extend([part.label] * len(part.rows))
-            gathered.groups.extend([str(pore)] * len(part.rows))
+            gathered.groups.extend([part.group] * len(part.rows))
     return gathered

@@ -15,22 +15,37 @@ _MOST_REMARKS = 200
 
 
 def info(file: Path, *, json: JsonFlag = False, reading: FileOptions = AS_THE_FILE_SAYS) -> None:
-    """Describe a recording.
+    """Describe a recording, or a file of event snippets.
 
     Parameters
     ----------
     file
         A recording in any format that poreloop reads, or the folder of a poreloop run.
     """
-    facts = _describe(file, reading.for_reading())
+    from poreloop.recordings.snippets import describe_snippets, holds_snippets
+
+    snippets = holds_snippets(file)
+    facts = describe_snippets(file) if snippets else _describe(file, reading.for_reading())
     for note in facts["notes"]:
         tell(note)
     if json:
         print_json(facts)
         return
-    for name, text in _rows(facts):
+    for name, text in _snippet_rows(facts) if snippets else _rows(facts):
         # A file's own words may hold escape codes, which a terminal would obey.
         print(f"{name:<11}", "".join(letter if letter.isprintable() else " " for letter in text))
+
+
+def _snippet_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
+    rate, lengths = facts["rate_hz"], facts["samples_per_event"]
+    return [
+        ("file", facts["file"]),
+        ("format", facts["format"]),
+        ("events", f"{facts['events']:,}" + (", of {:,} to {:,} samples".format(*lengths) if lengths else "")),
+        ("rate", f"{rate:,.8g} Hz" if rate else "not given"),
+        ("arrays", ", ".join(facts["arrays"])),
+        *((name, ", ".join(f"{key} ({n:,})" for key, n in counts.items())) for name, counts in facts["counts"].items()),
+    ]
 
 
 def _describe(file: Path, options: "ReadOptions") -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from poreloop import plugins
 from poreloop.errors import PoreloopError
 from poreloop.units import parse_seconds
 
@@ -23,8 +24,8 @@ class LoopOptions:
     """The new recording's folder. By default, a dated one here."""
     no_record: bool = False
     """Only watch, until `ctl record`."""
-    model: Path | None = None
-    """A model from `poreloop train`."""
+    model: str | None = None
+    """A model from `poreloop train`, or your own as mine.py:model."""
     keep: tuple[str, ...] = ()
     """A label to keep; all others are ejected. May be repeated."""
     dry_run: bool = False
@@ -49,7 +50,7 @@ class LoopOptions:
         settings = replace(
             settings,
             name=self.name or settings.name,
-            model=str(self.model.absolute()) if self.model else settings.model,
+            model=plugins.model_beside(self.model, Path.cwd()) if self.model else settings.model,
             rules=replace(settings.rules or Rules(), keep=self.keep) if self.keep else settings.rules,
         )
         duration_s = None if self.duration is None else parse_seconds(self.duration)

@@ -18,10 +18,12 @@ def describe(report: "Report") -> str:
         f"Balanced accuracy {report.balanced_accuracy:.3f} after a mean of {report.mean_decided_s * 1e3:.3g} ms, "
         f"in {report.folds}-fold cross-validation.",
     ]
+    if round(report.final_balanced_accuracy, 3) != round(report.balanced_accuracy, 3):
+        lines.append(f"The last call on each molecule has {report.final_balanced_accuracy:.3f}.")
     if report.chosen:
         lines.insert(1, f"Chosen: {', '.join(f'{name} {_plain(value)}' for name, value in report.chosen.items())}.")
     if len(report.split_by_recording) == len(classes):
-        lines.append("Each fold holds out whole recordings.")
+        lines.append("Each fold holds out whole pores or recordings.")
     else:
         alone = ", ".join(name for name in classes if name not in report.split_by_recording)
         lines.append(f"No recording of {alone} could be held out, so expect less on another pore or day.")

@@ -27,22 +27,23 @@ from poreloop.drivers.rig import Rig, RigFault
 from poreloop.drivers.rigs import open_rig
 from poreloop.engine.detector import warm_up
 from poreloop.errors import PoreloopError, describe
-from poreloop.models.classifier import Conditions
-from poreloop.models.store import check_fit, load_model
+from poreloop.models.classifier import Classifier, Conditions
+from poreloop.models.own import OwnModel
+from poreloop.models.store import check_fit, load_model, open_model
 from poreloop.records import VoltageChange
 from poreloop.wire import messages
 
 _FROM_SUPERVISOR = -1  # in place of an order's number
 
 
-def _load_model(path: str, rig: Rig, biases_mv: Sequence[float | None]) -> LoadedModel:
-    """Read a model that fits the signal at one of its biases, and run it once, so that no real decision is slow."""
-    classifier = load_model(path)
+def _load_model(classifier: Classifier, name: str, rig: Rig, biases_mv: Sequence[float | None]) -> LoadedModel:
+    """Take a model that fits the signal at one of its biases, and run it once, so that no real decision is slow."""
     rate_hz, trained_mv = rig.source.rate_hz, classifier.conditions_.bias_mv or 0.0
     nearest_mv = min(biases_mv, key=lambda mv: 0.0 if mv is None else abs(mv - trained_mv), default=None)
     check_fit(classifier, Conditions(rate_hz, rig.source.filter_hz, nearest_mv))
     run_once(classifier, rate_hz)
-    return LoadedModel(classifier, path, hashlib.sha256(Path(path).read_bytes()).hexdigest())
+    file = Path(name.rpartition(":")[0] if isinstance(classifier, OwnModel) else name)
+    return LoadedModel(classifier, name, hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else "")
 
 
 class _Runner:
@@ -94,7 +95,7 @@ class _Runner:
         plan, rig = self._plan, self._rig
         warm_up()
         path = plan.settings.model
-        model = _load_model(path, rig, self._biases_mv(plan.settings.first_bias_mv)) if path else None
+        model = _load_model(open_model(path), path, rig, self._biases_mv(plan.settings.first_bias_mv)) if path else None
         self._loop = Loop(rig, plan.settings, model, dry_run=plan.dry_run, duration_s=plan.duration_s)
         sys.setswitchinterval(SWITCH_S)
         gc.collect()
@@ -176,7 +177,8 @@ class _Runner:
 
     def _load(self, number: int, command: messages.Model) -> None:
         try:
-            model = _load_model(command.path, self._rig, self._biases_mv(self._loop.gate.bias_mv))
+            classifier = load_model(command.path)  # only ever a file: nothing from the wire may name code
+            model = _load_model(classifier, command.path, self._rig, self._biases_mv(self._loop.gate.bias_mv))
             self._inbox.append((number, model._replace(keep=command.keep)))
         except Exception as error:
             self._inbox.append((number, error))

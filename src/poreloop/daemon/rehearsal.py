@@ -10,7 +10,9 @@ from contextlib import suppress
 import numpy as np
 
 from poreloop.daemon.children import pack, pipes_to_parent, receive, send, spawn
-from poreloop.models.classifier import Blockade, Classifier, weigh_blockade
+from poreloop.models.adaptation import Adaptation
+from poreloop.models.classifier import Blockade, Classifier
+from poreloop.models.own import OwnModel
 from poreloop.models.store import load_model
 
 _ONE_AT_A_TIME = threading.Lock()
@@ -19,7 +21,10 @@ _ONE_AT_A_TIME = threading.Lock()
 def run_once(classifier: Classifier, rate_hz: float) -> None:
     """Call every kernel that a signal at this rate needs."""
     fraction = np.random.default_rng(0).normal(0.4, 0.02, round(0.3 * rate_hz) + 2).astype(np.float32)
-    weigh_blockade(classifier, Blockade(fraction, rate_hz, 0.02, True))
+    if isinstance(classifier, OwnModel):
+        classifier.go_live()
+    else:
+        Adaptation(classifier, rate_hz).calls(Blockade(fraction, rate_hz, 0.02, True))
 
 
 def rehearse(path: str, rate_hz: float) -> None:

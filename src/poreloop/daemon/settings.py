@@ -162,4 +162,5 @@ def _beside(settings: Settings, folder: Path) -> Settings:
         return replace(table, **{name: str(folder / Path(path).expanduser()) for name, path in given.items() if path})
 
     proteins = settings.proteins and placed(settings.proteins, "database", "model")
-    return replace(placed(settings, "model"), rig=placed(settings.rig, "path"), proteins=proteins)
+    model = settings.model and plugins.model_beside(settings.model, folder)
+    return replace(settings, model=model, rig=placed(settings.rig, "path"), proteins=proteins)

@@ -60,6 +60,19 @@ class HairpinSettings(Struct, frozen=True, forbid_unknown_fields=True, omit_defa
             _check_time(name, getattr(self, name), 1e-6, 3600)
 
 
+class BarcodeSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """DNA carriers with labels on them, in a solid-state pore. Each is named by its bits, such as 010."""
+
+    depth: Fraction = 0.1  # the share of the current that the bare carrier blocks
+    dwell: Seconds = Seconds(0.0015)
+    unevenness: Fraction = 0.3  # of the speed during one passage, as the standard deviation of its logarithm
+    folded_share: Fraction = 0.5  # of molecules, which enter doubled over
+    pore_spread: Fraction = 0.3  # of depth and of dwell from run to run, as the standard deviation of the logarithm
+
+    def __post_init__(self) -> None:
+        _check_time("dwell", self.dwell, 1e-5, 60)
+
+
 class Trouble(Struct, frozen=True, forbid_unknown_fields=True):
     """Something that befalls the simulated bench. With an `insertion`, there is no pore until then."""
 
@@ -116,6 +129,7 @@ class SimSettings(RigSettings, frozen=True, tag="sim"):
 
     hairpins: dict[str, HairpinSettings] = field(default_factory=dict)
     proteins: SimProteinSettings | None = None  # with this table, the mixture is of proteins
+    barcodes: BarcodeSettings | None = None  # and with this one, of barcodes
     troubles: tuple[Trouble, ...] = ()
 
     def __post_init__(self) -> None:
@@ -127,6 +141,8 @@ class SimSettings(RigSettings, frozen=True, tag="sim"):
         _check_time("second_pore_every", self.second_pore_every or None, 1e-3, 1e7)
         if (self.unzip_time is None) != (self.unzip_mv is None):
             raise PoreloopError("unzip_time and unzip_mv go together; for DNA in α-hemolysin, unzip_mv is about 22")
+        if self.proteins and self.barcodes:
+            raise PoreloopError("the mixture is of proteins or of barcodes: give one of the two tables")
         if not self.capture_mv:
             raise PoreloopError("capture_mv cannot be 0: its sign says which way molecules enter")
         if self.capture_rate_hz and not math.fsum(self.mixture.values()):

@@ -10,6 +10,7 @@ from poreloop.engine.detector import Detector, as_events
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.engine.history import History
 from poreloop.engine.policy import Rules
+from poreloop.models.adaptation import Adaptation
 from poreloop.models.classifier import Classifier
 from poreloop.records import Alarm, Capture, Decision, Event, Mark, Samples, Source, VoltageChange
 
@@ -17,7 +18,7 @@ Output = Capture | Event | Decision | Alarm
 
 
 class Engine:
-    """What it says, and in which order, does not depend on how the signal is cut into blocks."""
+    """What it gives, and in which order, does not depend on how the signal is cut into blocks."""
 
     def __init__(
         self,
@@ -33,6 +34,7 @@ class Engine:
         self._lookback = self.detector.lookback
         self._current: Classification | None = None
         self._voltages = deque([VoltageChange(0, source.bias_mv)])  # back to the one that a new capture can be under
+        self._adaptation: Adaptation | None = None
         self.configure(classifier, rules)
 
     def configure(self, classifier: Classifier | None, rules: Rules | None) -> None:
@@ -40,7 +42,9 @@ class Engine:
         if rules:
             rules.check_labels(None if classifier is None else map(str, classifier.classes_))
         first_due = classifier.look(self._rate_hz, 0.02).due if classifier else None
-        if self._current and classifier is self._current.classifier:
+        if classifier is not (self._adaptation and self._adaptation.classifier):
+            self._adaptation = Adaptation(classifier, self._rate_hz) if classifier else None
+        if self._current and self._adaptation is self._current.adaptation:
             self._current.change_rules(rules, self.position)
         self.classifier: Classifier | None = classifier
         self.rules = rules
@@ -74,29 +78,36 @@ class Engine:
         self.position += len(pa)
         if marks:
             self._voltages += (mark for mark in marks if isinstance(mark, VoltageChange))
+            self._tell_of_voltages()
         ended = self.detector.feed(pa, marks)
-        said = self._close(ended) if len(ended) else []
+        outputs = self._close(ended) if len(ended) else []
         needed = self.position - self._lookback
         if capture := self.detector.capture:
-            current = self._current or self._begin(Capture(capture.start, capture.open_pa, capture.noise_pa), said)
-            if current.has_news(capture.sure_until):
-                said += current.advance(self._history, capture.sure_until)
+            current = self._current or self._begin(Capture(capture.start, capture.open_pa, capture.noise_pa), outputs)
+            if current.has_outputs(capture.sure_until):
+                outputs += current.advance(self._history, capture.sure_until)
             if current.look_due != NEVER:
                 needed = min(needed, current.weighed_until)
         self._history.forget_before(needed)
         if len(self._voltages) > 1:
             self._bias_at(needed)
-        return said
+        return outputs
 
     def finish(self) -> list[Output]:
         return self._close(self.detector.finish())
 
-    def _begin(self, capture: Capture, said: list[Output]) -> Classification:
-        said.append(capture)
+    def _begin(self, capture: Capture, outputs: list[Output]) -> Classification:
+        outputs.append(capture)
         self._current = Classification(
-            capture, self._rate_hz, self._bias_at(capture.sample), self.classifier, self.rules
+            capture, self._rate_hz, self._bias_at(capture.sample), self._adaptation, self.rules
         )
+        self._tell_of_voltages()
         return self._current
+
+    def _tell_of_voltages(self) -> None:
+        if self._current:
+            for change in self._voltages:
+                self._current.voltage_changes(change.sample)
 
     def _bias_at(self, sample: int) -> float | None:
         """The voltage there. Earlier ones are forgotten."""
@@ -105,11 +116,13 @@ class Engine:
         return self._voltages[0].mv
 
     def _close(self, ended: np.ndarray) -> list[Output]:
-        said: list[Output] = []
+        outputs: list[Output] = []
         for event, live in zip(as_events(ended), ended["live"].tolist(), strict=True):
             if live:
-                current = self._current or self._begin(Capture(event.sample, event.open_pa, event.noise_pa), said)
-                said += current.end(self._history, event.stop, whole=event.end == "natural")
+                current = self._current or self._begin(Capture(event.sample, event.open_pa, event.noise_pa), outputs)
+                outputs += current.end(self._history, event.stop, whole=event.end == "natural")
+                if current.adaptation and (alarm := current.adaptation.learn(event)):
+                    outputs.append(alarm)
                 self._current = None
-            said.append(event)
-        return said
+            outputs.append(event)
+        return outputs

@@ -7,6 +7,7 @@ from zlib import crc32
 from msgspec import Meta, Struct
 
 from poreloop.errors import PoreloopError, suggest
+from poreloop.models.classifier import Call
 from poreloop.records import UNKNOWN, Verdict
 from poreloop.units import Seconds
 
@@ -33,13 +34,16 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
         if self.keep is not None and classes is None:
             raise PoreloopError("The rules say what to keep, but there is no model to label molecules: give one.")
 
-    def judge(self, label: str, confidence: float, looks: int) -> tuple[Verdict, str]:
+    def judge(self, call: Call, looks: int) -> tuple[Verdict, str]:
         """The verdict on a call that came from a molecule's `looks`-th look, and its reason."""
         if self.keep is None:
             return "keep", "every class is kept"
-        if label != UNKNOWN and confidence >= self.min_confidence:
-            return ("keep", "wanted") if label in self.keep else ("eject", "not wanted")
-        doubt = "like no known class" if label == UNKNOWN else f"confidence under {self.min_confidence:g}"
+        # A clear signal is not doubtful for being of a rare class, or enrichment would lose all that it is after.
+        if call.label != UNKNOWN and max((call.confidence, *call.chances)) >= self.min_confidence:
+            if call.label in self.keep:
+                return "keep", "wanted"
+            return ("keep", "may yet prove wanted") if call.worth_keeping else ("eject", "not wanted")
+        doubt = "like no known class" if call.label == UNKNOWN else f"confidence under {self.min_confidence:g}"
         if self.doubtful == "look" and looks >= self.max_looks:
             return "eject", f"{doubt} after {looks} looks"
         return self.doubtful, doubt

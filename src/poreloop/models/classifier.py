@@ -1,11 +1,14 @@
 """What the engine asks of a classifier, live and offline alike."""
 
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from msgspec import Struct
 
-from poreloop.records import Samples
+from poreloop.errors import PoreloopError
+from poreloop.records import UNKNOWN, Samples
 
 
 class Conditions(Struct, frozen=True):
@@ -42,6 +45,16 @@ class Call(NamedTuple):
     label: str  # a class, or records.UNKNOWN
     confidence: float
     samples: int  # of signal used, from the capture's start, at the signal's own rate
+    chances: tuple[float, ...] = ()  # of each class, if all were equally common; none for a molecule of no class
+    worth_keeping: bool | None = None  # in sorting, whether it may yet prove wanted; None where the label must decide
+
+
+def call_of(classes: Sequence[str], log_chances: Sequence[float], strangeness: float, samples: int) -> Call:
+    """The likeliest class, or `unknown` if the strangeness is over 1."""
+    if strangeness > 1:
+        return Call(UNKNOWN, 1 - 0.5 ** (min(strangeness, 10.0) ** 4), samples)
+    chances = tuple(min(math.exp(each), 1.0) for each in log_chances)
+    return Call(classes[chances.index(max(chances))], max(chances), samples, chances)
 
 
 class Look(Protocol):
@@ -62,6 +75,26 @@ class Classifier(Protocol):
 
     def look(self, rate_hz: float, noise: float) -> Look:
         """Begin on a molecule. The look's first `due` depends on the rate alone."""
+
+
+class ModelFault(PoreloopError):
+    """A user's own model raised an error, gave nonsense or took too long."""
+
+
+class OneLook:
+    """A look of `due` samples, or fewer if the molecule leaves, which ends in one call."""
+
+    def __init__(self, due: int, call: Callable[[Samples, float], Call], rate_hz: float) -> None:
+        self.due: int | None = due
+        self._call = call
+        self._rate_hz = rate_hz
+
+    def weigh(self, fraction: Samples) -> Call:
+        self.due = None
+        return self._call(fraction, self._rate_hz)
+
+    def finish(self, fraction: Samples, whole: bool) -> Call:
+        return self.weigh(fraction)
 
 
 class Weighing:
@@ -101,6 +134,10 @@ class Weighing:
 
 
 def weigh_blockade(classifier: Classifier, blockade: Blockade) -> list[Call]:
-    """Every call that the live loop would make on this blockade, in order."""
-    weighing = Weighing(classifier.look(blockade.rate_hz, blockade.noise))
+    """Every call on this blockade, in order, by a classifier that knows nothing of the rest of the sample."""
+    return weigh(classifier.look(blockade.rate_hz, blockade.noise), blockade)
+
+
+def weigh(look: Look, blockade: Blockade) -> list[Call]:
+    weighing = Weighing(look)
     return weighing.feed(blockade.fraction) + weighing.finish(blockade.whole)

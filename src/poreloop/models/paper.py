@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from poreloop.cores import in_threads
 from poreloop.dsp.resample import resample, samples_needed
 from poreloop.errors import PoreloopError
-from poreloop.models.classifier import Blockade, Call, Conditions, weigh_blockade
+from poreloop.models.classifier import Blockade, Call, Conditions, OneLook, weigh_blockade
 from poreloop.models.dwell.spikes import spike_density
 from poreloop.models.estimator import Estimator
 from poreloop.models.hmm.features import (
@@ -134,8 +134,8 @@ class PaperClassifier(Estimator):
     def predict(self, inputs: Sequence[Blockade]) -> np.ndarray:
         return np.array([weigh_blockade(self, blockade)[0].label for blockade in inputs])
 
-    def look(self, rate_hz: float, noise: float) -> "_Look":
-        return _Look(self, rate_hz)
+    def look(self, rate_hz: float, noise: float) -> OneLook:
+        return OneLook(samples_needed(self.learnt_.look, rate_hz, self.learnt_.rate_hz), self.call, rate_hz)
 
     def call(self, fraction: Samples, rate_hz: float) -> Call:
         """Name a molecule from as much of the look as there is."""
@@ -147,7 +147,7 @@ class PaperClassifier(Estimator):
         (probabilities,) = self.machine_.probabilities(row[None], trust=min(len(samples) / learnt.shortest, 1.0))
         confidence = float(probabilities.max())
         label = str(self.classes_[probabilities.argmax()]) if confidence >= learnt.min_confidence else UNKNOWN
-        return Call(label, confidence, len(fraction))
+        return Call(label, confidence, len(fraction), tuple(probabilities.tolist()))
 
     def to_archive(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {name: value for name, value in self.get_params().items() if name != "memory"}
@@ -177,20 +177,6 @@ class PaperClassifier(Estimator):
         if key not in memory:
             memory[key] = hmm_features(symbols, self.features, self.emissions).astype(np.float32)
         return np.append(memory[key], np.float32(spike_density(samples, rate_hz))) if self.spikes else memory[key]
-
-
-class _Look:
-    def __init__(self, model: PaperClassifier, rate_hz: float) -> None:
-        self._model = model
-        self._rate_hz = rate_hz
-        self.due: int | None = samples_needed(model.learnt_.look, rate_hz, model.learnt_.rate_hz)
-
-    def weigh(self, fraction: Samples) -> Call:
-        self.due = None
-        return self._model.call(fraction, self._rate_hz)
-
-    def finish(self, fraction: Samples, whole: bool) -> Call:
-        return self.weigh(fraction)
 
 
 def choose_look(durations_s: Sequence[float]) -> float:

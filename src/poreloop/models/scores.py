@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from poreloop.models.classifier import Blockade, Call, Classifier, Conditions, Weighing, weigh_blockade
+from poreloop.models.classifier import Blockade, Call, Classifier, Conditions, Weighing
 from poreloop.models.vote import Vote
 from poreloop.records import UNKNOWN
 
@@ -37,22 +37,28 @@ class Report(Struct):
     mean_decided_s: float
     accuracy_by_time: list[AtTime]
     accuracy_by_vote: dict[int, float]  # by the number of molecules that vote
+    final_balanced_accuracy: float  # of the last call on each molecule
+    wrong: float  # the share of first calls that name another class, as a mean over the classes
+    notes: list[str] = []
 
 
-class Outcome(NamedTuple):
+class HeldOut(NamedTuple):
+    """What was made of one molecule that the classifier had not seen."""
+
     label: str
     confidence: float
     decided_s: float
-    hurried: list[str]  # the label from a blockade cut at each of TIMES_S before that
+    final_label: str
+    if_cut: list[str]  # the label from the blockade cut at each of TIMES_S before the first call
 
 
-def try_out(classifier: Classifier, blockade: Blockade) -> Outcome:
-    """The first call that the live loop would make, and those that it would have made with less time."""
-    call = first_call(classifier, blockade)
-    cuts = [cut for time_s in TIMES_S if (cut := _samples(time_s, blockade.rate_hz)) < call.samples]
-    hurried = [weigh_blockade(classifier, blockade._replace(fraction=blockade.fraction[:n], whole=False)) for n in cuts]
-    labels = [calls[0].label if calls else UNKNOWN for calls in hurried]
-    return Outcome(call.label, call.confidence, call.samples / blockade.rate_hz, labels)
+def held_out(classifier: Classifier, blockade: Blockade, calls: list[Call]) -> HeldOut:
+    """From the calls that the live loop would make. It adds those that it would have made with less time."""
+    first, *_ = calls = calls or [Call(UNKNOWN, 0.0, len(blockade.fraction))]
+    cuts = [cut for time_s in TIMES_S if (cut := _samples(time_s, blockade.rate_hz)) < first.samples]
+    if_cut = [first_call(classifier, blockade._replace(fraction=blockade.fraction[:n], whole=False)) for n in cuts]
+    confidence, decided_s = max(first.chances, default=first.confidence), first.samples / blockade.rate_hz
+    return HeldOut(first.label, confidence, decided_s, calls[-1].label, [call.label for call in if_cut])
 
 
 def first_call(classifier: Classifier, blockade: Blockade) -> Call:
@@ -66,7 +72,7 @@ def first_call(classifier: Classifier, blockade: Blockade) -> Call:
     return next(iter(weighing.finish(blockade.whole)), Call(UNKNOWN, 0.0, len(blockade.fraction)))
 
 
-def score(outcomes: Sequence[Outcome], labels: np.ndarray) -> dict[str, Any]:
+def score(outcomes: Sequence[HeldOut], labels: np.ndarray) -> dict[str, Any]:
     """The fields of a `Report` that come from held-out calls."""
     classes = np.unique(labels).tolist()
     called = np.array([outcome.label for outcome in outcomes])
@@ -78,6 +84,8 @@ def score(outcomes: Sequence[Outcome], labels: np.ndarray) -> dict[str, Any]:
         "classes": classes,
         "events": dict(zip(classes, confusion.sum(axis=1).tolist(), strict=True)),
         "balanced_accuracy": balanced_accuracy(called, labels),
+        "final_balanced_accuracy": balanced_accuracy([outcome.final_label for outcome in outcomes], labels),
+        "wrong": float(np.mean((confusion[:, :-1].sum(axis=1) - right) / confusion.sum(axis=1))),
         "precision": {c: float(right[i] / times_called[i]) if times_called[i] else None for i, c in enumerate(classes)},
         "recall": dict(zip(classes, (right / confusion.sum(axis=1)).tolist(), strict=True)),
         "confusion": confusion.tolist(),
@@ -96,19 +104,19 @@ def _samples(time_s: float, rate_hz: float) -> int:
     return max(round(time_s * rate_hz), 1)
 
 
-def _by_time(outcomes: Sequence[Outcome], labels: np.ndarray) -> list[AtTime]:
-    waited = np.array([len(outcome.hurried) for outcome in outcomes])
+def _by_time(outcomes: Sequence[HeldOut], labels: np.ndarray) -> list[AtTime]:
+    waited = np.array([len(outcome.if_cut) for outcome in outcomes])
     return [
         AtTime(
             time_s,
-            balanced_accuracy([[*outcome.hurried[step:], outcome.label][0] for outcome in outcomes], labels),
+            balanced_accuracy([[*outcome.if_cut[step:], outcome.label][0] for outcome in outcomes], labels),
             float(np.mean(waited <= step)),
         )
         for step, time_s in enumerate(TIMES_S[: waited.max() + 1])
     ]
 
 
-def _by_vote(outcomes: Sequence[Outcome], labels: np.ndarray) -> dict[int, float]:
+def _by_vote(outcomes: Sequence[HeldOut], labels: np.ndarray) -> dict[int, float]:
     """Each run of consecutive molecules of one class votes."""
     classes, counts = np.unique(labels, return_counts=True)
     accuracies = {}

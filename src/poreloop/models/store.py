@@ -1,13 +1,15 @@
 """Saving and loading classifiers, and checking that one fits a signal."""
 
 from importlib import import_module
+from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import numpy as np
 
-from poreloop.errors import PoreloopError, suggest
+from poreloop import plugins
+from poreloop.errors import PoreloopError, as_path, suggest
 from poreloop.models.archive import read_archive, write_archive
 from poreloop.models.classifier import Blockade, Classifier, Conditions, weigh_blockade
 from poreloop.records import UNKNOWN
@@ -19,7 +21,7 @@ ENOUGH_RATE_HZ = 50_000.0  # no model needs a faster signal, whatever it was tra
 
 _KIND = "classifier"
 _CLASS_NAMES = {"early": "EarlyClassifier", "paper": "PaperClassifier"}
-_LONGEST_TRIAL = 1 << 18  # samples
+_LONGEST_CHECK = 1 << 18  # samples
 _RATE_SHORTFALL = 0.8
 _FILTER_RATIO = 1.25
 _BIAS_SHARE = 0.05
@@ -31,6 +33,7 @@ class _Header(msgspec.Struct):
     classes: list[str]
     conditions: Conditions
     state: dict[str, Any]
+    confusion: list[list[Annotated[int, msgspec.Meta(ge=0, le=1 << 40)]]] | None = None  # in cross-validation
 
 
 def estimator_class(method: str) -> Any:
@@ -41,15 +44,43 @@ def estimator_class(method: str) -> Any:
 
 def save_model(path: Path | str, classifier: Any) -> None:
     """Write a trained classifier of either method."""
-    (method,) = (method for method, name in _CLASS_NAMES.items() if name == type(classifier).__name__)
+    method = next((each for each in _CLASS_NAMES if isinstance(classifier, estimator_class(each))), None)
+    if method is None:
+        raise PoreloopError(
+            f"save_model(path, model) writes poreloop's own classifiers, and not a {type(classifier).__name__}. "
+            "Keep a model of your own in a Python file, and name it as mine.py:model."
+        )
+    _check_trained(classifier)
     state, arrays = classifier.to_archive()
     classes = [str(name) for name in classifier.classes_]
     header = {"method": method, "classes": classes, "conditions": classifier.conditions_, "state": state}
-    write_archive(path, _KIND, header, arrays)
+    header["confusion"] = getattr(classifier, "confusion_", None)
+    write_archive(as_path(path, "The first argument of save_model"), _KIND, header, arrays)
+
+
+def open_model(model: Any) -> Classifier:
+    """From a model file's path, the name of a user's code, or an object. Nothing from the wire may come here."""
+    from poreloop.models.own import OwnModel, load_own
+
+    if isinstance(model, str | PathLike):
+        return load_own(str(model)) if plugins.names_model(str(model)) else load_model(Path(model))
+    if not hasattr(model, "look"):
+        return OwnModel(model)
+    _check_trained(model)
+    return model
+
+
+def _check_trained(classifier: Any) -> None:
+    if not hasattr(classifier, "classes_"):
+        raise PoreloopError(f"This {type(classifier).__name__} is not trained yet: call its fit method first.")
 
 
 def load_model(path: Path | str) -> Classifier:
     """Read a classifier and try it, so that a damaged one fails now and a sound one is compiled and warm."""
+    if plugins.names_code(str(path := as_path(path, "The model"))):
+        raise PoreloopError(f"{path} is code, which only `--model` or a settings file can name, as a run starts.")
+    if path.suffix.lower() == ".py":
+        raise PoreloopError(f"Name the model in that file too, as in {path}:model.")
     raw_header, arrays = read_archive(path, _KIND)
     try:
         header = msgspec.convert(raw_header, _Header)
@@ -57,21 +88,23 @@ def load_model(path: Path | str) -> Classifier:
         classifier = estimator_class(header.method).from_archive(header.state, arrays)
         if list(map(str, classifier.classes_)) != header.classes or not 1 <= header.conditions.rate_hz <= 1e9:
             raise ValueError("its header contradicts itself")
-        classifier.conditions_ = header.conditions
-        _try_out(classifier)
+        if header.confusion is not None and np.shape(header.confusion) != (count := len(header.classes), count + 1):
+            raise ValueError("its confusion matrix does not fit its classes")
+        classifier.conditions_, classifier.confusion_ = header.conditions, header.confusion
+        _check_calls(classifier)
     except (ValueError, TypeError, LookupError, ArithmeticError, msgspec.ValidationError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise PoreloopError(f"{path} is a damaged model ({cause}).") from error
     return classifier
 
 
-def _try_out(classifier: Classifier) -> None:
+def _check_calls(classifier: Classifier) -> None:
     """On a blockade that ends before its first look is over, and on one that outlasts it."""
     rate_hz = classifier.conditions_.rate_hz
-    due = min(classifier.look(rate_hz, 0.01).due or 1, _LONGEST_TRIAL)
+    due = min(classifier.look(rate_hz, 0.01).due or 1, _LONGEST_CHECK)
     for samples in (due // 2 + 1, 2 * due):
-        trial = Blockade(np.linspace(0.3, 0.5, samples, dtype=np.float32), rate_hz, 0.01, True)
-        if not all(0 <= call.confidence <= 1 for call in weigh_blockade(classifier, trial)):
+        blockade = Blockade(np.linspace(0.3, 0.5, samples, dtype=np.float32), rate_hz, 0.01, True)
+        if not all(0 <= call.confidence <= 1 for call in weigh_blockade(classifier, blockade)):
             raise ValueError("its confidence is no number from 0 to 1")
 
 

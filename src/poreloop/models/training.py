@@ -1,19 +1,22 @@
 """Training a classifier of either method, and finding out by cross-validation how good it is."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from inspect import signature
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from poreloop.cores import in_threads
 from poreloop.errors import PoreloopError
-from poreloop.models.classifier import Blockade, Classifier, Conditions
+from poreloop.models.adaptation import Adaptation
+from poreloop.models.classifier import Blockade, Classifier, Conditions, weigh_blockade
 from poreloop.models.folds import split_folds
-from poreloop.models.scores import Outcome, Report, score, try_out
+from poreloop.models.paper import PaperClassifier
+from poreloop.models.scores import HeldOut, Report, held_out, score
 from poreloop.models.store import check_classes, estimator_class
+from poreloop.records import UNKNOWN
 
 MIN_EVENTS = 10  # of each class
 FOLDS = 5
@@ -21,8 +24,8 @@ FOLDS = 5
 
 def new_classifier(method: str, error_rate: float | None = None, **settings: Any) -> Any:
     """An untrained classifier. Its `train_s` says how much of each blockade it wants."""
-    if error_rate is not None and not 0 < error_rate < 0.5:
-        raise PoreloopError(f"The error rate must lie between 0 and 0.5, such as 0.02 for 2%, not {error_rate:g}.")
+    if error_rate is not None and not (isinstance(error_rate, Real) and 0 < error_rate < 0.5):
+        raise PoreloopError(f"The error rate must lie between 0 and 0.5, such as 0.02 for 2%, not {error_rate!r}.")
     classifier = estimator_class(method)(error_rate=error_rate, **settings)
     classifier.check_settings()
     return classifier
@@ -48,7 +51,7 @@ def train(
 ) -> tuple[Classifier, Report]:
     """A classifier trained on all blockades, and a report on others like it, each tried on blockades it had not seen.
 
-    Everything that a method learns or tunes, it does anew in each fold. `groups` names each blockade's recording.
+    Everything that a method learns or tunes, it does anew in each fold. `groups` names each blockade's pore.
     `settings` go to the method's estimator. `progress` is told the share of the work that is done.
     """
     if len(blockades) != len(labels) or (groups is not None and len(groups) != len(labels)):
@@ -58,34 +61,62 @@ def train(
         if not len(blockade.fraction) or not np.isfinite(blockade.fraction).all():
             raise PoreloopError(f"Blockade {number} is empty, or holds values that are not numbers.")
     names = np.array([str(label) for label in labels])
-    recordings = np.array([""] * len(names) if groups is None else [str(group) for group in groups])
+    pores = np.array([""] * len(names) if groups is None else [str(group) for group in groups])
     shares_work = "memory" in signature(estimator_class(method)).parameters
     shared: dict[str, Any] = {"memory": {}} if shares_work else {}
 
-    def fitted(rows: np.ndarray) -> Any:
-        classifier = new_classifier(method, error_rate, **settings, **shared)
-        grouping = {"groups": recordings[rows]} if "groups" in signature(classifier.fit).parameters else {}
-        return classifier.fit([blockades[row] for row in rows], names[rows], **grouping)
+    def fitted(rows: np.ndarray, **changes: Any) -> Any:
+        classifier = new_classifier(method, error_rate, **settings | shared | changes)
+        return classifier.fit([blockades[row] for row in rows], names[rows], None if groups is None else pores[rows])
 
-    folds = split_folds(names, recordings, FOLDS, least_to_train=MIN_EVENTS // 2)
-    spread = in_threads if method == "paper" else map  # the early method's many small steps would queue for the lock
-    outcomes: dict[int, Outcome] = {}
-    for done, (taught, held_out) in enumerate(folds.splits, 1):
-        tried = spread(partial(try_out, fitted(taught)), [blockades[row] for row in held_out])
-        outcomes.update(zip(held_out, tried, strict=True))
-        if progress:
-            progress(done / (len(folds.splits) + 1))
+    folds = split_folds(names, pores, FOLDS, least_to_train=MIN_EVENTS // 2)
+    outcomes: dict[int, HeldOut] = {}
+    progress = progress or (lambda share: None)
+    progress(0.0)
+    for done, (trained_on, rows) in enumerate(folds.splits, 1):
+        # Held-out molecules are as noisy as the rest, so a fold need not prepare for a noisier day.
+        classifier = fitted(trained_on, **({"noisier": ()} if method == "early" else {}))
+        outcomes.update(zip(rows, _tested(classifier, [blockades[row] for row in rows], pores[rows]), strict=True))
+        progress(done / (len(folds.splits) + 1))
     classifier = fitted(np.arange(len(names)))
-    classifier.conditions_ = conditions
     if shares_work:
         classifier.memory = None
-    if progress:
-        progress(1.0)
-    return classifier, Report(
+    progress(1.0)
+    report = Report(
         method=method,
         conditions=conditions,
-        chosen=getattr(classifier, "chosen_", {}),
+        chosen=classifier.chosen_,
         folds=len(folds.splits),
         split_by_recording=folds.by_recording,
         **score([outcomes[row] for row in range(len(names))], names),
     )
+    classifier.conditions_, classifier.confusion_ = conditions, report.confusion
+    report.notes = _if_unmet(error_rate, report) if error_rate else []
+    return classifier, report
+
+
+def _tested(classifier: Classifier, blockades: list[Blockade], pores: np.ndarray) -> Iterator[HeldOut]:
+    """As in a run on each pore."""
+    if isinstance(classifier, PaperClassifier):  # its look is one long kernel, and learns nothing from a run
+        yield from in_threads(lambda each: held_out(classifier, each, weigh_blockade(classifier, each)), blockades)
+        return
+    runs: dict[tuple[str, float], Adaptation] = {}
+    for each, pore in zip(blockades, pores, strict=True):
+        if (pore, each.rate_hz) not in runs:
+            runs[pore, each.rate_hz] = Adaptation(classifier, each.rate_hz)
+        yield held_out(classifier, each, runs[pore, each.rate_hz].calls(each))
+
+
+def _if_unmet(error_rate: float, report: Report) -> list[str]:
+    """A note if more calls were wrong than chance explains, or if the rate was met only by hardly calling at all."""
+    unknown = 1 - report.balanced_accuracy - report.wrong
+    if report.wrong > error_rate + (error_rate / sum(report.events.values())) ** 0.5:
+        found = f"{report.wrong:.1%} of the held-out molecules were given another class"
+    elif unknown > 0.5:
+        found = f"{unknown:.0%} of the held-out molecules were {UNKNOWN}"
+    else:
+        return []
+    return [
+        f"An error rate of {error_rate:g} cannot be met: {found}. The classes overlap too much. A longer look, more "
+        "molecules to train on, or a vote of several molecules may help."
+    ]

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, deque
+from numbers import Integral
 
 from poreloop.errors import PoreloopError
 from poreloop.records import UNKNOWN
@@ -11,10 +12,10 @@ class Vote:
     """A running vote of the last `molecules` calls, each weighted by its confidence. `unknown` abstains."""
 
     def __init__(self, molecules: int) -> None:
-        if molecules < 1:
-            raise PoreloopError(f"A vote needs at least one molecule, not {molecules}.")
+        if not isinstance(molecules, Integral) or molecules < 1:
+            raise PoreloopError(f"A vote needs at least one molecule, not {molecules!r}.")
         self._calls: deque[tuple[str, int]] = deque()
-        self._molecules = molecules
+        self._molecules: int = int(molecules)
         self._weights: Counter[str] = Counter()
 
     def add(self, label: str, confidence: float) -> tuple[str, float]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim.analyte import Analyte, Levels
+from poreloop.drivers.sim.barcodes import barcode_analytes
 from poreloop.drivers.sim.hairpins import hairpin
 from poreloop.drivers.sim.proteins import protein_analytes
 
@@ -27,6 +28,8 @@ class Mixture:
 
 
 def _analytes(settings: SimSettings) -> dict[str, Analyte]:
+    if settings.barcodes:
+        return barcode_analytes(settings.barcodes, list(settings.mixture))
     if settings.proteins:
         return protein_analytes(settings.proteins, list(settings.mixture))
     return {name: hairpin(name, settings.hairpins) for name in settings.mixture}

@@ -29,4 +29,6 @@ def draw_pore(settings: SimSettings, rng: np.random.Generator) -> tuple[SimSetti
     settings = settings.with_profile()
     *factors, depth, dwell = rng.lognormal(0, settings.pore_spread or 0.0, len(_VARIED) + 2).tolist()
     drawn = {name: getattr(settings, name) * factor for name, factor in zip(_VARIED, factors, strict=True)}
-    return replace(settings, **drawn), Response(depth**_DEPTH_SHARE, dwell)
+    # Solid-state pores are made one by one, and always differ.
+    deeper, slower = rng.lognormal(0, settings.barcodes.pore_spread, 2).tolist() if settings.barcodes else (1.0, 1.0)
+    return replace(settings, **drawn), Response(depth**_DEPTH_SHARE * deeper, dwell * slower)

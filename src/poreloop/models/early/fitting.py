@@ -36,8 +36,8 @@ _SECONDS_PER_ERROR = 0.7  # so 7 ms more must save one error in a hundred
 _LENGTHS_PER_ERROR = 30  # the same for a brief blockade, in its own lengths
 _TOO_LATE = 0.42  # a call that comes once the molecule has left; far less where even those calls are often wrong
 _EJECTABLE_S = 0.002  # a briefer blockade is gone before any call could be acted on
-# Classes that overlap gain a little from every millisecond. Time is then made dearer, at a bounded cost in errors.
-_MEAN_LOOK_S, _MOST_FOR_HASTE = 0.058, 0.06
+# Classes that overlap gain a little from every millisecond. Time then costs more, at a bounded cost in errors.
+_MEAN_LOOK_S, _MOST_EXTRA_ERRORS = 0.058, 0.06
 
 
 class _Molecules(NamedTuple):
@@ -48,9 +48,30 @@ class _Molecules(NamedTuple):
     open_noises: list[float]
 
 
-def fit_model(blockades: Sequence[Blockade], classes: np.ndarray, error_rate: float | None, longest_s: float) -> Model:
-    """`classes` is each blockade's class, numbered from 0."""
+def fit_models(
+    blockades: Sequence[Blockade],
+    classes: np.ndarray,
+    error_rate: float | None,
+    longest_s: float,
+    noisier: Sequence[float] = (),
+) -> list[Model]:
+    """A model of these blockades, and one for each day that is `noisier` by a factor, since noise hides brief dwells
+    and spikes. `classes` is each blockade's class, numbered from 0."""
     framing, molecules = _frame(blockades, classes)
+    days = [(framing, molecules), *(_noisier(framing, molecules, factor) for factor in noisier if framing.open_noise)]
+    return [_fit_model(*day, error_rate, longest_s) for day in days]
+
+
+def _noisier(framing: Framing, molecules: _Molecules, factor: float) -> tuple[Framing, _Molecules]:
+    rng, added = np.random.default_rng(0), float(framing.frame_noise * np.sqrt(factor**2 - 1))
+    frames = [each + added * rng.standard_normal(len(each), np.float32) for each in molecules.frames]
+    return (
+        framing._replace(frame_noise=factor * framing.frame_noise, open_noise=factor * framing.open_noise),
+        molecules._replace(frames=frames, open_noises=[factor * framing.open_noise] * len(frames)),
+    )
+
+
+def _fit_model(framing: Framing, molecules: _Molecules, error_rate: float | None, longest_s: float) -> Model:
     checkpoints = _checkpoints(molecules, framing, longest_s)
     passing, readings = _read(molecules, framing, checkpoints)
     ends = _stacked([(index, each.tally, each.features(), each.noise) for index, each in enumerate(readings)])
@@ -179,7 +200,7 @@ def _priced_risks(
     bars, look_s, least_errors = rule(1.0)
     for dearer in np.geomspace(1.05, 3, 20):
         quicker, quicker_s, errors = rule(dearer)
-        if look_s <= _MEAN_LOOK_S or errors > least_errors + _MOST_FOR_HASTE:
+        if look_s <= _MEAN_LOOK_S or errors > least_errors + _MOST_EXTRA_ERRORS:
             break
         bars, look_s = quicker, quicker_s
     return bars

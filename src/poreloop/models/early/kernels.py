@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 from poreloop.compiled import kernel
-from poreloop.models.dwell.levels import OUTLIER
+from poreloop.models.dwell.levels import OUTLIER, follow_levels
 from poreloop.records import Samples
 
 TIME, QUIET, OFFSET, DROPS, RISES, SWITCHES = range(6)
@@ -120,6 +120,25 @@ def weigh_tallies(
             for group in range(len(rates)):
                 evidence[group, kind] = max(evidence[group, kind] - best, -_MOST_EVIDENCE)
     return found
+
+
+@kernel()
+def misfits_by_scale(
+    frames: Samples, scales: np.ndarray, levels: np.ndarray, noise: float, rates: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
+    """The squared misfit of a molecule's levels and rates to the nearest group, with its depth times each scale."""
+    misfits = np.empty(len(scales))
+    scaled = np.empty(len(frames), np.float32)
+    for index in range(len(scales)):
+        for frame in range(len(frames)):
+            scaled[frame] = 1 - (1 - frames[frame]) * scales[index]
+        tally = np.zeros((len(levels) + 2, max(SWITCHES + len(levels), _AWAY + 1)))
+        add_frames(tally, scaled, follow_levels(scaled, levels, noise, np.zeros(len(levels))), levels, noise)
+        misfits[index] = np.inf
+        for group in range(len(rates)):
+            misfit = _levels(tally, 1.0, noise, offsets[group])[1] ** 2 + _kinetics(tally, 1.0, rates[group])[1] ** 2
+            misfits[index] = min(misfits[index], misfit)
+    return misfits
 
 
 @kernel()

@@ -1,10 +1,12 @@
-"""The weighing of one molecule: when to look, and when to speak."""
+"""The weighing of one molecule by its levels and kinetics: when to look, and when to call."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from poreloop.models.classifier import Call
+from poreloop.models.classifier import Call, call_of
+from poreloop.models.early.depth import MOST_FRAMES, DepthScale
 from poreloop.models.early.model import Model
 from poreloop.models.early.reading import Reading
 from poreloop.records import UNKNOWN, Samples
@@ -15,6 +17,8 @@ _STRANGE_AFTER_CALL = 1.5
 _REVISION_RISK = 0.1
 _REVISION_GAPS_S = (0.02, 0.05)
 
+WorthKeeping = Callable[[Sequence[float], float], bool]  # from each class's chance, and the seconds so far
+
 
 class EarlyLook:
     def __init__(
@@ -24,53 +28,97 @@ class EarlyLook:
         self._classes = classes
         self._revision_risk = min(error_rate or 1.0, _REVISION_RISK)
         self._rate_hz = rate_hz
+        self._noise = noise
         self._reading = Reading(model.framing, noise)
-        self._pieces: list[Samples] = []  # the frames, for as long as they may prove to be a whole blockade
-        self._label: str | None = None
+        self._pieces: list[Samples] = []  # the frames as recorded: for the depth scale, or for a whole blockade's shape
+        self._latest: Call | None = None
         self._samples = 0
+        self._depth: DepthScale | None = None  # until it has learnt from this molecule
+        self._open_pa = self._factor = 1.0
+        self._worth_keeping: WorthKeeping | None = None
+        self.chances: tuple[float, ...] = ()  # from all of the signal so far
         self.due: int | None = None
         self._ask_for(int(model.stages.checkpoints[0]))
 
+    def adapt(self, depth: DepthScale, open_pa: float, worth_keeping: WorthKeeping | None) -> None:
+        """Take what a run has learnt from its earlier molecules, before the first weighing."""
+        self._depth, self._open_pa, self._factor = depth, open_pa, depth.factor(open_pa)
+        # A blockade that soon ends by itself costs no time to keep, so its label alone decides.
+        self._worth_keeping = None if self._model.knows_whole(0) else worth_keeping
+
+    def teach_depth(self) -> None:
+        """Let the run's depth scale learn from this molecule."""
+        if self._depth and self._pieces:
+            self._depth.learn(self._model, np.concatenate(self._pieces), self._reading.noise, self._open_pa)
+        self._depth = None
+
     def weigh(self, fraction: Samples) -> Call | None:
-        stages, reading = self._model.stages, self._reading
-        frames = self._take(fraction)
-        reading.add(frames)
-        at, verdict = stages.verdict(reading)
+        stages = self._model.stages
+        self._reading.add(self._take(fraction))
+        at, verdict = stages.verdict(self._reading)
+        if self._latest is None and verdict[-1] > _STRANGE and self._rescaled():
+            at, verdict = stages.verdict(self._reading)
         *log_chances, strangeness = verdict.tolist()
         risk = -math.expm1(max(log_chances))
-        if self._label is None or self._model.knows_whole(reading.frames):
-            self._pieces.append(frames)
-        if self._label is None:
+        if self._latest is None:
             last = at + 1 == len(stages.checkpoints)
             ready = last or strangeness > _STRANGE or (risk <= stages.risks[at] and strangeness < _FAMILIAR)
             if not ready:
                 self._ask_for(int(stages.checkpoints[at + 1]))
                 return None
         else:
-            refuted = self._label not in (UNKNOWN, self._classes[log_chances.index(max(log_chances))])
+            refuted = self._latest.label not in (UNKNOWN, self._classes[log_chances.index(max(log_chances))])
             sure = risk <= self._revision_risk and (refuted or strangeness < _FAMILIAR)
             ready = sure or strangeness > _STRANGE_AFTER_CALL
         self._ask_for(self._next_revision())
-        return self._call(verdict) if ready else None
+        call = call_of(self._classes, log_chances, strangeness if ready else 0.0, self._samples)
+        self.chances = call.chances
+        if self._worth_keeping and call.chances:
+            call = call._replace(worth_keeping=self._worth_keeping(call.chances, self._samples / self._rate_hz))
+            if self._latest and self._latest.worth_keeping and not call.worth_keeping:
+                self._latest = call
+                return call
+        return self._if_new(call) if ready else None
 
     def finish(self, fraction: Samples, whole: bool) -> Call | None:
         self.due = None
-        frames = self._take(fraction)
-        self._reading.add_last(frames, whole)
-        if self._label is not None and not (whole and self._model.knows_whole(self._reading.frames)):
+        self._reading.add_last(self._take(fraction), whole)
+        if self._latest and not (whole and self._model.knows_whole(self._reading.frames)):
             return None
         if not self._reading.frames:
             return Call(UNKNOWN, 0.0, self._samples)
         at, verdict = self._model.stages.verdict(self._reading)
         if whole:
-            verdict = self._model.ending_verdict(at, verdict, self._reading, np.concatenate([*self._pieces, frames]))
+            verdict = self._model.ending_verdict(at, verdict, self._reading, self._scaled(np.concatenate(self._pieces)))
         # Such a blockade has now shown all that it has, which outweighs a call on its start.
-        in_doubt = self._label is not None and _FAMILIAR <= verdict[-1] <= _STRANGE_AFTER_CALL
-        return None if in_doubt else self._call(verdict)
+        *log_chances, strangeness = verdict.tolist()
+        in_doubt = self._latest and _FAMILIAR <= strangeness <= _STRANGE_AFTER_CALL
+        call = call_of(self._classes, log_chances, strangeness, self._samples)
+        self.chances = call.chances
+        return None if in_doubt else self._if_new(call)
 
     def _take(self, fraction: Samples) -> Samples:
         self._samples += len(fraction)
-        return self._model.framing.frames(fraction, self._rate_hz, entire=not self._reading.frames)
+        frames = self._model.framing.frames(fraction, self._rate_hz, entire=not self._reading.frames)
+        seen = self._reading.frames
+        if self._latest is None or seen < MOST_FRAMES or self._model.knows_whole(seen):
+            self._pieces.append(frames)
+        return self._scaled(frames)
+
+    def _scaled(self, frames: Samples) -> Samples:
+        return frames if self._factor == 1 else 1 - (1 - frames) * np.float32(self._factor)
+
+    def _rescaled(self) -> bool:
+        """A run's first molecules may be strange only for an offset that is not yet known. If so, read them again."""
+        depth = self._depth
+        if depth is None or depth.settled:
+            return False
+        self.teach_depth()
+        if (factor := depth.factor(self._open_pa)) == self._factor:
+            return False
+        self._factor, self._reading = factor, Reading(self._model.framing, self._noise)
+        self._reading.add(self._scaled(np.concatenate(self._pieces)))
+        return True
 
     def _ask_for(self, frames: int) -> None:
         """Counted from the frames in hand, so that rounding at another rate never leaves a checkpoint unmet."""
@@ -83,14 +131,8 @@ class EarlyLook:
         wanted = seen + math.ceil(min(max(min(shortest, checkpoints[-1] / 8), seen / 4), longest))
         return int(checkpoints[checkpoints.searchsorted(wanted)]) if wanted < checkpoints[-1] else wanted
 
-    def _call(self, verdict: np.ndarray) -> Call | None:
-        """The call that a verdict makes, if its label is new."""
-        best, strangeness = int(verdict[:-1].argmax()), float(verdict[-1])
-        if strangeness > 1:
-            label, confidence = UNKNOWN, 1 - 0.5 ** (strangeness**4)
-        else:
-            label, confidence = self._classes[best], math.exp(verdict[best])
-        if label == self._label:
+    def _if_new(self, call: Call) -> Call | None:
+        if self._latest and call.label == self._latest.label:
             return None
-        self._label = label
-        return Call(label, min(confidence, 1.0), self._samples)
+        self._latest = call
+        return call

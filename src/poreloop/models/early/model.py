@@ -10,6 +10,7 @@ from poreloop.records import Samples
 
 SHAPE_POINTS = 48
 WHOLE_REACH = 1.25  # times the last checkpoint: a blockade that ends by then is also judged as a whole
+_EVIDENCE_REACH = 8  # times the last checkpoint: the most signal that counts in full
 ENDING_KINDS = 4  # the running verdict, the dwell, the nearest summaries, the nearest shapes
 
 
@@ -29,8 +30,11 @@ class Stages(NamedTuple):
     def verdict(self, reading: Reading) -> tuple[int, np.ndarray]:
         """The last checkpoint passed, and `kernels.judge`'s verdict there."""
         at = max(int(self.checkpoints.searchsorted(reading.frames, "right")) - 1, 0)
-        features, noises, longest = reading.features()[None], np.array([reading.noise]), self.checkpoints[-1]
-        found = weigh_tallies(reading.tally[None], features, noises, longest, self.rates, self.offsets, self.clouds[at])
+        features, longest = reading.features()[None], self.checkpoints[-1]
+        seen, profiles = (reading.tally[None], features, np.array([reading.noise])), (self.rates, self.offsets)
+        found = weigh_tallies(*seen, longest, *profiles, self.clouds[at])
+        if reading.frames > longest:  # the evidence goes on growing, but no limit of misfit was learnt this far
+            found[0, 0] = weigh_tallies(*seen, _EVIDENCE_REACH * longest, *profiles, self.clouds[at])[0, 0]
         found[0, 1, :, PLAIN] /= reading.noisier
         return at, judge(found, features, self.kinds[at], self.scaling[at], self.slopes[at], self.classes)[0]
 

@@ -12,17 +12,15 @@ from poreloop.models.dwell.levels import MAX_LEVELS
 from poreloop.models.early.kernels import DROPS, FEATURES, KINDS, SWITCHES
 from poreloop.models.early.model import ENDING_KINDS, SHAPE_POINTS, Ending, Model, Neighbours, Stages
 from poreloop.models.early.reading import Framing
+from poreloop.models.shape.model import Calibration, Shape
 
 _PARTS = {"stages": Stages, "ending": Ending, "summaries": Neighbours, "shapes": Neighbours}
 _TYPES = {"classes": np.int64, "checkpoints": np.int64, "examples": np.float32}  # the rest are float64
+_Rate = Annotated[float, Meta(gt=0, le=1e9)]
 
 
-class Header(msgspec.Struct):
-    layout: Literal[1]
-    classes: Annotated[list[str], Meta(min_length=2)]
-    error_rate: Annotated[float, Meta(gt=0, lt=1)] | None
-    longest_s: Annotated[float, Meta(gt=0)]
-    rate_hz: Annotated[float, Meta(gt=0, le=1e9)]
+class _Framing(msgspec.Struct):
+    rate_hz: _Rate
     width: Annotated[int, Meta(ge=1, le=10**7)]
     settle: Annotated[int, Meta(ge=0, le=10**6)]
     frame_noise: Annotated[float, Meta(ge=1e-6, le=100)]
@@ -30,29 +28,55 @@ class Header(msgspec.Struct):
     levels: Annotated[list[Annotated[float, Meta(ge=-100, le=100)]], Meta(min_length=1, max_length=MAX_LEVELS)]
 
 
+class Header(msgspec.Struct):
+    layout: Literal[2]
+    classes: Annotated[list[str], Meta(min_length=2)]
+    error_rate: Annotated[float, Meta(gt=0, lt=1)] | None
+    longest_s: Annotated[float, Meta(gt=0)]
+    rate_hz: _Rate
+    kinetics: list[_Framing]
+    shape: Calibration | None = None
+
+
 def pack(
-    model: Model, classes: list[str], error_rate: float | None, longest_s: float
+    kinetics: list[Model],
+    shape: Shape | None,
+    classes: list[str],
+    error_rate: float | None,
+    longest_s: float,
+    rate_hz: float,
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    header = {"layout": 1, "classes": classes, "error_rate": error_rate, "longest_s": longest_s}
-    framing = {name: np.asarray(value).tolist() for name, value in model.framing._asdict().items()}
-    arrays = {f"{part}_{name}": array for part in _PARTS for name, array in getattr(model, part)._asdict().items()}
-    return header | framing, arrays
+    framings = [_Framing(*(np.asarray(value).tolist() for value in model.framing)) for model in kinetics]
+    header = Header(2, classes, error_rate, longest_s, rate_hz, framings, shape.calibration if shape else None)
+    arrays = {
+        f"{part}_{name}_{index}": array
+        for index, model in enumerate(kinetics)
+        for part in _PARTS
+        for name, array in getattr(model, part)._asdict().items()
+    }
+    return msgspec.to_builtins(header, enc_hook=np.generic.item), arrays | (shape.arrays() if shape else {})
 
 
-def unpack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> tuple[Header, Model]:
+def unpack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> tuple[Header, list[Model], Shape | None]:
+    if header.get("layout") == 1:  # one model of kinetics, whose framing lies in the header itself
+        header, arrays = {**header, "layout": 2, "kinetics": [header]}, {f"{name}_0": arrays[name] for name in arrays}
     try:
         settings = msgspec.convert(header, Header)
-        parts = [
-            kind(*(np.array(arrays[f"{part}_{name}"], _TYPES.get(name, float), order="C") for name in kind._fields))  # type: ignore[attr-defined]
-            for part, kind in _PARTS.items()
-        ]
-    except (msgspec.ValidationError, KeyError) as error:
+        kinetics = [_model(framing, arrays, index) for index, framing in enumerate(settings.kinetics)]
+        shape = Shape.from_arrays(settings.shape, arrays, len(settings.classes)) if settings.shape else None
+    except (msgspec.ValidationError, KeyError, ValueError) as error:
         raise PoreloopError(f"The early model is damaged, or from a later poreloop ({error}).") from error
-    framing = Framing._make(getattr(settings, name) for name in Framing._fields)
-    model = Model(framing._replace(levels=np.array(settings.levels)), *parts)
-    if not _is_sound(model, len(settings.classes)):
+    if not (kinetics or shape) or not all(_is_sound(model, len(settings.classes)) for model in kinetics):
         raise PoreloopError("The early model is damaged: its arrays do not fit each other.")
-    return settings, model
+    return settings, kinetics, shape
+
+
+def _model(framing: _Framing, arrays: Mapping[str, np.ndarray], index: int) -> Model:
+    def array(part: str, name: str) -> np.ndarray:
+        return np.array(arrays[f"{part}_{name}_{index}"], _TYPES.get(name, float), order="C")
+
+    parts = [kind(*(array(part, name) for name in kind._fields)) for part, kind in _PARTS.items()]  # type: ignore[attr-defined]
+    return Model(Framing(*msgspec.structs.astuple(framing))._replace(levels=np.array(framing.levels)), *parts)
 
 
 def _is_sound(model: Model, classes: int) -> bool:

@@ -67,11 +67,14 @@ def _rejoined(words: list[str]) -> list[str]:
     return cells
 
 
-def read_rows(path: Path, columns: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-    """The line number and the cells of those columns (named in lower case), for each row that is not empty."""
+def read_rows(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> Iterator[tuple[int, list[str]]]:
+    """The line number and the cells of those columns (named in lower case), for each row that is not empty.
+
+    The cells of `optional` columns follow, and are empty if the file lacks them.
+    """
     lines = io.StringIO(read_text(path)).readlines()
     header_line, separator, header = _named_header(lines, columns, path)
-    places = [header.index(name) for name in columns]
+    places = [header.index(name) if name in header else len(header) for name in (*columns, *optional)]
     reader = csv.reader(lines[header_line:], delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:

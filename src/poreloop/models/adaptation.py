@@ -1,0 +1,137 @@
+"""What a run learns about its sample from the molecules so far, live and offline alike."""
+
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+from itertools import compress
+from statistics import median
+
+from poreloop.models.classifier import Blockade, Call, Classifier, Look, relative_noise, weigh
+from poreloop.models.early import EarlyClassifier
+from poreloop.models.early.depth import DepthScale
+from poreloop.models.early.look import EarlyLook
+from poreloop.models.shape.model import ShapeLook
+from poreloop.models.shares import Shares
+from poreloop.records import UNKNOWN, Alarm, End, Event
+
+_DEPTH_EVERY_S = 0.1  # an offset drifts slowly, so once it is known not every molecule need be measured
+_RECENT, _ALARM_AT, _CLEAR_AT = 20, 11, 4  # calls, and how many of them are `unknown`
+_NOISIER = 1.5
+_CYCLES = 50  # over which the time between captures is averaged
+_FURTHER_LOOK, _LEAST_LOOK_S = (
+    0.5,
+    0.02,
+)  # that an unwanted molecule takes to show itself, ÷ its time so far
+_LEAST_ODDS = 0.03  # however idle the pore, a molecule this unlike the wanted ones goes
+
+
+class Adaptation:
+    """For each molecule in turn: `look`, then `revised` for each of its calls, then `learn`."""
+
+    def __init__(self, classifier: Classifier, rate_hz: float) -> None:
+        self.classifier = classifier
+        self.depth = DepthScale()
+        self._classes = [str(name) for name in classifier.classes_]
+        self._rate_hz = rate_hz
+        self._shares = Shares(len(self._classes))
+        self._look: Look | None = None
+        self._first: Call | None = None
+        self._depth_due = 0.0
+        self._recent: deque[Event | None] = deque(maxlen=_RECENT)  # the events that were `unknown`
+        self._alarmed = False
+        self._dwells_s: deque[float] = deque(maxlen=_RECENT)
+        self._last_stop: int | None = None
+        self._cycles = 0
+        self._cycle_s = 0.25  # from the end of one molecule to the first call on the next
+
+    def look(self, noise: float, open_pa: float, wanted: Sequence[str] = ()) -> Look:
+        """Begin on a molecule. With `wanted` labels, its calls say whether it is worth keeping."""
+        self._look = look = self.classifier.look(self._rate_hz, noise)
+        if isinstance(look, EarlyLook):
+            is_wanted = [name in wanted for name in self._classes]
+            look.adapt(self.depth, open_pa, partial(self._worth_keeping, is_wanted) if wanted else None)
+        elif isinstance(look, ShapeLook) and self._dwells_s:
+            look.adapt(median(self._dwells_s))
+        return look
+
+    def revised(self, call: Call) -> Call:
+        """The call, with its confidence for a sample of these shares."""
+        self._first = self._first or call
+        if call.label == UNKNOWN or not call.chances:
+            return call
+        called = self._classes.index(call.label)
+        if call is self._first:
+            return call._replace(confidence=self._shares.confidence(call.chances, called))
+        return call._replace(confidence=self._shares.chances(call.chances)[called])
+
+    def learn(self, event: Event) -> Alarm | None:
+        """From a molecule that has left."""
+        look, call, self._look, self._first = self._look, self._first, None, None
+        if call is None or event.end == "withdrawn":
+            return None
+        if call.chances:
+            self._shares.add(call.chances, getattr(look, "chances", ()) or call.chances)
+        if isinstance(look, EarlyLook) and (event.sample >= self._depth_due or not self.depth.settled):
+            look.teach_depth()
+            self._depth_due = event.sample + _DEPTH_EVERY_S * self._rate_hz
+        elif isinstance(look, ShapeLook) and look.dwell_s and call.label != UNKNOWN:
+            self._dwells_s.append(look.dwell_s)
+        if self._last_stop is not None:
+            self._cycles = min(self._cycles + 1, _CYCLES)
+            cycle_s = (event.sample + call.samples - self._last_stop) / self._rate_hz
+            self._cycle_s += (cycle_s - self._cycle_s) / self._cycles
+        self._last_stop = event.stop
+        return self._alarm_if_unknown(event, call)
+
+    def calls(self, blockade: Blockade, open_pa: float = 1.0) -> list[Call]:
+        """Every call on the next molecule of a sample of which only the blockades are at hand. It learns from it."""
+        calls = [*map(self.revised, weigh(self.look(blockade.noise, open_pa), blockade))]
+        start, residual = self._last_stop or 0, float(blockade.fraction.mean()) if len(blockade.fraction) else 1.0
+        end: End = "natural" if blockade.whole else "truncated"
+        self.learn(Event(start, start + len(blockade.fraction), 1.0, blockade.noise, residual, None, end))
+        return calls
+
+    def _worth_keeping(self, is_wanted: list[bool], chances: Sequence[float], seen_s: float) -> bool:
+        """Whether a longer look yields more wanted molecules than the same time spent on new captures would.
+
+        A new capture takes one cycle, and is wanted at the odds of the sample. A wanted molecule then takes the same
+        hold either way, so the hold cancels out.
+        """
+        if is_wanted[chances.index(max(chances))]:
+            return True
+        shares = self._shares.shares
+        share = sum(compress(shares, is_wanted))
+        chance = sum(compress(self._shares.chances(chances), is_wanted))
+        cost = max(_FURTHER_LOOK * seen_s, _LEAST_LOOK_S) * (1 - share) / max(self._cycle_s, _LEAST_LOOK_S)
+        return chance * (1 - share) > min(max(cost, _LEAST_ODDS), 1.0) * (1 - chance) * share
+
+    def _alarm_if_unknown(self, event: Event, call: Call) -> Alarm | None:
+        self._recent.append(event if call.label == UNKNOWN else None)
+        unknown = len(self._recent) - self._recent.count(None)
+        if self._alarmed or unknown < _ALARM_AT:
+            self._alarmed &= unknown > _CLEAR_AT
+            return None
+        self._alarmed = True
+        text = f"{unknown} of the last {len(self._recent)} molecules were called {UNKNOWN}."
+        return Alarm(event.stop, "model-misfit", f"{text} {self._differences([*filter(None, self._recent)])}")
+
+    def _differences(self, events: list[Event]) -> str:
+        if not isinstance(self.classifier, EarlyClassifier):
+            return "The model is unsure of them: check that the sample, the zero and the noise are as in training."
+        low, high, trained_noise = self.classifier.trained_on()
+        residual = median(event.residual for event in events)
+        noise = median(relative_noise(event.noise_pa, event.open_pa) for event in events)
+        found = []
+        if not low <= residual <= high:
+            found.append(
+                f"They are {'shallower' if abs(1 - residual) < abs(1 - low) else 'deeper'} than in training: their "
+                f"residual current is {residual:.2f}, not {low:.2f} to {high:.2f}. Check the zero offset, the salt "
+                "and the sample."
+            )
+        if trained_noise and noise > _NOISIER * trained_noise:
+            found.append(f"The noise is {noise / trained_noise:.1f} times that of training.")
+        usual = (
+            "Their mean depth and the noise are as in training, but their levels, switching or shape are not. "
+            "Check the zero offset and the sample."
+        )
+        return " ".join(found) or usual

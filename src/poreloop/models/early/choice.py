@@ -1,0 +1,57 @@
+"""Choosing the evidence that tells the classes apart: their shape, or their levels and kinetics."""
+
+from collections.abc import Callable, Sequence
+from itertools import compress
+
+import numpy as np
+
+from poreloop.dsp.resample import resample
+from poreloop.models.classifier import Blockade, Classifier, weigh_blockade
+from poreloop.models.folds import split_folds
+from poreloop.models.scores import balanced_accuracy
+from poreloop.models.shape.fitting import ShapeFitting, has_shape
+from poreloop.models.shape.model import Shape
+
+_FEWEST = 8  # whole blockades of each class
+_SUFFICES = 0.6  # of the way from guessing to perfect
+_HEAD_START = 0.03  # in balanced accuracy, since shape also holds in another pore
+
+
+def shape_if_better(
+    blockades: Sequence[Blockade],
+    classes: np.ndarray,
+    pores: np.ndarray | None,
+    by_kinetics: Callable[[Sequence[Blockade], np.ndarray], Classifier],
+    error_rate: float | None,
+    longest_s: float,
+) -> Shape | None:
+    """A shape model, if it does better on held-out blockades than the classifier that `by_kinetics` trains."""
+    whole = np.array([each.whole and len(each.fraction) > 0 for each in blockades])
+    if (np.bincount(classes, whole) < np.maximum(_FEWEST, np.bincount(classes) / 2)).any():
+        return None
+    blockades, classes = list(compress(blockades, whole)), classes[whole]
+    pores = None if pores is None else pores[whole]
+    if not any(has_shape(list(compress(blockades, classes == each))) for each in np.unique(classes)):
+        return None
+    taught, held_out = split_folds(classes, pores, 5, least_to_train=_FEWEST // 2).splits[-1]
+    fitting = ShapeFitting(blockades, classes, taught, held_out)
+    by_shape, guessing = balanced_accuracy(fitting.held_out_calls, classes[held_out]), 1 / (classes.max() + 1)
+    if by_shape - guessing >= _SUFFICES * (1 - guessing):
+        # Where each class has its own pore, depth and speed tell them apart, and would not in a mixture.
+        blockades = _in_one_pore(blockades, classes if pores is None else pores)
+        by_shape += _HEAD_START
+    rival = by_kinetics([blockades[row] for row in taught], classes[taught])
+    calls = [weigh_blockade(rival, blockades[row])[-1].label for row in held_out]
+    better = by_shape > balanced_accuracy(calls, classes[held_out].astype(str))
+    return fitting.finish(np.zeros(len(classes)) if pores is None else pores, error_rate, longest_s) if better else None
+
+
+def _in_one_pore(blockades: Sequence[Blockade], pores: np.ndarray) -> list[Blockade]:
+    """The blockades, scaled so that every pore has the same median depth and dwell."""
+    sizes = np.array([(abs(1 - np.median(each.fraction)) + 1e-9, len(each.fraction)) for each in blockades])
+    factors = {pore: np.median(sizes, 0) / np.median(sizes[pores == pore], 0) for pore in np.unique(pores)}
+    scaled = []
+    for each, pore in zip(blockades, pores, strict=True):
+        deeper, longer = factors[pore].tolist()
+        scaled.append(each._replace(fraction=1 - deeper * (1 - resample(each.fraction, 1.0, longer))))
+    return scaled
