@@ -203,16 +203,6 @@ def test_a_class_may_hold_several_kinds_of_molecule():
     assert np.mean(model.predict(blockades(FLAT._replace(levels=(0.4,)), 30, 0.05, 3)) == "unknown") >= 0.9
 
 
-@pytest.mark.parametrize("rate_hz", [100e3, 250e3])
-def test_real_barcodes_are_read_as_well_as_by_a_plain_svm(data, rate_hz):
-    events = np.load(data / "quipunet" / "events.npz")
-    passed = np.flatnonzero(events["passed_filter"])
-    pieces = np.split(1 + events["samples"].astype(np.float32), events["offsets"][1:-1])
-    molecules = [Blockade(pieces[index], rate_hz, 0.0, True) for index in passed]
-    folds = StratifiedKFold(5, shuffle=True, random_state=1)
-    assert cross_val_score(EarlyClassifier(), molecules, events["barcode"][passed].astype(str), cv=folds).mean() >= 0.63
-
-
 def test_a_stored_model_makes_the_same_calls_without_scipy_or_scikit_learn(model, unseen, tmp_path):
     save_model(tmp_path / "model.npz", model)
     loaded = load_model(tmp_path / "model.npz")

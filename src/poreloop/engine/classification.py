@@ -127,9 +127,9 @@ class Classification:
     def _judge(self, sample: int, call: Call) -> Verdict:
         self._call = call
         rules = self._rules or _KEEP_ALL
-        verdict, reason = rules.judge(
-            call if rules.keep == self._wanted else call._replace(worth_keeping=None), self._looks
-        )
+        if rules.keep != self._wanted:
+            call.worth_keeping = None
+        verdict, reason = rules.judge(call, self._looks)
         self._decide(sample, verdict, reason, call)
         return verdict
 

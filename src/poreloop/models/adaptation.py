@@ -61,8 +61,10 @@ class Adaptation:
             return call
         called = self._classes.index(call.label)
         if call is self._first:
-            return call._replace(confidence=self._shares.confidence(call.chances, called))
-        return call._replace(confidence=self._shares.chances(call.chances)[called])
+            confidence = self._shares.confidence(call.chances, called)
+        else:
+            confidence = self._shares.chances(call.chances)[called]
+        return Call(call.label, confidence, call.samples).with_chances(call.chances, call.worth_keeping)
 
     def learn(self, event: Event) -> Alarm | None:
         """From a molecule that has left."""

@@ -1,8 +1,8 @@
 """What the engine asks of a classifier, live and offline alike."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from msgspec import Struct
@@ -41,12 +41,21 @@ def relative_noise(noise_pa: float, open_pa: float) -> float:
     return noise_pa / abs(open_pa)
 
 
-class Call(NamedTuple):
+class _Call(NamedTuple):
     label: str  # a class, or records.UNKNOWN
     confidence: float
     samples: int  # of signal used, from the capture's start, at the signal's own rate
+
+
+class Call(_Call):
+    """It unpacks as label, confidence and samples."""
+
     chances: tuple[float, ...] = ()  # of each class, if all were equally common; none for a molecule of no class
     worth_keeping: bool | None = None  # in sorting, whether it may yet prove wanted; None where the label must decide
+
+    def with_chances(self, chances: Iterable[float], worth_keeping: bool | None = None) -> Self:
+        self.chances, self.worth_keeping = tuple(chances), worth_keeping
+        return self
 
 
 def call_of(classes: Sequence[str], log_chances: Sequence[float], strangeness: float, samples: int) -> Call:
@@ -54,7 +63,7 @@ def call_of(classes: Sequence[str], log_chances: Sequence[float], strangeness: f
     if strangeness > 1:
         return Call(UNKNOWN, 1 - 0.5 ** (min(strangeness, 10.0) ** 4), samples)
     chances = tuple(min(math.exp(each), 1.0) for each in log_chances)
-    return Call(classes[chances.index(max(chances))], max(chances), samples, chances)
+    return Call(classes[chances.index(max(chances))], max(chances), samples).with_chances(chances)
 
 
 class Look(Protocol):

@@ -65,7 +65,8 @@ class OwnModel:
         seen = resample(fraction, rate_hz, self.conditions_.rate_hz)[: self._samples]
         looks[0, : len(seen)] = seen
         chances = self._checked(self._predict(looks) if self._jobs is None else self._in_time(looks))
-        return Call(str(self.classes_[chances.argmax()]), float(chances.max()), len(fraction), tuple(chances.tolist()))
+        call = Call(str(self.classes_[chances.argmax()]), float(chances.max()), len(fraction))
+        return call.with_chances(chances.tolist())
 
     def _predict(self, looks: np.ndarray) -> Any:
         try:

@@ -147,7 +147,7 @@ class PaperClassifier(Estimator):
         (probabilities,) = self.machine_.probabilities(row[None], trust=min(len(samples) / learnt.shortest, 1.0))
         confidence = float(probabilities.max())
         label = str(self.classes_[probabilities.argmax()]) if confidence >= learnt.min_confidence else UNKNOWN
-        return Call(label, confidence, len(fraction), tuple(probabilities.tolist()))
+        return Call(label, confidence, len(fraction)).with_chances(probabilities.tolist())
 
     def to_archive(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         settings = {name: value for name, value in self.get_params().items() if name != "memory"}

@@ -74,7 +74,7 @@ class EarlyLook:
         call = call_of(self._classes, log_chances, strangeness if ready else 0.0, self._samples)
         self.chances = call.chances
         if self._worth_keeping and call.chances:
-            call = call._replace(worth_keeping=self._worth_keeping(call.chances, self._samples / self._rate_hz))
+            call.worth_keeping = self._worth_keeping(call.chances, self._samples / self._rate_hz)
             if self._latest and self._latest.worth_keeping and not call.worth_keeping:
                 self._latest = call
                 return call
