@@ -12,7 +12,6 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.svm import SVC
 
 from poreloop.analysis.classify import classify_events
-from poreloop.analysis.detector_choice import settings_for
 from poreloop.drivers.settings import FIVE_HAIRPINS, SimSettings
 from poreloop.drivers.sim import hairpin_blockades, simulate
 from poreloop.models import Conditions, HmmFeatures, PaperClassifier, train, weigh_blockade
@@ -76,7 +75,7 @@ def training_and_classifying(method, recording):
     spent_s = time.process_time() - start
     signal_s = sum(len(blockade.fraction) / blockade.rate_hz for blockade in blockades)
     row(f"train 5 × {COUNT} with cross-validation, {method}", spent_s, "the blockades' own length", signal_s)
-    spent_s = median_s(lambda model: list(classify_events(recording, model, settings_for(recording))), [model])
+    spent_s = median_s(lambda model: list(classify_events(recording, model)), [model])
     row(f"detect and classify, {method}", spent_s, "the recording's length", recording.duration_s)
 
 

@@ -62,7 +62,7 @@ def test_scores_agree_with_scikit_learn():
     classes = ["a", "b", "c"]
     labels = rng.choice(classes, 200, p=[0.6, 0.3, 0.1])
     called = np.where(rng.random(200) < 0.6, labels, rng.choice([*classes, "unknown"], 200))
-    scores = score([HeldOut(label, 0.9, 0.1, []) for label in called], labels)
+    scores = score([HeldOut(label, 0.9, 0.1, label, []) for label in called], labels)
     precision, recall, *_ = metrics.precision_recall_fscore_support(labels, called, labels=classes, average=None)
     assert scores["confusion"] == metrics.confusion_matrix(labels, called)[:3].tolist()
     assert list(scores["precision"].values()) == pytest.approx(precision)
