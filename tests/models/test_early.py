@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from models.toggles import Kind, blockades, hairpin, labelled
 from scipy import stats
-from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade, Weighing, weigh_blockade

@@ -7,7 +7,7 @@ from functools import partial
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,7 +34,13 @@ from poreloop.recordings.snippets import Snippets, holds_snippets
 from poreloop.records import UNKNOWN, Source
 
 _Marks = list[tuple[float, float, str]]  # the start, dwell and label of events in one pore
-_Found = tuple[Source, np.ndarray, dict[str, np.ndarray]]  # and the labels and pores that snippets give
+
+
+class _Found(NamedTuple):
+    source: Source
+    rows: np.ndarray
+    given: dict[str, np.ndarray]  # the label and pore of each, where snippets have them
+    asked_s: float  # a recording made on demand reaches back, to a time when another sample may have been in the bath
 
 
 def train(
@@ -154,7 +160,9 @@ class _Sources:
         channels = (named for pore in batch.pores for named in self._channels(pore))
         batch.pores = list({(_key(pore), pore.channel): pore for pore in channels}.values())
         parts = []
-        for pore, (source, rows, given) in batch.run(partial(_events, batch.detection, batch.choice), "Detecting"):
+        for pore, (source, rows, given, asked_s) in batch.run(
+            partial(_events, batch.detection, batch.choice), "Detecting"
+        ):
             if (key := _key(pore)) in self._marked:
                 marks = self._marked[key][pore.channel or ""]
                 parts += label_some(marks, pore, source, rows, batch.tell)
@@ -164,6 +172,12 @@ class _Sources:
                     f"{pore} has no array `{labels}`. Name the array of its classes with --labels, "
                     f"or give it as LABEL={pore}."
                 )
+            if batch.choice.start_s is None and (early := rows["start"] < asked_s * source.rate_hz).any():
+                batch.tell(
+                    f"{pore}: left out {early.sum():,} events from before the recording was asked for, which may be "
+                    "of the sample before. --start 0s uses them."
+                )
+                rows = rows[~early]
             names = np.full(len(rows), self._pure[key]) if key in self._pure else given["label"]
             pores = given.get("pore", np.full(len(rows), f"{key} {pore.channel}"))
             if unnamed := np.isin(names, ["", UNKNOWN]).sum():
@@ -215,4 +229,6 @@ def _events(detection: dict[str, Any], choice: EventChoice, recording: Recording
     kept = np.concatenate([choice.select(recording, columns) for _, columns in pieces])
     rows = np.concatenate([rows for rows, _ in pieces], dtype=pieces[0][0].dtype)[kept]
     given = recording.events if isinstance(recording, Snippets) else {}
-    return source, rows, {name: given[name][kept] for name in ("label", "pore") if name in given}
+    given = {name: given[name][kept] for name in ("label", "pore") if name in given}
+    asked_s = recording.metadata.get("asked_s")
+    return _Found(source, rows, given, asked_s if isinstance(asked_s, int | float) else 0.0)

@@ -14,6 +14,7 @@ from poreloop.models.shape.model import Shape
 
 _FEWEST = 8  # whole blockades of each class
 _SUFFICES = 0.6  # of the way from guessing to perfect
+_RIGHT, _AT_ONCE = 0.95, 0.25  # balanced accuracy, and the share of the blockade seen: a shape could not be so quick
 _HEAD_START = 0.03  # in balanced accuracy, since shape also holds in another pore
 
 
@@ -33,17 +34,26 @@ def shape_if_better(
     pores = None if pores is None else pores[whole]
     if not any(has_shape(list(compress(blockades, classes == each))) for each in np.unique(classes)):
         return None
-    taught, held_out = split_folds(classes, pores, 5, least_to_train=_FEWEST // 2).splits[-1]
-    fitting = ShapeFitting(blockades, classes, taught, held_out)
+    trained_on, held_out = split_folds(classes, pores, 5, least_to_train=_FEWEST // 2).splits[-1]
+
+    def rival(seen: Sequence[Blockade]) -> tuple[float, bool]:
+        """The accuracy of the kinetics' last calls, and whether their first ones are right and come at once."""
+        classifier, truth = by_kinetics([seen[row] for row in trained_on], classes[trained_on]), classes[held_out]
+        calls = [weigh_blockade(classifier, seen[row]) for row in held_out]
+        first, last = (balanced_accuracy([each[at].label for each in calls], truth.astype(str)) for at in (0, -1))
+        shown = [each[0].samples / len(seen[row].fraction) for each, row in zip(calls, held_out, strict=True)]
+        return last, bool(first >= _RIGHT and np.median(shown) <= _AT_ONCE)
+
+    # Where each class has its own pore, depth and speed tell them apart, and would not in a mixture.
+    in_one_pore, at_once = rival(_in_one_pore(blockades, classes if pores is None else pores))
+    if at_once:
+        return None
+    fitting = ShapeFitting(blockades, classes, trained_on, held_out)
     by_shape, guessing = balanced_accuracy(fitting.held_out_calls, classes[held_out]), 1 / (classes.max() + 1)
-    if by_shape - guessing >= _SUFFICES * (1 - guessing):
-        # Where each class has its own pore, depth and speed tell them apart, and would not in a mixture.
-        blockades = _in_one_pore(blockades, classes if pores is None else pores)
-        by_shape += _HEAD_START
-    rival = by_kinetics([blockades[row] for row in taught], classes[taught])
-    calls = [weigh_blockade(rival, blockades[row])[-1].label for row in held_out]
-    better = by_shape > balanced_accuracy(calls, classes[held_out].astype(str))
-    return fitting.finish(np.zeros(len(classes)) if pores is None else pores, error_rate, longest_s) if better else None
+    suffices = by_shape - guessing >= _SUFFICES * (1 - guessing)
+    if by_shape <= (in_one_pore - _HEAD_START if suffices else rival(blockades)[0]):
+        return None
+    return fitting.finish(np.zeros(len(classes)) if pores is None else pores, error_rate, longest_s)
 
 
 def _in_one_pore(blockades: Sequence[Blockade], pores: np.ndarray) -> list[Blockade]:

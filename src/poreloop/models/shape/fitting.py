@@ -54,10 +54,10 @@ def _stands_clear(fraction: Samples) -> bool:
 
 
 class ShapeFitting:
-    """Learns from the blockades in `taught` first, so that those in `held_out` can calibrate and judge it."""
+    """Learns from the blockades in `trained_on` first, so that those in `held_out` can calibrate and judge it."""
 
     def __init__(
-        self, blockades: Sequence[Blockade], classes: np.ndarray, taught: np.ndarray, held_out: np.ndarray
+        self, blockades: Sequence[Blockade], classes: np.ndarray, trained_on: np.ndarray, held_out: np.ndarray
     ) -> None:
         fractions = (np.ascontiguousarray(each.fraction, np.float32) for each in blockades)
         self._frames = [frames_of(each, -(-len(each) // _MOST_FRAMES)) for each in fractions]
@@ -67,7 +67,7 @@ class ShapeFitting:
         self._frames += [_any_shape(self._rng) for _ in range(_MADE_UP)]
         self._network = Network.untrained(classes.max() + 3, self._rng)
         self._steps = int(np.clip(_ROUNDS * len(classes) / _BATCH, *_STEPS))
-        self._learn(taught, self._steps, _RATE)
+        self._learn(trained_on, self._steps, _RATE)
         self._outputs = self._run([outline_of(self._frames[row], EVEN)[0] for row in held_out], True)
         self.held_out_calls = self._outputs[:, :OTHER].argmax(1)
 
