@@ -87,8 +87,8 @@ def check(
         if taken:
             folder.mkdir(exist_ok=True)
             plots = list(save(taken, folder, simulated=not settings.rig.hardware))
-            figures = {name: measurement.figures() for name, measurement in taken.items()}
-            lines += ["", *(measurement.sentence() for measurement in taken.values()), f"The plots are in {folder}."]
+            figures = {name: measurement.figures for name, measurement in taken.items()}
+            lines += ["", *(measurement.sentence for measurement in taken.values()), f"The plots are in {folder}."]
 
     if as_json:
         print_json({"ok": not problems, "problems": problems, "facts": findings.facts, **figures, "plots": plots})

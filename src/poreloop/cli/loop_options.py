@@ -8,7 +8,8 @@ from cyclopts import Parameter
 
 from poreloop import plugins
 from poreloop.errors import PoreloopError
-from poreloop.units import parse_seconds
+from poreloop.plugins import beside
+from poreloop.units import parse_pairs, parse_seconds
 
 if TYPE_CHECKING:
     from poreloop.daemon.link import Plan
@@ -28,8 +29,12 @@ class LoopOptions:
     """A model from `poreloop train`, or your own as mine.py:model."""
     keep: tuple[str, ...] = ()
     """A label to keep; all others are ejected. May be repeated."""
+    program: str | None = None
+    """A shipped program, such as threshold, or your own as file.py:name."""
+    values: Annotated[tuple[str, ...], Parameter(name="--set")] = ()
+    """One of the program's parameters, as KEY=VALUE. May be repeated."""
     dry_run: bool = False
-    """Decide and record, but never pulse."""
+    """Decide and record, but put out nothing besides the bias."""
     fast: bool = False
     """Do not keep real time."""
     seed: int | None = None
@@ -47,8 +52,14 @@ class LoopOptions:
 
         if self.seed is not None and not 0 <= self.seed < 2**63:
             raise PoreloopError("--seed must be a whole number from 0 to 2^63.")
+        program = settings.program
+        if self.program and (name := beside(self.program, Path())) != (program or {}).get("name"):
+            program = {"name": name}
+        if self.values:
+            program = (program or {"name": "sort"}) | parse_pairs(self.values)
         settings = replace(
             settings,
+            program=program,
             name=self.name or settings.name,
             model=plugins.model_beside(self.model, Path.cwd()) if self.model else settings.model,
             rules=replace(settings.rules or Rules(), keep=self.keep) if self.keep else settings.rules,

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,6 +17,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from poreloop.daemon import logoff
+from poreloop.daemon.alarm_command import AlarmCommand
 from poreloop.daemon.link import SWITCH_S, Batch, Plan
 from poreloop.daemon.loop_handle import LoopHandle
 from poreloop.daemon.publisher import Publisher
@@ -27,7 +28,7 @@ from poreloop.daemon.server import Server
 from poreloop.daemon.tally import Tally
 from poreloop.errors import PoreloopError, describe
 from poreloop.recordings.native.folder import check_unused
-from poreloop.records import Alarm, GainChange, JournalEntry, Note, scale_block
+from poreloop.records import Alarm, GainChange, JournalEntry, Note, Result, scale_block
 from poreloop.units import to_text
 from poreloop.wire import messages
 from poreloop.wire.registry import Listing, announce, claim_name
@@ -66,6 +67,7 @@ class Daemon:
         self._samples = 0
         self._loop_cpu_s = self._card_delay_s = 0.0
         self._cpu_share: float | None = None
+        self._on_alarm = AlarmCommand(plan.settings.unattended.on_alarm, self._tell)
 
     def __enter__(self) -> Self:
         settings = self._plan.settings
@@ -73,6 +75,7 @@ class Daemon:
         with ExitStack() as stack:
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(SWITCH_S)
+            stack.callback(self._on_alarm.close)
             self._loop = LoopHandle(self._plan)
             stack.callback(self._loop.close)
             self.name = stack.enter_context(claim_name(settings.name or self._kind, exactly=bool(settings.name)))
@@ -246,8 +249,16 @@ class Daemon:
         for entry in entries:
             if isinstance(entry, GainChange):
                 self._scaling = entry.scaling
+            elif isinstance(entry, Result):
+                self._tell(entry.text)
             elif isinstance(entry, Alarm | Note) and not self.news.full():
                 self.news.put(entry)
+            if isinstance(entry, Alarm):
+                self._on_alarm.tell(entry, self.name)
+
+    def _tell(self, text: str) -> None:
+        with suppress(queue.Full):
+            self.news.put_nowait(Note(self._samples, text))
 
     def _journal(self, entries: list[JournalEntry]) -> None:
         self._recorder.put(np.empty(0, self._source.dtype), entries)

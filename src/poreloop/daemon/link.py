@@ -60,7 +60,6 @@ class LoopState(Struct):
     pore: Pore
     open_pa: float
     noise_pa: float
-    open_samples: list[tuple[float | None, int]]  # by bias
     backlog: int
     model: str | None
     model_hash: str | None

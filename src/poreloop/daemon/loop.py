@@ -1,32 +1,47 @@
-"""The loop: read, detect, classify, act. It touches no disk, socket or window."""
+"""The loop: read, detect, classify, and resume the programs. It touches no disk, socket or window."""
 
 import math
-from collections import Counter, deque
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from poreloop.daemon.alarms import WATCH_EVERY_S, PoreWatch
-from poreloop.daemon.ejector import Ejector
+from poreloop.daemon.catalog import Program, as_typed, fit_values
 from poreloop.daemon.gate import Gate
 from poreloop.daemon.link import LoopState
+from poreloop.daemon.observer import Observer
+from poreloop.daemon.outputs import Outputs
+from poreloop.daemon.runner import Runner
 from poreloop.daemon.schema import refuse
-from poreloop.daemon.settings import Settings
-from poreloop.drivers.rig import Rig
+from poreloop.daemon.settings import Ejection, Settings
+from poreloop.daemon.unattended import Caretaker
+from poreloop.drivers.rig import Pulse, Rig
 from poreloop.engine.engine import Engine
 from poreloop.engine.policy import Rules
-from poreloop.errors import PoreloopError
+from poreloop.errors import PoreloopError, suggest
 from poreloop.models.classifier import Classifier
-from poreloop.records import Alarm, Decision, GainChange, Gap, JournalEntry, Mark, Note, Samples, VoltageChange
+from poreloop.programs.upkeep import schedule
+from poreloop.records import (
+    Alarm,
+    GainChange,
+    Gap,
+    JournalEntry,
+    Mark,
+    Note,
+    ProgramStart,
+    Samples,
+    Step,
+    VoltageChange,
+)
 from poreloop.wire import messages
 
 _LONGEST_READ_S = 0.1
 _LONGEST_PACED_READ_S = 0.02  # so that a backlog that is dense with events leaves room for heartbeats and commands
 _LATE_S = 0.5
-_MOMENT_S = 0.001  # of unread signal that may stand when the loop acts, or one block if that is longer
-_GLANCE_S = 0.0005  # more than this is read before acting; for less, a USB card would only keep the pulse waiting
 _LATCHING = ("rupture", "mode", "voltage")  # alarms that take the output to 0 V
 
 
@@ -35,6 +50,16 @@ class LoadedModel(NamedTuple):
     path: str
     sha256: str
     keep: list[str] | None = None  # its own labels, in place of those that the rules name
+
+
+class _Chosen(NamedTuple):
+    program: Program
+    parameters: Struct
+    shown: dict[str, Any]
+
+
+class _Mode(Struct):
+    dry_run: bool
 
 
 class Loop:
@@ -53,67 +78,80 @@ class Loop:
         self._entries: list[JournalEntry] = []
         self._alarms: dict[str, Alarm] = {}
         self._armed = settings.armed
-        self._held_back: str | None = None
-        self._lost = 0
-        self._seen_mv = rig.source.bias_mv  # the bias at the last sample read
-        self._open_samples: Counter[float | None] = Counter()  # by bias
+        self._withheld: str | None = None
+        self._rules = settings.rules  # kept for `sort` while another program runs
+        self._chosen: _Chosen | None = None
+        self._measuring: _Chosen | None = None
+        self._seen_mv = rig.source.bias_mv  # the voltage at the last sample read
         self._block = max(1, round(settings.block * self._rate_hz))
-        self._moment = max(self._block, round(_MOMENT_S * self._rate_hz))
-        self._glance = _GLANCE_S * self._rate_hz
         longest_s = _LONGEST_PACED_READ_S if rig.paced else _LONGEST_READ_S
         self._longest_read = max(1, round(longest_s / settings.block)) * self._block
-        self._total = math.inf if duration_s is None else round(duration_s * self._rate_hz)
-        self._schedule = deque(sorted(settings.schedule if rig.adjustable else (), key=lambda step: step.at))
+        self._left = math.inf if duration_s is None else round(duration_s * self._rate_hz)
         self._next_watch = 0
-        self.engine = Engine(rig.source, settings.detector, model.classifier if model else None, settings.rules)
+        self.engine = Engine(rig.source, settings.detector, model.classifier if model else None)
         self.gate = Gate(rig, settings.limits)
         refuse(replace(settings, limits=self.gate.limits).conflicts(), "past what the card's output can give")
-        self._ejector = Ejector(rig, self.gate, self.engine, settings.ejection, self._say)
+        self.catalog = settings.catalog()
+        self._observer = Observer(self.engine, rig.source, self._journal)
+        self._outputs = Outputs(rig, self.gate, self.engine, settings.ejection, self._block, self._journal)
+        self.runner = Runner(self._observer, self._outputs)
+        self._caretaker = Caretaker(self._observer, self._outputs, self.runner, settings.unattended)
         self._watch = PoreWatch(self.engine.detector, self._rate_hz)
+        self._first = settings.first_program(self.catalog)
+        if self._first:
+            self._check_start(*self._first)
 
     def start(self) -> None:
-        """Apply the bias. The rig has been started."""
+        """Apply the bias, and start the program. The rig has been started."""
+        settings = self._settings
         if self._rig.adjustable:
-            self.gate.set_bias(self._settings.first_bias_mv or 0.0)
-        self._ejector.reset()
-        self._review()
+            self.gate.set_bias(settings.first_bias_mv or 0.0)
+            if steps := [(step.at, step.bias_mv) for step in settings.schedule]:
+                self.runner.run_schedule(partial(schedule, steps=steps, set_bias=self._set_scheduled_bias))
+        self._outputs.load_pulse()
+        if self._rules and self._first and self._first[0].name != "sort":
+            self._journal(Note(0, f"[rules] belong to sort, and are not in force while {self._first[0].name} runs."))
+        if self._first:
+            self._start(*self._first)
+        self._update_arming()
+        self.runner.advance()
 
     @property
     def done(self) -> bool:
-        return self._rig.ended or self._left <= 0
+        return self._left <= 0 or self._rig.ended or self._outputs.ending is not None
+
+    @property
+    def ending(self) -> str:
+        """Why a run that is `done` has ended."""
+        return self._outputs.ending or "The run is complete."
 
     def step(self) -> None:
         """Take in a block, or some of the backlog, and act on it."""
-        rig, ejector = self._rig, self._ejector
-        flowing = self._take(self._next_count())  # two waits for a stalled card would pass for a hang
-        about_to_act = flowing and ejector.wanted and not self._held_back
-        if about_to_act and not self.done and (backlog := self._backlog()) > self._glance:
-            # While the classifier worked, its molecule may have left and another come in.
-            self._take(backlog)
-        if self.engine.position >= self._next_watch:
-            self._keep_watch()
-        if (ejector.wanted or ejector.attempt) and rig.acquired - self.engine.position <= self._moment:
-            if ejector.attempt:
-                ejector.follow_up(self._held_back)
-            if ejector.wanted:
-                ejector.act(self._held_back)
+        flowing = self._take(self._next_count())
+        if self._outputs.catching_up:
+            self._outputs.catching_up = False
+            if (
+                flowing and not self.done and (backlog := self._backlog())
+            ):  # two waits for a stall would pass for a hang
+                self._take(backlog)
 
     def finish(self, reason: str) -> None:
         for entry in self.engine.finish():
-            self._say(entry)
-        self._say(Note(self.engine.position, reason))
+            self._journal(entry)
+        self.runner.close()
+        self._journal(Note(self.engine.position, reason))
 
     def harvest(self) -> tuple[bytes, list[JournalEntry]]:
         """The samples and entries since the last call."""
-        raw, entries = b"".join(np.ascontiguousarray(piece).data for piece in self._raw), self._entries
+        raw, entries = b"".join(map(np.ascontiguousarray, self._raw)), self._entries  # type: ignore[arg-type]
         self._raw, self._entries = [], []
         return raw, entries
 
     def state(self, backlog: int) -> LoopState:
-        self._count_open_time()
-        detector, classifier = self.engine.detector, self.engine.classifier
+        detector, classifier, chosen = self.engine.detector, self.engine.classifier, self._measuring or self._chosen
+        running = bool(self._measuring or self.runner.main)
         return LoopState(
-            armed=not self._held_back,
+            armed=not self._withheld,
             zeroed=self.gate.zeroed,
             bias_mv=self.gate.bias_mv,
             cap_mv=self.gate.limits.highest_mv,
@@ -121,7 +159,6 @@ class Loop:
             pore=detector.pore,
             open_pa=detector.open_pa,
             noise_pa=detector.noise_pa,
-            open_samples=[pair for pair in self._open_samples.items() if pair[1]],
             backlog=backlog,
             model=self._model.path if self._model else None,
             model_hash=self._model.sha256 if self._model else None,
@@ -130,14 +167,20 @@ class Loop:
             alarms=list(self._alarms.values()),
             dry_run=self._dry_run,
             resume_mv=self.gate.resume_mv,
-            output_mv=self.gate.bias_mv,
+            output_mv=self.gate.output_mv,
+            offset_mv=self.gate.offset_mv,
+            program=chosen
+            and messages.ProgramState(chosen.program.name, chosen.shown, self.runner.describe(), running),
+            ejection=as_typed(self._outputs.ejection),
         )
+
+    # Commands
 
     def obey(self, command: messages.Command | LoadedModel) -> str:
         """Carry out a user's command and say what was done, or raise PoreloopError and change nothing."""
         done = self._carry_out(command)
-        self._review()
-        self._say(Note(self._rig.acquired, command.text if isinstance(command, messages.AddNote) else done))
+        self._update_arming()
+        self._journal(Note(self._rig.acquired, command.text if isinstance(command, messages.AddNote) else done))
         return done
 
     def _carry_out(self, command: messages.Command | LoadedModel) -> str:
@@ -145,31 +188,38 @@ class Loop:
             case messages.Zero():
                 self._zero()
                 return "0 V is latched, with all pulses off, until `poreloop ctl resume`."
-            case messages.Bias(mv=mv):
-                self._set_bias(mv)
-                self._dismiss("model-bias")
-                return f"The bias is {mv:g} mV."
             case messages.Resume(mv=mv):
                 self.gate.resume(mv)
-                self._ejector.reset()
+                self._outputs.load_pulse()
                 self._dismiss(*_LATCHING)
                 return (
                     f"Resumed at {self.gate.bias_mv:g} mV, disarmed." if self._rig.adjustable else "Resumed, disarmed."
                 )
-            case messages.Program() | messages.Set() | messages.Offset():
-                raise PoreloopError("This daemon runs no programs.")
+            case messages.Bias(mv=mv):
+                self.gate.set_bias(mv)
+                self.runner.end_interruption(at_the_bias=True)
+                self._outputs.load_pulse()
+                self._dismiss("model-bias")
+                return f"The bias is {mv:g} mV."
+            case messages.Offset(mv=mv):
+                self.gate.set_offset(mv)
+                self.runner.end_interruption()
+                self._outputs.load_pulse()
+                self._watch.forget()
+                return f"{mv:+g} mV is added to every voltage."
             case messages.Eject():
-                if self._dry_run:
-                    raise PoreloopError("No pulse: this is a dry run.")
-                self._ejector.pulse("manual", self.engine.in_pore)
-                return "A pulse was played."
+                return self._eject()
             case messages.Arm():
                 return self._arm()
             case messages.Disarm():
                 self._armed = False
                 return "Disarmed."
+            case messages.Program(name=name, parameters=parameters):
+                return self._choose(name, parameters)
+            case messages.Set(values=values):
+                return self._set(values)
             case messages.Keep(labels=labels):
-                self.engine.configure(self.engine.classifier, replace(self.engine.rules or Rules(), keep=tuple(labels)))
+                self._set({"keep": labels})
                 return f"Keeping {', '.join(labels) or 'nothing'}."
             case LoadedModel():
                 return self._change_model(command)
@@ -181,24 +231,19 @@ class Loop:
                 return f"The gain is {mv_per_pa:g} mV/pA."
         return "Noted."
 
-    def _change_model(self, model: LoadedModel) -> str:
-        rules, done = self.engine.rules, f"The model is {model.path} (SHA-256 {model.sha256})."
-        if model.keep is not None:
-            rules = rules or Rules()
-            holds = {label: hold for label, hold in rules.hold_by_label.items() if label in model.classifier.classes_}
-            rules = replace(rules, keep=tuple(model.keep), hold_by_label=holds)
-            done += f" Keeping {', '.join(model.keep) or 'nothing'}."
-        try:
-            self.engine.configure(model.classifier, rules)
-        except PoreloopError as error:
-            raise PoreloopError(f"{error} Name those to keep with `ctl model FILE --keep LABEL`.") from None
-        self._model = model
-        self._dismiss("classifier", "model-bias")
-        return done
+    def _eject(self) -> str:
+        if reason := "this is a dry run" if self._dry_run else self.gate.hindrance():
+            raise PoreloopError(f"No pulse: {reason}.")
+        capture = self.engine.in_pore
+        self.runner.end_interruption()
+        self._outputs.pulse("manual", capture)
+        if not self._withheld:
+            self.runner.interrupt("eject", lambda pore: pore._see_it_open(capture))
+        return "A pulse was played."
 
     def _arm(self) -> str:
         if self._dry_run:
-            raise PoreloopError("A dry run cannot be armed.")
+            raise PoreloopError("A dry run cannot be armed. Make it a real one with `poreloop ctl set dry_run=false`.")
         if self._rig.objection:
             raise PoreloopError(self._rig.objection)
         self.gate.check_unlatched()
@@ -206,125 +251,241 @@ class Loop:
             raise PoreloopError(standing.text)
         self._armed = True
         self._alarms.clear()
-        self._ejector.reset()
+        self._caretaker.start_afresh()
+        if not self._withheld and not self.runner.main:
+            self.runner.restart()
         return "Armed."
 
-    def _set_bias(self, mv: float) -> None:
-        self.gate.set_bias(mv)
-        self._ejector.reset()
+    def _choose(self, name: str, values: Mapping[str, Any]) -> str:
+        if name.lower() == "none":
+            if not (stopped := self._measuring or self._chosen):
+                return "No program was running."
+            if self._measuring:
+                self.runner.end_interruption()
+            else:
+                self._chosen = None
+                self.engine.configure(self.engine.classifier, None)
+                self.runner.run(None)
+            return f"{stopped.program.name} has been stopped."
+        self.gate.check_unlatched()
+        program = self.catalog.find(name)
+        parameters = program.fit(values, self.gate.limits, self._rules if program.name == "sort" else None)
+        self._check_start(program, parameters)
+        self.runner.end_interruption()
+        self._start(program, parameters)
+        self._update_arming()
+        idle = self._withheld and not program.measurement
+        return f"{program.name} has started{f', with no output ({self._withheld})' if idle else ''}."
+
+    def _set(self, values: Mapping[str, Any]) -> str:
+        """Change parameters of the program, the rules, the pulse or the dry run: all of them, or none."""
+        if not values:
+            raise PoreloopError("Say what to set, as KEY=VALUE.")
+        chosen = self._chosen
+        now: dict[str, Any] = {"program": chosen.parameters} if chosen and chosen.program.name != "sort" else {}
+        now |= {"rules": self._rules or Rules(), "ejection": self._outputs.ejection, "run": _Mode(self._dry_run)}
+        homes = {key.lower(): table for table in reversed(now) for key in now[table].__struct_fields__}
+        given: dict[str, dict[str, Any]] = {}
+        for key, value in values.items():
+            table, _, name = key.lower().rpartition(".")
+            if (table := table or homes.get(name, "")) not in now:
+                raise PoreloopError(f"{key!r} cannot be set. {suggest(key, homes)}")
+            given.setdefault(table, {})[name] = value
+        new = {table: fit_values(type(now[table]), given[table], table, now[table]) for table in given}
+        ejection: Ejection = new.get("ejection", self._outputs.ejection)
+        self.gate.limits.check_pulse(Pulse(ejection.pulse_mv or 0.0, ejection.duration))
+        sort, start = self.catalog.find("sort"), None
+        if "rules" in new:
+            self._check_start(sort, new["rules"])
+            start = None if "program" in now else (sort, new["rules"])
+        if chosen and "program" in new:
+            start = chosen.program, chosen.program.fit(given["program"], self.gate.limits, chosen.parameters)
+            self._check_start(*start)
+        self._rules, self._outputs.ejection = new.get("rules", self._rules), ejection
+        if "run" in new and new["run"].dry_run != self._dry_run:
+            self._dry_run, self._armed = new["run"].dry_run, False
+            self.runner.end_interruption()
+        if start:
+            self._start(*start)
+        self._outputs.load_pulse()
+        done = ", ".join(f"{key} = {value}" for key, value in values.items())
+        later = (
+            " The rules take effect with `poreloop ctl program sort`." if "rules" in new and "program" in now else ""
+        )
+        return f"Set {done}.{later}"
+
+    def _check_start(self, program: Program, parameters: Any) -> None:
+        program.check_labels(parameters, self.engine.classifier)
+        if program.measurement and not self._rig.adjustable:
+            raise PoreloopError("A recording takes no voltage, so it cannot be measured. Try `poreloop report`.")
+        if program.measurement and self._dry_run:
+            raise PoreloopError("A dry run measures nothing. Make it a real one with `poreloop ctl set dry_run=false`.")
+
+    def _start(self, program: Program, parameters: Any) -> None:
+        chosen = _Chosen(program, parameters, as_typed(parameters))
+        self._dismiss("program")
+        if program.measurement:
+            self.runner.interrupt(program.name, program.bound(parameters), measurement=True)
+            self._measuring = chosen
+        else:
+            rules = parameters if isinstance(parameters, Rules) else None
+            self._chosen, self._rules = chosen, rules or self._rules
+            if rules != self.engine.rules:
+                self.engine.configure(self.engine.classifier, rules)
+            self.runner.run((program.name, program.bound(parameters)))
+        self._journal_start(chosen)
+
+    def _journal_start(self, chosen: _Chosen) -> None:
+        self._journal(ProgramStart(self._rig.acquired, chosen.program.name, chosen.shown, chosen.program.text))
+
+    def _change_model(self, model: LoadedModel) -> str:
+        rules, done = self._rules, f"The model is {model.path} (SHA-256 {model.sha256})."
+        if model.keep is not None:
+            rules = rules or Rules()
+            holds = {label: hold for label, hold in rules.hold_by_label.items() if label in model.classifier.classes_}
+            rules = replace(rules, keep=tuple(model.keep), hold_by_label=holds)
+            done += f" Keeping {', '.join(model.keep) or 'nothing'}."
+        sort, chosen = self.catalog.find("sort"), self._chosen
+        sorting = chosen.program is sort if chosen else model.keep is not None
+        try:
+            if sorting or model.keep is not None:
+                sort.check_labels(rules, model.classifier)
+            if chosen and not sorting:
+                chosen.program.check_labels(chosen.parameters, model.classifier)
+        except PoreloopError as error:
+            raise PoreloopError(f"{error} Name those to keep with `ctl model FILE --keep LABEL`.") from None
+        self.engine.configure(model.classifier, rules if sorting else None)
+        self._model, self._rules = model, rules
+        if sorting and model.keep is not None:
+            self._start(sort, rules)
+        self._dismiss("classifier", "model-bias")
+        return done
+
+    def _set_scheduled_bias(self, mv: float) -> None:
+        if not self.gate.zeroed:
+            self.gate.set_bias(mv, apply=self.gate.output_mv == self.gate.bias_mv and not self._measuring)
+            self._outputs.load_pulse()
 
     def _zero(self) -> None:
         self._armed = False
         self.gate.zero()
-        self._ejector.reset()
 
-    def _review(self) -> None:
-        """Work out why the loop may not pulse by itself, if it may not."""
-        by_default = self.engine.rules is not None and not self._rig.hardware
-        if self._dry_run:
-            self._held_back = "dry run"
-        elif self.gate.zeroed:
-            self._held_back = "0 V is latched"
+    def _update_arming(self) -> None:
+        """Work out why programs' outputs are not carried out, if they are not."""
+        by_default = self._chosen is not None and not self._rig.hardware
+        if self.gate.zeroed:
+            self._withheld = "0 V is latched"
+        elif self._dry_run:
+            self._withheld = "dry run"
         elif "gain" in self._alarms or not (by_default if self._armed is None else self._armed):
-            self._held_back = "disarmed"
+            self._withheld = "disarmed"
         else:
-            self._held_back = None
+            self._withheld = None
+        self.runner.withhold(self._withheld)
 
-    @property
-    def _left(self) -> float:
-        return self._total - self._lost - self.engine.position
+    # The signal
 
     def _backlog(self) -> int:
         return int(min(self._rig.acquired - self.engine.position, self._longest_read, self._left))
 
     def _next_count(self) -> int:
+        """A block ends early where a decision or a timeout falls due, which would otherwise wait for the rest."""
+        position = self.engine.position
+        most = min(max(1, self.runner.next_deadline() - position), self._left)
         if self._rig.paced:
-            # A block ends early where a decision falls due, which would otherwise wait for the rest of it.
-            return max(self._backlog(), int(min(self.engine.samples_to_decision(self._block), self._left)))
+            return max(self._backlog(), int(min(self.engine.samples_to_decision(self._block), most)))
         # Unpaced, as many blocks are read at once as cannot hold a reason to act.
-        clear: float = self._longest_read
-        if not self._held_back:
-            busy = self._ejector.wanted or self._ejector.attempt
-            clear = 1 if busy else min(clear, self.engine.horizon - self.engine.position)
-        if self._schedule:
-            clear = min(clear, self._schedule[0].at * self._rate_hz - self._lost - self.engine.position)
-        return int(min(max(1, math.ceil(clear / self._block)) * self._block, self._left))
+        clear = min(self._longest_read, self.runner.horizon() - position)
+        return int(min(max(1, math.ceil(clear / self._block)) * self._block, most))
 
     def _take(self, count: int) -> bool:
         """Read and work through that many samples, and say whether all of them came."""
         block = self._rig.read(count)
         self._raw.append(block.raw)
         pa = block.pa
-        for mark in block.marks:  # each is heeded where it falls, so that open time counts toward the right bias
+        self._left -= len(pa)
+        self._observer.history.append(pa)
+        for mark in block.marks:  # each is journalled where it falls, among the engine's entries
             before = max(mark.sample - self.engine.position, 0)
             self._feed(pa[:before])
             pa = pa[before:]
-            self._heed(mark)
-            self._feed(pa[:0], [mark])
+            self._feed(pa[:0], [self._follow(mark)])
         self._feed(pa)
-        while self._schedule and self.engine.position + self._lost >= self._schedule[0].at * self._rate_hz:
-            step = self._schedule.popleft()
-            if not self.gate.zeroed:
-                self._set_bias(step.bias_mv)
+        self.runner.advance()
+        if self.engine.position >= self._next_watch:
+            self._keep_watch()
         return len(block.raw) == count
 
     def _feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> None:
         for entry in self.engine.feed(pa, marks):
-            self._say(entry)
-            if isinstance(entry, Decision):
-                self._ejector.hear(entry, self._held_back)
+            self._journal(entry)
+            self._observer.take(entry)
 
-    def _count_open_time(self) -> None:
-        self._open_samples[self._seen_mv] += self.engine.detector.open_samples - self._open_samples.total()
-
-    def _heed(self, mark: Mark) -> None:
-        self._say(mark)
+    def _follow(self, mark: Mark) -> Mark:
+        """Journal one of the rig's marks and take account of it. Voltages are recorded without the offset."""
+        if isinstance(mark, VoltageChange) and mark.mv is not None and self._rig.adjustable:
+            mark = replace(mark, mv=self.gate.without_offset(mark.mv))
+        self._journal(mark)
         match mark:
             case Gap(lost=lost) if lost:
-                self._lost += lost
-                text = f"{self._lost:,} samples have been lost, the latest to: {mark.cause or 'unknown'}."
-                self._say(Alarm(mark.sample, "gap", text))
+                self._left -= lost
+                self._observer.lost += lost
+                self.runner.lose(lost)
+                text = f"{self._observer.lost:,} samples have been lost, the latest to: {mark.cause or 'unknown'}."
+                self._journal(Alarm(mark.sample, "gap", text))
             case VoltageChange(pulse=False) if mark.mv != self._seen_mv:
-                self._count_open_time()
                 self._seen_mv = mark.mv
                 self._watch.forget()
                 if not self._rig.adjustable:
-                    self.gate.bias_mv = mark.mv
+                    self.gate.bias_mv = self.gate.output_mv = mark.mv
             case GainChange():
+                self._observer.rails_pa = mark.scaling.rails_pa
                 self._watch.forget()
+        return mark
 
     def _keep_watch(self) -> None:
-        position = self.engine.position
+        position, gate, outputs = self.engine.position, self.gate, self._outputs
         self._next_watch = position + round(WATCH_EVERY_S * self._rate_hz)
-        for entry in self._watch.look(biased=self.gate.bias_mv != 0 and not self.gate.zeroed):
-            self._say(entry)
+        for entry in self._watch.look(biased=gate.output_mv != 0 and not gate.zeroed):
+            self._journal(entry)
         if self._rig.hardware:
-            pulsing = position <= self.gate.pulse_stop
-            for alarm in self._watch.compare_voltage(self.gate.bias_mv, None if pulsing else self._rig.measured_mv):
-                self._say(alarm)
-        late_s = (self._rig.acquired - position) / self._rate_hz
+            expected_mv = gate.voltage_at(position) + gate.offset_mv if gate.output_mv else 0.0
+            measured_mv = None if position <= gate.pulse_stop else self._rig.measured_mv
+            for alarm in self._watch.compare_voltage(expected_mv, measured_mv):
+                self._journal(alarm)
+        backlog = self._rig.acquired - position
+        if backlog <= outputs.small_backlog:
+            outputs.behind_since = None
+        late_s = max(backlog, position - (outputs.behind_since or position)) / self._rate_hz
         if late_s > _LATE_S:
-            text = "The loop has fallen behind the signal. Try a longer block or, with very many events, no model."
-            self._say(Alarm(position, "late", text))
-        elif late_s <= self._moment / self._rate_hz:
-            self._ejector.clear_clog(self._held_back)
+            text = (
+                "The loop has fallen behind the signal, and withholds pulses until it has caught up. "
+                "Try a longer block or, with very many events, no model."
+            )
+            self._journal(Alarm(position, "late", text))
+        at_fault = any(code in self._alarms for code in _LATCHING)
+        self._caretaker.look(armed=not self._withheld, resting=not at_fault and gate.bias_mv == 0)
         if self._alarms:
-            over = {"late": late_s < _LATE_S / 10, "stuck": not self._ejector.stuck, "no-pore": not self._watch.waiting}
+            over = {"late": late_s < _LATE_S / 10, "stuck": not outputs.stuck, "no-pore": not self._watch.waiting}
             self._dismiss(*(code for code in over if over[code]))
 
     def _dismiss(self, *codes: str) -> None:
         for code in codes:
             self._alarms.pop(code, None)
 
-    def _say(self, entry: JournalEntry) -> None:
-        if isinstance(entry, Alarm):
+    def _journal(self, entry: JournalEntry) -> None:
+        if type(entry) is Alarm:
             standing = self._alarms.get(entry.code)
             self._alarms[entry.code] = entry
             if entry.code in _LATCHING:
                 self._zero()
             if entry.disarm and entry.code != "gain":  # that one holds the loop back for as long as it stands
                 self._armed = False
-            self._review()
+            self._update_arming()
             if standing and standing.text == entry.text:
                 return
         self._entries.append(entry)
+        if self._measuring and type(entry) is Step and not self.runner.interruption:
+            self._measuring = None
+            if self._chosen:
+                self._journal_start(self._chosen)

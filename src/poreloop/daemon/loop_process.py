@@ -17,7 +17,7 @@ from typing import IO
 
 import psutil
 
-from poreloop.daemon import logoff
+from poreloop.daemon import logoff, observer
 from poreloop.daemon.children import pack, pipes_to_parent, receive, send
 from poreloop.daemon.link import BATCH_S, BUFFER_S, SWITCH_S, Answer, Batch, End, Ended, Order, Plan, Ready, Start
 from poreloop.daemon.loop import LoadedModel, Loop
@@ -94,9 +94,11 @@ class _Runner:
     def _prepare(self) -> None:
         plan, rig = self._plan, self._rig
         warm_up()
+        observer.warm_up()
         path = plan.settings.model
         model = _load_model(open_model(path), path, rig, self._biases_mv(plan.settings.first_bias_mv)) if path else None
         self._loop = Loop(rig, plan.settings, model, dry_run=plan.dry_run, duration_s=plan.duration_s)
+        offers = self._loop.catalog.offers()
         sys.setswitchinterval(SWITCH_S)
         gc.collect()
         gc.freeze()  # a full collection over the libraries' objects would take tens of milliseconds
@@ -104,7 +106,7 @@ class _Runner:
             with suppress(psutil.AccessDenied):
                 psutil.Process().nice(getattr(psutil, "HIGH_PRIORITY_CLASS", -10))
         address = self._supervisor.wait_until_ready()
-        self._outbox.put(pack(Ready(rig.source, self._loop.state(0), self._supervisor.pid, address)))
+        self._outbox.put(pack(Ready(rig.source, self._loop.state(0), self._supervisor.pid, address, offers)))
         self._told_to_start.wait()
 
     def _drive(self) -> None:
@@ -123,7 +125,7 @@ class _Runner:
                     self._report(self._rig.acquired - loop.engine.position)
                     self._mind_the_buffer()
                     next_batch = clock() + BATCH_S
-            reason = self._stop_reason or "The run is complete."
+            reason = self._stop_reason or loop.ending
         finally:
             with suppress(RigFault):  # before anything that could fail or take time
                 loop.gate.zero()

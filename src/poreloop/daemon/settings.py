@@ -2,7 +2,7 @@
 
 from ipaddress import IPv4Address
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from msgspec import Meta, Struct, to_builtins
 from msgspec.structs import replace
@@ -20,6 +20,9 @@ from poreloop.engine.policy import Rules
 from poreloop.errors import PoreloopError
 from poreloop.shipped import shipped_config
 from poreloop.units import Seconds, to_text
+
+if TYPE_CHECKING:
+    from poreloop.daemon.catalog import Catalog, Program
 
 _USUAL_BIAS_MV = 120.0
 
@@ -44,6 +47,13 @@ class BiasStep(Struct, frozen=True, forbid_unknown_fields=True):
     bias_mv: float
 
 
+class Unattended(Struct, frozen=True, forbid_unknown_fields=True):
+    rest: Seconds = Seconds(2.0)  # at 0 V, after pulses have failed to open the pore; it doubles each time
+    longest_rest: Seconds = Seconds(300.0)
+    stop_after_dead: Seconds | None = None
+    on_alarm: tuple[str, ...] = ()  # a command and its arguments
+
+
 class Network(Struct, frozen=True, forbid_unknown_fields=True):
     host: str = "127.0.0.1"
     control_port: Port = 0  # 0 takes a free one
@@ -61,13 +71,16 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     name: str | None = None
     bias_mv: float | None = None  # a real bench must give it; the simulator's default is its capture voltage
     block: Seconds = Seconds(0.001)
-    armed: bool | None = None  # by default, when there are rules and no real hardware
+    armed: bool | None = None  # by default, when there is a program and no real hardware
     model: str | None = None
     rules: Rules | None = None
+    program: dict[str, Any] | None = None  # its `name`, and its parameters
+    programs: tuple[str, ...] = ()  # more of the user's own, for `ctl program`
     detector: DetectorSettings = DetectorSettings()
     limits: Limits = Limits()
     ejection: Ejection = Ejection()
     schedule: tuple[BiasStep, ...] = ()
+    unattended: Unattended = Unattended()
     network: Network = Network()
     proteins: ProteinSettings | None = None
     metadata: dict[str, Any] = {}
@@ -83,6 +96,22 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         """With no real voltage to make safe, a slow machine is given the benefit of the doubt."""
         return self.block + (self.limits.hang_after or (0.3 if self.rig.hardware else 5.0))
 
+    def catalog(self) -> "Catalog":
+        from poreloop.daemon.catalog import Catalog
+
+        name = (self.program or {}).get("name")
+        if self.program is not None and not isinstance(name, str):
+            raise PoreloopError('[program] needs a name, such as name = "threshold" or name = "mine.py:probe".')
+        return Catalog(filter(None, [name, *self.programs]))
+
+    def first_program(self, catalog: "Catalog") -> "tuple[Program, Any] | None":
+        """The program that the run starts with, and its parameters."""
+        if self.program is None and self.rules is None:
+            return None
+        values = dict(self.program or {})
+        program = catalog.find(values.pop("name", "sort"))
+        return program, program.fit(values, self.limits, self.rules if program.name == "sort" else None)
+
     def conflicts(self) -> list[str]:
         """What is wrong between settings that are each valid."""
         problems = []
@@ -97,6 +126,10 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         if not isinstance(self.rig, ReplaySettings):
             checks.append(("bias_mv", self.limits.check_voltage, self.first_bias_mv or 0.0))
             checks += [("schedule", self.limits.check_voltage, step.bias_mv) for step in self.schedule]
+        if self.program is not None or self.programs:
+            checks.append(("program", lambda _: self.first_program(self.catalog()), None))
+        if not 0 < self.unattended.rest <= self.unattended.longest_rest:
+            problems.append("unattended.rest must be above 0, and at most longest_rest.")
         for where, check, value in checks:
             try:
                 check(value)
@@ -161,6 +194,14 @@ def _beside(settings: Settings, folder: Path) -> Settings:
         given = {name: getattr(table, name, None) for name in names}
         return replace(table, **{name: str(folder / Path(path).expanduser()) for name, path in given.items() if path})
 
+    program = settings.program and {
+        key.lower() if key.lower() == "name" else key: one for key, one in settings.program.items()
+    }
+    if program and isinstance(program.get("name"), str):
+        program["name"] = plugins.beside(program["name"], folder)
+    settings = replace(
+        settings, program=program, programs=tuple(plugins.beside(one, folder) for one in settings.programs)
+    )
     proteins = settings.proteins and placed(settings.proteins, "database", "model")
     model = settings.model and plugins.model_beside(settings.model, folder)
     return replace(settings, model=model, rig=placed(settings.rig, "path"), proteins=proteins)

@@ -12,7 +12,7 @@ class History:
 
     def __init__(self) -> None:
         self.stop = 0
-        self._start = 0
+        self.start = 0
         self._blocks: deque[Samples] = deque()
 
     def append(self, pa: Samples) -> None:
@@ -20,11 +20,11 @@ class History:
         self.stop += len(pa)
 
     def forget_before(self, sample: int) -> None:
-        while self._blocks and self._start + len(self._blocks[0]) <= sample:
-            self._start += len(self._blocks.popleft())
+        while self._blocks and self.start + len(self._blocks[0]) <= sample:
+            self.start += len(self._blocks.popleft())
 
     def holds(self, sample: int) -> bool:
-        return sample >= self._start
+        return sample >= self.start
 
     def read(self, start: int, stop: int) -> Samples:
         """The current over a range that is still held."""

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from standin.card import I_CLAMP
 
-from poreloop.daemon.bench.iv import open_level_pa
 from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import SimSettings
+from poreloop.programs.iv import open_level_pa
 from poreloop.shipped import shipped_config
 
 EMPTY = SimSettings(capture_rate_hz=0)
@@ -109,6 +109,7 @@ def test_a_bare_membrane_has_a_capacitance_and_no_diameter(check):
     found = check(
         '[rig]\nkind = "sim"\ntroubles = [{at = "1h", what = "insertion"}]', "--zero", "--iv", "--capacitance"
     )
+    assert_problems(found, "There is no pore")
     assert found["zero"]["offset_mv"] is found["iv"]["diameter_nm"] is found["iv"]["rectification"] is None
     assert found["capacitance"]["capacitance_pf"] == pytest.approx(40.3, rel=0.02)
 

@@ -1,21 +1,17 @@
-"""A rig as a measuring instrument: behind the gate, and under the supervisor."""
+"""The card with no pore on it, for the loopback test, which times the reads and pulses themselves."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from poreloop.daemon.gate import Gate
 from poreloop.daemon.settings import Settings
-from poreloop.daemon.supervisor import Supervisor
 from poreloop.drivers.rig import Rig, RigFault
-from poreloop.drivers.rigs import open_rig
 from poreloop.errors import PoreloopError
 from poreloop.records import Alarm, Gap, Samples
 
 _LONGEST_READ_S = 0.02
-_TRIAL_MV = 10.0
 _SETTLING_S = 0.15  # for the slow current that follows a step
 
 
@@ -46,18 +42,6 @@ class Probe:
     def settle_at(self, mv: float) -> None:
         self.take(self.step_to(mv) + self.samples(_SETTLING_S))
 
-    def verify_command(self) -> None:
-        """Where the membrane's voltage can be read, try a small one first: a wrong scale makes others harmful."""
-        self.take(self.samples(_LONGEST_READ_S))
-        if self.rig.measured_mv is None:
-            return
-        self.settle_at(_TRIAL_MV)
-        if abs(self.rig.measured_mv - _TRIAL_MV) > _TRIAL_MV / 4:
-            raise RigFault(
-                f"{_TRIAL_MV:g} mV was asked for, and voltage_channel shows {self.rig.measured_mv:.0f} mV. "
-                "Is command_mv_per_v right, and the external command switched on?"
-            )
-
     def take(self, count: int) -> Take:
         """The next samples, with none missing between them."""
         pieces, clipped = [], False
@@ -75,16 +59,3 @@ class Probe:
             pieces.append(block.pa)
             clipped = clipped or bool(((block.raw <= low) | (block.raw >= high)).any())
         return Take(np.concatenate(pieces), clipped)
-
-
-@contextmanager
-def open_probe(settings: Settings, *, paced: bool, seed: int | None) -> Iterator[Probe]:
-    """The output is 0 V before and after."""
-    with (
-        Supervisor(settings.rig, settings.hang_s) as supervisor,
-        closing(open_rig(settings.rig, paced=paced, seed=seed, block_s=settings.block)) as rig,
-        supervisor.guarding(rig),
-    ):
-        probe = Probe(rig, settings, supervisor.beat)
-        probe.verify_command()
-        yield probe
