@@ -1,13 +1,15 @@
 """Using windows as a person does, with patience enough for a busy machine."""
 
+import os
+
 from PyQt5.QtCore import QEvent, QPoint, QPointF, Qt
 from PyQt5.QtGui import QMouseEvent, QWheelEvent
 from PyQt5.QtTest import QTest
-from PyQt5.QtWidgets import QAction, QApplication, QFileDialog, QLineEdit
+from PyQt5.QtWidgets import QAction, QApplication, QFileDialog, QLineEdit, QStackedWidget, QTabWidget
 
 from poreloop.gui.theme import apply_theme
 
-PATIENCE_MS = 120_000
+PATIENCE_MS = 1000 * int(os.environ.get("PORELOOP_TEST_PATIENCE_S", 120))
 
 
 class User:
@@ -25,6 +27,8 @@ class User:
 
     def leave(self):
         for window in self.windows:
+            if window.isVisible():
+                self.photograph(window, "last")
             window.labelling = None  # so that it asks no question
             window.close()
             window.deleteLater()
@@ -36,14 +40,33 @@ class User:
         """Wait until every plot on show is up to date."""
         self.until(lambda: not any(panel.is_due(float("inf")) or panel.worker.busy for panel in window.panels))
 
+    def reveal(self, widget):
+        """Bring forward the tabs that it lies on."""
+        part = widget
+        while (parent := part.parentWidget()) is not None:
+            if isinstance(parent, QStackedWidget) and isinstance(parent.parentWidget(), QTabWidget):
+                parent.parentWidget().setCurrentWidget(part)
+            part = parent
+        return widget
+
+    def photograph(self, window, name):
+        """With PORELOOP_SCREENS set to a folder, keep a picture of the window there."""
+        if folder := os.environ.get("PORELOOP_SCREENS"):
+            self.qtbot.wait(300)
+            window.grab().save(f"{folder}/{name}.png")
+
     def click(self, button):
-        self.until(button.isEnabled)
+        self.reveal(button)
+        self.until(lambda: button.isEnabled() and button.isVisible())
         QTest.mouseClick(button, Qt.LeftButton, pos=QPoint(8, button.height() // 2))
 
-    def enter(self, field, text):
-        self.until(field.isEnabled)
+    def type(self, field, text):
+        self.until(self.reveal(field).isEnabled)
         field.clear()
         QTest.keyClicks(field, text)
+
+    def enter(self, field, text):
+        self.type(field, text)
         QTest.keyClick(field, Qt.Key_Return)
 
     def press(self, window, key, modifier=Qt.NoModifier, *, once=lambda: True):

@@ -36,7 +36,8 @@ def path(tmp_path):
 
 
 def browse(user, path, **options):
-    window = user.open(FileWindow(poreloop.open(path, **options)))
+    arguments = [f"--rate={rate_hz}" for rate_hz in options.values()]
+    window = user.open(FileWindow(poreloop.open(path, **options), None, arguments))
     user.until(lambda: window.labelling)
     user.settle(window)
     return window
@@ -53,7 +54,7 @@ def ink(panel):
     return np.frombuffer(image.bits().asstring(image.sizeInBytes()), np.uint8).reshape(image.height(), -1) < 80
 
 
-def test_from_a_mixed_recording_to_a_model(user, window, path, cli):
+def test_from_a_mixed_recording_to_a_model(user, window, path):
     user.drag(window.scatter, SHORT_CLOUD)
     assert window.state.selected.tolist() == list(range(0, 80, 2))
     user.enter(window.name, "<b>short & shallow")
@@ -67,9 +68,11 @@ def test_from_a_mixed_recording_to_a_model(user, window, path, cli):
     labels = read_labels(saved)
     assert labels["label"].tolist() == ["<b>short & shallow", "long"] * 40
     assert labels["start_s"].to_numpy() == pytest.approx(STARTS / RATE_HZ, abs=1e-4)
-    assert "poreloop train" in window.message.text()
-    trained = cli("train", saved, "--out", path.with_name("model.npz"), "--rate", RATE_HZ)
-    assert trained.code == 0, trained.err
+    user.click(window.train)
+    user.until(lambda: not window.job.busy)
+    assert window.confusion.trained, window.message.text()
+    assert window.confusion.trained.confusion == [[40, 0, 0], [0, 40, 0]]
+    assert path.with_name("model-1.npz").is_file()
 
 
 def test_names_can_be_added_to_undone_and_taken_up_again(user, window, path):
@@ -99,9 +102,9 @@ def test_names_can_be_added_to_undone_and_taken_up_again(user, window, path):
 
 def test_unsaved_names_are_not_dropped_without_a_word(user, window, monkeypatch):
     user.enter(window.name, "first")
-    monkeypatch.setattr(QMessageBox, "warning", lambda *_: QMessageBox.Cancel)
+    monkeypatch.setattr(QMessageBox, "exec", lambda *_: QMessageBox.Cancel)
     assert not window.close() and window.isVisible()
-    monkeypatch.setattr(QMessageBox, "warning", lambda *_: QMessageBox.Discard)
+    monkeypatch.setattr(QMessageBox, "exec", lambda *_: QMessageBox.Discard)
     assert window.close()
 
 

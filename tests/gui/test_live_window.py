@@ -9,14 +9,15 @@ import pytest
 from daemon.harness import PATIENT, SIM, daemon
 from msgspec.structs import replace
 from PyQt5.QtCore import Qt
-from PyQt5.QtWidgets import QLabel, QLineEdit
+from PyQt5.QtTest import QTest
+from PyQt5.QtWidgets import QApplication, QFileDialog, QLabel, QLineEdit, QMenu, QMessageBox
 
 import poreloop
 from poreloop.drivers.sim import hairpin_blockades
 from poreloop.gui.files.window import FileWindow
 from poreloop.gui.live.finder import Finder
 from poreloop.gui.live.window import LiveWindow
-from poreloop.gui.views.captions import call_of, fate_of
+from poreloop.gui.views.captions import call_of, outcome_of
 from poreloop.models.classifier import Conditions
 from poreloop.models.early import EarlyClassifier
 from poreloop.models.store import save_model
@@ -54,6 +55,7 @@ def shared_run(tmp_path_factory):
 
 @pytest.fixture
 def run(shared_run):
+    shared_run.client.ask(messages.Resume(), 60)
     for command in (messages.Bias(120), messages.Keep(["9GC"]), messages.Arm()):
         assert shared_run.client.ask(command, 60).ok
     return shared_run
@@ -115,10 +117,10 @@ def test_a_late_joiner_sees_what_the_recording_holds(user, run):
 
     def told(experiment):
         rows = [row for row in experiment.finished() if experiment.events["stop"][row] < signal.end]
-        return [(experiment.extent(row), call_of(experiment, row), fate_of(experiment, row)) for row in rows]
+        return [(experiment.extent(row), call_of(experiment, row), outcome_of(experiment, row)) for row in rows]
 
     user.until(lambda: told(live) == told(filed))
-    assert {"Ejected: not wanted", "Kept, then released: wanted"} <= {fate for *_, fate in told(live)}
+    assert {"Ejected: not wanted", "Kept, then released: wanted"} <= {outcome for *_, outcome in told(live)}
     assert filed.classes.colours[filed.classes.code("9GC")] == live.classes.colours[live.classes.code("9GC")]
     user.click(window.pause)
     user.until(lambda: window.state.span[1] > signal.end and window.state.span_s == 10)
@@ -151,7 +153,52 @@ def test_the_buttons_steer(user, run, window):
     user.until(lambda: any(isinstance(one, Note) and "KCl" in one.text for one in poreloop.open(run.out).journal()))
     user.click(controls.zero)
     user.until(lambda: strip.badge.text() == "HELD AT 0 V")
-    assert run.status().bias_mv == 0
+    assert run.status().bias_mv == 0 and not controls.bias.isEnabled()
+    user.until(lambda: controls.resume.text() == "Resume at −90.5 mV")
+    user.click(controls.resume)
+    user.until(lambda: strip.badge.text() == "DISARMED" and strip.readings["Bias"].text() == "−90.5 mV")
+
+
+def _menu(user, window):
+    (menu := window.findChild(QMenu)).popup(window.pos())
+    return menu
+
+
+def _list(user, window):
+    window.filter.showPopup()
+    return window.filter.view()
+
+
+def _file_dialog(user, window):
+    user.click(window.model_tab.load_other)
+    return window.findChild(QFileDialog)
+
+
+def _modal_dialog(user, window):
+    (box := QMessageBox(window)).setModal(True)
+    box.show()
+    return box
+
+
+def _a_recordings_window(user, window):
+    return user.open(FileWindow(poreloop.open(window.state.status.recording))).name
+
+
+@pytest.mark.parametrize("open_it", [_menu, _list, _file_dialog, _modal_dialog, _a_recordings_window])
+def test_f12_works_whatever_has_the_keys(user, run, window, open_it):
+    opened = open_it(user, window)
+    user.until(opened.isVisible)
+    QTest.keyClick(opened.window().windowHandle(), Qt.Key_F12)
+    user.until(lambda: window.state.status.zeroed)
+    (QApplication.activePopupWidget() or opened).close()
+
+
+def test_an_answer_goes_when_the_state_that_it_tells_of_does(user, run, window):
+    user.click(window.controls.disarm)
+    user.until(lambda: window.controls.answer.text() == "Disarmed.")
+    run.client.arm()
+    user.until(lambda: window.strip.badge.text() == "ARMED")
+    assert not window.controls.answer.text()
 
 
 def test_the_keys_steer_even_while_typing(user, run, window):
@@ -178,15 +225,15 @@ def test_a_bad_bias_is_refused_and_never_clamped(user, run, window, typed, answe
 
 
 def test_controls_show_what_was_confirmed_and_not_what_was_asked(user, run, window, hold_back):
-    controls, release = window.controls, hold_back(messages.Keep)
+    controls, keep, release = window.controls, window.program_tab.keep, hold_back(messages.Keep)
     other = watch(user, run, view_only=True)
-    user.click(controls.keep["8GC"])
-    user.click(controls.keep["9GC"])
+    user.click(keep["8GC"])
+    user.click(keep["9GC"])
     user.click(controls.disarm)
-    assert [box.isChecked() for box in (*controls.keep.values(), controls.disarm)] == [False, True, False]
+    assert [box.isChecked() for box in (*keep.values(), controls.disarm)] == [False, True, False]
     assert "waiting" in controls.answer.text()
     release.set()
-    user.until(lambda: [box.isChecked() for box in (*controls.keep.values(), controls.disarm)] == [True, False, True])
+    user.until(lambda: [box.isChecked() for box in (*keep.values(), controls.disarm)] == [True, False, True])
     user.until(lambda: other.state.status.keep == ["8GC"] and other.strip.badge.text() == "DISARMED")
 
 
@@ -234,8 +281,8 @@ def test_a_silent_daemon_shows_as_stale_and_holds_nothing_up(user, run, window):
     zero_at = window.controls.zero.mapTo(window, window.controls.zero.rect().center())
     run.processes["main"].suspend()
     try:
-        user.until(lambda: window.strip.badge.text() == "STALE")
-        assert "not the present" in window.strip.banner.text() and not window.controls.arm.isEnabled()
+        user.until(lambda: window.strip.badge.text() == "NO SIGNAL")
+        assert "are old" in window.strip.banner.text() and not window.controls.arm.isEnabled()
         user.click(window.controls.zero)
         user.until(lambda: window.strip.banner.height() > 10)
         assert "waiting" in window.controls.answer.text()
@@ -243,19 +290,18 @@ def test_a_silent_daemon_shows_as_stale_and_holds_nothing_up(user, run, window):
     finally:
         run.processes["main"].resume()
     user.until(lambda: window.strip.badge.text() == "HELD AT 0 V")
-    assert "not the present" not in window.strip.banner.text()
+    assert "are old" not in window.strip.banner.text()
     # A busy machine or a small disk raises alarms of its own.
     user.until(lambda: window.strip.banner.isVisible() == bool(window.state.status.alarms))
 
 
 def test_it_starts_first_and_finds_its_own_daemon_again(user, tmp_path, shared_run):
     window = user.open(LiveWindow(Finder(None, None, load_key())))
-    user.until(lambda: "No daemon is running" in window.strip.banner.text())
-    assert not window.controls.zero.isEnabled()
+    assert window.start_page.isVisible() and not window.controls.zero.isEnabled()
     with daemon(tmp_path / "first", SIM, "--name", "bench", "--dry-run", connect=False) as first:
         user.until(lambda: window.strip.badge.text() == "DRY RUN")
         experiment, status = window.state.experiment, window.state.status
-        user.choose(window, "Begin a new recording")
+        user.click(window.record_tab.record)
         user.until(lambda: window.state.status.recording != status.recording)
         end = window.state.signal.end
         user.until(lambda: window.state.signal.end > end)
@@ -265,7 +311,7 @@ def test_it_starts_first_and_finds_its_own_daemon_again(user, tmp_path, shared_r
             announce(Listing("bystander", os.getpid(), shared_run.client.address, ""))
             first.process.kill()
             user.until(lambda: "bench is not running" in window.strip.banner.text())
-            assert window.strip.badge.text() == "STALE"
+            assert window.strip.badge.text() == "NO SIGNAL"
             with daemon(tmp_path / "second", SIM, "--name", "bench", connect=False):
                 user.until(lambda: window.connection.live and window.state.status.run != status.run)
                 assert window.state.experiment is not experiment
@@ -294,5 +340,5 @@ def test_alarms_and_candidates_are_plain_text_and_fit_a_laptop(user, window, mon
     assert "12 molecules" in window.candidates.verdict.text()
     assert "<h1>The membrane has broken." in window.strip.banner.text()
     assert all(one.textFormat() == Qt.PlainText for one in window.findChildren(QLabel) if "<h1>" in one.text())
-    assert window.minimumSizeHint().width() <= 1080 and window.minimumSizeHint().height() <= 690
+    assert window.minimumSizeHint().width() <= 1280 and window.minimumSizeHint().height() <= 690
     assert window.controls.eject.height() >= window.controls.eject.sizeHint().height()

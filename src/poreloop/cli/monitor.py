@@ -2,12 +2,14 @@
 
 import os
 import re
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from poreloop import cli
 from poreloop.cli.detection import AS_THE_SIGNAL_SAYS, DetectionOptions
 from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions
 from poreloop.errors import PoreloopError
@@ -26,7 +28,7 @@ def monitor(
     detection: DetectionOptions = AS_THE_SIGNAL_SAYS,
     reading: FileOptions = AS_THE_FILE_SAYS,
 ) -> None:
-    """Watch and steer a run, or browse a recording, in a window.
+    """Start, watch and steer a run, or browse a recording, in a window.
 
     Parameters
     ----------
@@ -39,19 +41,25 @@ def monitor(
     view_only
         Show no controls, and send no command.
     """
+    from poreloop.wire.launch import as_arguments
+
     is_address = source is not None and _ADDRESS.fullmatch(source) is not None
     if source is not None and name is not None:
         raise PoreloopError(f"Give either {source} or --name, not both.")
     if source is not None and "://" in source and not is_address:
         raise PoreloopError(f"{source!r} is not an address such as tcp://127.0.0.1:5555.")
-    given = {option: value for option, value in (vars(reading) | vars(detection)).items() if value is not None}
-    options = [f'--{option.replace("_", "-")}="{value}"' for option, value in given.items()]
+    options = as_arguments(vars(reading) | vars(detection))
     if source is not None and not is_address:
-        _browse(Path(source), reading, detection, " ".join(options))
+        _browse(Path(source), reading, detection, options)
     elif options:
         raise PoreloopError(f"{options[0].partition('=')[0]} is for a file, and none was given.")
     else:
         _watch(source, name, key, view_only)
+
+
+def main() -> None:
+    """`poreloop-monitor`, which opens no terminal on Windows, for a shortcut on the desktop."""
+    cli.main(["monitor", *sys.argv[1:]])
 
 
 def _watch(address: str | None, name: str | None, key_file: Path | None, view_only: bool) -> None:
@@ -69,19 +77,13 @@ def _watch(address: str | None, name: str | None, key_file: Path | None, view_on
     show(partial(LiveWindow, Finder(address, name, key), view_only=view_only))
 
 
-def _browse(path: Path, reading: FileOptions, detection: DetectionOptions, options: str) -> None:
-    from poreloop.recordings.formats import open_with
-
-    recording, settings = open_with(path, reading.for_reading()), None
-    if detection != AS_THE_SIGNAL_SAYS:
-        from poreloop.analysis.events import prepared
-
-        recording, settings = prepared(recording, **detection.as_keywords())
+def _browse(path: Path, reading: FileOptions, detection: DetectionOptions, options: list[str]) -> None:
+    keywords = detection.as_keywords() if detection != AS_THE_SIGNAL_SAYS else {}
     _need_display()
     from poreloop.gui.app import show
-    from poreloop.gui.files.window import FileWindow
+    from poreloop.gui.files.opening import read_pores, window_on
 
-    show(partial(FileWindow, recording, settings, options))
+    show(partial(window_on, read_pores(path, reading.for_reading()), options, **keywords))
 
 
 def _need_display() -> None:

@@ -1,8 +1,10 @@
 """Printing: results go to standard output, and everything else to standard error."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from poreloop.records import ENCODER
@@ -20,6 +22,11 @@ def tell(text: str) -> None:
 @contextmanager
 def progress(title: str) -> Iterator[Callable[[float], None]]:
     """Show a bar on a terminal, and yield the function that moves it to a fraction from 0 to 1."""
+    if os.environ.get("PORELOOP_PROGRESS"):  # the monitor runs this command, and draws the bar
+        tell_percent = lru_cache(1)(lambda percent: tell(f"progress\t{percent / 100}\t{title}"))
+        tell_percent(0)
+        yield lambda fraction: tell_percent(round(100 * fraction))
+        return
     if not sys.stderr.isatty():
         yield lambda fraction: None
         return

@@ -145,7 +145,7 @@ class SimSettings(RigSettings, frozen=True, tag="sim"):
             raise PoreloopError("the mixture is of proteins or of barcodes: give one of the two tables")
         if not self.capture_mv:
             raise PoreloopError("capture_mv cannot be 0: its sign says which way molecules enter")
-        if self.capture_rate_hz and not math.fsum(self.mixture.values()):
+        if self.capture_rate_hz and not (any(self.mixture.values()) or any(one.mixture for one in self.troubles)):
             raise PoreloopError("mixture needs a species with a share above 0; for none, set capture_rate_hz = 0")
 
     def with_profile(self) -> "SimSettings":

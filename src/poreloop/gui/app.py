@@ -10,13 +10,14 @@ from types import TracebackType
 from PyQt5.QtCore import QMessageLogContext, Qt, QtMsgType, qInstallMessageHandler
 from PyQt5.QtWidgets import QApplication
 
+from poreloop.gui.files.pores import PoresWindow
 from poreloop.gui.theme import apply_theme
 from poreloop.gui.window import Window
 
 _SWITCH_INTERVAL_S = 0.0005  # a frame takes the interpreter lock many times, and waits this long for a busy worker
 
 
-def show(make_window: Callable[[], Window]) -> None:
+def show(make_window: Callable[[], Window | PoresWindow]) -> None:
     """Open a window, and return when it is closed."""
     app = application()
     window = make_window()
@@ -28,7 +29,7 @@ def show(make_window: Callable[[], Window]) -> None:
 
     sys.excepthook = report
     for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: window.close())
+        signal.signal(stop, lambda *_: app.closeAllWindows())
     window.show()
     app.exec()
 
@@ -36,14 +37,15 @@ def show(make_window: Callable[[], Window]) -> None:
 def application() -> QApplication:
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_EnableHighDpiScaling)
     QApplication.setHighDpiScaleFactorRoundingPolicy(Qt.HighDpiScaleFactorRoundingPolicy.PassThrough)
+    QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)  # the system's would take F12 away
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
-    said: list[str] = []
+    printed: list[str] = []
 
     def explain(kind: QtMsgType, _: QMessageLogContext, text: str | None) -> None:
-        said.append(text or "")
+        printed.append(text or "")
         if kind == QtMsgType.QtFatalMsg:  # Qt aborts as soon as this returns
             advice = "Check the display and, on Linux, Qt's system libraries (docs/monitor.md lists them)."
-            print(f"poreloop: Cannot open a window: {said[0].strip()}\n{advice}", file=sys.stderr, flush=True)
+            print(f"poreloop: Cannot open a window: {printed[0].strip()}\n{advice}", file=sys.stderr, flush=True)
             os._exit(1)
 
     qInstallMessageHandler(explain)

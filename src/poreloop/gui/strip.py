@@ -1,6 +1,6 @@
 """The strip along the top of a window: a state, a row of readings, and a banner for what must be read."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from PyQt5.QtCore import Qt
 from PyQt5.QtWidgets import QFrame, QHBoxLayout, QLabel, QSizePolicy, QVBoxLayout, QWidget
@@ -23,43 +23,64 @@ def _unsized(widget: QLabel) -> QLabel:
     return widget
 
 
-class Strip(QFrame):
-    """The window places `banner` beside the controls and not above them, so that an alarm never moves a button."""
-
-    def __init__(self, names: Iterable[str]) -> None:
+class Badge(QLabel):
+    def __init__(self, width_px: int) -> None:
         super().__init__()
-        self.badge = label()
-        self.badge.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.badge.setFixedSize(138, 40)
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.setFixedSize(width_px, 40)
+
+    def show_state(self, words: str, colour: str, hint: str = "") -> None:
+        self.setText(words)
+        self.setToolTip(tip(hint))
+        look = f"font-size: {13 if len(words) > 12 else 16}px; font-weight: bold; border-radius: 4px"
+        _restyle(self, f"Badge {{ background: {colour}; color: {_INK_ON[colour]}; {look} }}")
+
+
+class Strip(QFrame):
+    """The window places `banner` beside the controls and not above them, so that an alarm never moves a button.
+    It places `footer`, with the readings that matter only when they are bad, at its foot."""
+
+    def __init__(self, hints: Mapping[str, str], footer_hints: Mapping[str, str] | None = None) -> None:
+        """Each reading comes with its explanation."""
+        super().__init__()
+        self.badge = Badge(128)
         self.banner = _unsized(label(wrap=True))
         self.banner.hide()
-        self.readings = {name: _unsized(label(NOTHING, "reading")) for name in names}
-        self._titles = {name: _unsized(label(name, "small")) for name in self.readings}
+        self.readings = {name: _unsized(label(NOTHING, "reading")) for name in hints}
+        self._titles = {name: _unsized(label(name, "small")) for name in hints}
         self.setObjectName("card")
-        row = QHBoxLayout(self)
-        row.setContentsMargins(4, 4, 4, 4)
-        row.addWidget(self.badge)
-        row.addSpacing(8)
+        self.row = QHBoxLayout(self)
+        self.row.setContentsMargins(4, 4, 4, 4)
+        self.row.addWidget(self.badge)
+        self.row.addSpacing(8)
         for name, reading in self.readings.items():
             tile = QVBoxLayout()
             tile.setSpacing(0)
             tile.addWidget(self._titles[name])
             tile.addWidget(reading)
-            row.addLayout(tile, max(len(name), 9))
+            self.row.addLayout(tile, max(len(name), 10))
+        self.footer = QWidget()
+        foot = QHBoxLayout(self.footer)
+        foot.setContentsMargins(0, 0, 0, 0)
+        foot.setSpacing(4)
+        for name in footer_hints or ():
+            self._titles[name], self.readings[name] = label(name, "small"), label(NOTHING)
+            foot.addSpacing(8)
+            foot.addWidget(self._titles[name])
+            foot.addWidget(self.readings[name])
+        for name, hint in {**hints, **(footer_hints or {})}.items():
+            for widget in (self._titles[name], self.readings[name]):
+                widget.setToolTip(tip(hint))
 
     def retitle(self, name: str, title: str) -> None:
         self._titles[name].setText(title)
-
-    def show_state(self, word: str, colour: str) -> None:
-        self.badge.setText(word)
-        look = "font-size: 16px; font-weight: bold; border-radius: 4px"
-        _restyle(self.badge, f"background: {colour}; color: {_INK_ON[colour]}; {look}")
 
     def show_reading(self, name: str, text: str, *, warning: bool = False, current: bool = True) -> None:
         reading = self.readings[name]
         reading.setText(f"{text} !" if warning else text)
         reading.setEnabled(current)
-        _restyle(reading, f"color: {DANGER}" if warning and current else "")
+        _restyle(reading, f"QLabel {{ color: {DANGER}; font-weight: bold }}" if warning and current else "")
 
     def show_banner(self, lines: list[str], colour: str = CAUTION) -> None:
         more = [f"… and {len(lines) - _MOST_LINES} more: point here to read them."] if len(lines) > _MOST_LINES else []

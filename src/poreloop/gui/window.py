@@ -26,23 +26,31 @@ from PyQt5.QtWidgets import (
 from poreloop.errors import PoreloopError
 from poreloop.files import check_output
 from poreloop.gui.data.state import ViewState
+from poreloop.gui.forms import file_dialog
+from poreloop.gui.job import Job
 from poreloop.gui.strip import Strip
-from poreloop.gui.theme import DANGER, button, label
+from poreloop.gui.theme import DANGER, button, label, row, tip
 from poreloop.gui.views.capture import CaptureView
-from poreloop.gui.views.charts import CountsView, HistogramView, LatencyView, SpectrumView, TrendsView
+from poreloop.gui.views.charts import CountsView, DwellView, HistogramView, LatencyView, SpectrumView, TrendsView
+from poreloop.gui.views.confusion import ConfusionView
+from poreloop.gui.views.notes import NotesList
 from poreloop.gui.views.panel import Panel
+from poreloop.gui.views.results import MeasurementView, ResultsView
 from poreloop.gui.views.scatter import ScatterView
 from poreloop.gui.views.trace import SCALES, TraceView
-from poreloop.gui.wording import duration
+from poreloop.gui.wording import duration, frequency
 from poreloop.home import home
 
 FRAME_MS = 30
-_SIDE_WIDTH = 212
+_MESSAGE_S = 60.0
+_SIDE_WIDTH = 272
+_CUTOFFS_HZ = [step * 10**power for power in range(6, 0, -1) for step in (5, 2, 1)]
 _SIZE = QSize(1600, 950)
 _FRAME = QSize(16, 40)  # left for the window's border and title bar
 _MOUSE = {
     "Wheel": "Zoom; over an axis, that axis alone",
     "Drag": "Pan",
+    "Drag a cursor": "Move it",
     "Click a capture or a point": "Show that event",
     "Double-click the scatter plot": "Show all points",
 }
@@ -56,17 +64,29 @@ class Window(QMainWindow):
         self.state = state
         self.strip = strip
         self.inputs: list[Path] = []  # that no output may replace
+        self.folder = Path.cwd()  # where dialogs begin
         self.keys = dict(_MOUSE)
         self.trace = TraceView(state)
         self.capture = CaptureView(state)
         self.scatter = ScatterView(state, selectable=mode == "file")
         self.histogram, self.spectrum = HistogramView(state), SpectrumView(state)
         self.counts, self.trends, self.latency = CountsView(state), TrendsView(state), LatencyView(state)
-        groups = [self.capture], [self.scatter, self.histogram, self.spectrum], [self.counts, self.trends, self.latency]
-        self.panels: list[Panel] = [self.trace, *(panel for group in groups for panel in group)]
+        self.dwell, self.results = DwellView(state), ResultsView(state)
+        self.measurement, self.confusion = MeasurementView(state), ConfusionView(state)
+        self.notes = NotesList(state, self.show_message)
+        groups: list[list[Panel | NotesList]] = [
+            [self.capture, self.measurement, self.confusion],
+            [self.scatter, self.dwell, self.histogram, self.spectrum],
+            [self.counts, self.results, self.trends, self.latency, self.notes],
+        ]
+        self.panels = [self.trace, *(panel for group in groups for panel in group if isinstance(panel, Panel))]
         self._tabs = [_tabbed(group) for group in groups]
+        self.filter = QComboBox()
+        self.cursors = button("Cursors", "Two lines to drag along the trace, with the differences between them (C)")
+        self._filter_rate_hz = self._message_until_s = 0.0
+        self._current: int | None = None
         self.side, self.tools = QVBoxLayout(), QHBoxLayout()
-        self.message = label()
+        self.message = label(wrap=True)
         self.pointer = label(style="small")
         self._span, self._scale = label(), QComboBox()
         self._rows, self._columns = QSplitter(Qt.Orientation.Vertical), QSplitter(Qt.Orientation.Horizontal)
@@ -94,16 +114,27 @@ class Window(QMainWindow):
                 self.pointer.clear()
             self._span.setText(f"{duration(self.state.span_s)} in view")
             self._scale.setCurrentText(self.trace.scale)
+            self.cursors.setChecked(bool(self.state.cursors_s))
+            self._offer_filters()
+        self.notes.refresh()
+        if self.state.current != self._current:
+            self._current = self.state.current
+            if self._current is not None:
+                self.bring_forward(self.capture)
+        if self.message.text() and now_s > self._message_until_s:
+            self.show_message("")
         if due := [panel for panel in self.panels[1:] if panel.is_due(now_s)]:
             min(due, key=lambda panel: panel.drawn_s).refresh(now_s)
 
-    def bring_forward(self, panel: Panel) -> None:
+    def bring_forward(self, panel: QWidget) -> None:
         for tabs in self._tabs:
             if tabs.indexOf(panel) >= 0:
                 tabs.setCurrentWidget(panel)
 
     def show_message(self, text: str, *, ok: bool = True) -> None:
-        self.message.setText(text)
+        self.message.setText(text.replace("\n", " ")[:400])
+        self.message.setToolTip(tip(text))
+        self._message_until_s = time.monotonic() + _MESSAGE_S
         self.message.setStyleSheet("" if ok else f"color: {DANGER}; font-weight: bold")
 
     def add_menu(self, title: str) -> QMenu:
@@ -123,19 +154,22 @@ class Window(QMainWindow):
         return action
 
     def choose_file(self, title: str, kinds: Iterable[str], use: Callable[[Path], None], save_as: Path | None) -> None:
-        """Ask for a file, to write if `save_as` suggests one. The dialog is not modal: 0 V must stay within reach."""
-        dialog = QFileDialog(self, title)
-        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        dialog.setNameFilters(list(kinds))
+        """Ask for a file, to write if `save_as` suggests one."""
+        dialog = file_dialog(self, title, kinds, self.folder)
         if save_as:
             dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
             dialog.setDefaultSuffix(save_as.suffix)
             dialog.setDirectory(str(save_as.parent))
             dialog.selectFile(save_as.name)
-        else:
-            dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+            dialog.setFileMode(QFileDialog.FileMode.AnyFile)
         dialog.fileSelected.connect(lambda name: self.attempt(partial(use, Path(name))))
         dialog.show()
+
+    def show_beside(self, box: QMessageBox) -> None:
+        """Show a dialog that leaves the window's buttons within reach."""
+        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        box.setModal(False)
+        box.show()
 
     def attempt(self, act: Callable[[], None]) -> None:
         try:
@@ -151,7 +185,9 @@ class Window(QMainWindow):
     def closeEvent(self, event: QCloseEvent | None) -> None:
         self.frames.stop()
         for panel in self.panels:
-            panel.worker.close()
+            panel.close_workers()
+        for job in self.findChildren(Job):
+            job.stop()
         self._settings.setValue("geometry", self.saveGeometry())
         self._settings.setValue("rows", self._rows.saveState())
         self._settings.setValue("columns", self._columns.saveState())
@@ -171,8 +207,8 @@ class Window(QMainWindow):
             "columns": self._columns.restoreState,
         }
         for name, restore in restorers.items():
-            if isinstance(state := self._settings.value(name), type(self.saveGeometry())):
-                restore(state)
+            if isinstance(saved := self._settings.value(name), type(self.saveGeometry())):
+                restore(saved)
         chosen = [self._settings.value(f"tab{place}") for place in range(len(self._tabs))]
         for panel in self.panels:
             if panel.title in chosen:
@@ -197,7 +233,15 @@ class Window(QMainWindow):
             zoom.setFixedWidth(28)
             zoom.clicked.connect(lambda _, factor=factor: self._zoom(factor))
             bar.addWidget(zoom)
-        bar.addWidget(self._span)
+        self._span.setMinimumWidth(96)
+        self.cursors.setCheckable(True)
+        self.cursors.clicked.connect(self.state.toggle_cursors)
+        self.filter.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.filter.setToolTip("A low-pass filter for the display. It changes neither the recording nor the detection")
+        self.filter.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.filter.currentIndexChanged.connect(lambda: setattr(self.state, "cutoff_hz", self.filter.currentData()))
+        for widget in (self._span, self.filter, self.cursors):
+            bar.addWidget(widget)
         bar.addWidget(self.pointer, 1)
         key = label(style="small")
         key.setTextFormat(Qt.TextFormat.RichText)
@@ -232,7 +276,8 @@ class Window(QMainWindow):
         column.setSpacing(4)
         column.addWidget(self.strip)
         column.addLayout(middle, 1)
-        column.addWidget(self.message)
+        column.addLayout(foot := row(self.message, self.strip.footer))
+        foot.setStretch(0, 1)
         self.trace.setFocus()
 
     def _fill_menus(self) -> None:
@@ -248,31 +293,37 @@ class Window(QMainWindow):
             ("Earlier", lambda: state.pan(-0.8 * state.span_s), "PgUp"),
             ("Later", lambda: state.pan(0.8 * state.span_s), "PgDown"),
             ("Previous event", partial(state.step, -1), "Left"),
+            ("Cursors", state.toggle_cursors, "C"),
             ("Next event", partial(state.step, 1), "Right"),
         ):
             self.add_action(self.view_menu, text, act, *keys)
         self.add_action(self.view_menu, "Reset the layout", self._reset_layout)
         self.add_action(self.view_menu, "List the keys", self._list_keys, "F1")
 
+    def _offer_filters(self) -> None:
+        if (rate_hz := self.state.signal.rate_hz) != self._filter_rate_hz:
+            self._filter_rate_hz = rate_hz
+            self.filter.clear()
+            self.filter.addItem("No filter", None)
+            for hz in (hz for hz in _CUTOFFS_HZ if rate_hz / 25_000 <= hz <= rate_hz / 8):
+                self.filter.addItem(f"Filter {frequency(hz)}", hz)
+
     def _zoom(self, factor: float) -> None:
         self.state.zoom_to(self.state.span_s * factor)
 
     def _ask_export(self, panel: Panel, kind: str) -> None:
         self.bring_forward(panel)
-        name = Path.cwd() / f"{panel.title.lower().replace(' ', '-')}.{kind}"
+        name = self.folder / f"{panel.title.lower().replace(' ', '-')}.{kind}"
         self.choose_file(f"Export: {panel.title}", [f"{kind.upper()} (*.{kind})"], partial(self.export, panel), name)
 
     def _list_keys(self) -> None:
         rows = "".join(f"<tr><td><b>{key}</b> &nbsp;</td><td>{what}</td></tr>" for key, what in self.keys.items())
-        box = QMessageBox(QMessageBox.Icon.NoIcon, "Keys and mouse", f"<table>{rows}</table>", parent=self)
-        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        box.setModal(False)
-        box.show()
+        self.show_beside(QMessageBox(QMessageBox.Icon.NoIcon, "Keys and mouse", f"<table>{rows}</table>", parent=self))
 
 
-def _tabbed(panels: Iterable[Panel]) -> QTabWidget:
+def _tabbed(panels: Iterable[Panel | NotesList]) -> QTabWidget:
     tabs = QTabWidget()
     tabs.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     for panel in panels:
-        tabs.addTab(panel, panel.title)
+        tabs.setTabToolTip(tabs.addTab(panel, panel.title), panel.hint)
     return tabs

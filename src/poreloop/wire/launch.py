@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -57,10 +57,15 @@ def start(
     options = {"out": out, "for": duration, "model": model, "seed": seed, "name": name}
     options |= {"no_record": not record, "dry_run": bool(dry_run), "fast": bool(fast), **more}
     command += [f"--keep={label}" for label in listed(keep)]
-    for key, value in options.items():
-        if value is not None and value is not False:
-            command.append(f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}"))
-    return Run(command, None if folder is None else as_path(folder, "folder"))
+    return Run(command + as_arguments(options), None if folder is None else as_path(folder, "folder"))
+
+
+def as_arguments(options: Mapping[str, Any]) -> list[str]:
+    """Keywords, as options of the command line."""
+    given = (
+        (key.replace("_", "-"), value) for key, value in options.items() if value is not None and value is not False
+    )
+    return [f"--{key}" + ("" if value is True else f"={value}") for key, value in given]
 
 
 class Run(Client):

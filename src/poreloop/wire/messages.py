@@ -138,6 +138,9 @@ class Status(Published):
     folder: str = ""  # in which a recording with no name of its own is made
     recordings: list[str] = field(default_factory=list)  # every folder of this run
     metadata: dict[str, Any] = field(default_factory=dict)  # the user's, of the present recording
+    mean_pa: float | None = None  # these two are of the last 0.1 s, whatever is in the pore
+    rms_pa: float | None = None
+    conductance_ns: float | None = None  # of the open pore
     resume_mv: float | None = None  # while 0 V is latched: the bias that `resume` returns to
     output_mv: float | None = None  # what a program holds or ramps to, or else the bias
     offset_mv: float = 0.0

@@ -17,6 +17,7 @@ class Mixture:
         for name in settings.hairpins:  # a misspelt species would otherwise keep its built-in values, unnoticed
             hairpin(name, settings.hairpins)
         self._analytes = _analytes(settings)
+        self.has_molecules = any(settings.mixture.values())
         self._names = list(settings.mixture)
         self._cumulative_shares = list(accumulate(settings.mixture.values()))
         for analyte in self._analytes.values():  # whatever has to be compiled is compiled before the first sample

@@ -184,7 +184,9 @@ class Pore:
         if trouble.what == "gain":
             self.gain_mv_per_pa *= trouble.factor
         elif trouble.what == "sample":
-            self._mixture = self._later_mixtures[trouble.at]
+            before, self._mixture = self._mixture, self._later_mixtures[trouble.at]
+            if not before.has_molecules:
+                self._plan()
         elif trouble.what == "clog":
             self._enter(_Molecule(CLOG, Levels(np.array([_CLOG_RESIDUAL]), np.array([math.inf])), trouble.factor))
         elif trouble.what == "rupture":
@@ -242,7 +244,8 @@ class Pore:
         settings = self._settings
         drive = mv / settings.capture_mv
         if not self._inside:
-            return settings.capture_rate_hz * drive * pores * (drive >= _CAPTURE_THRESHOLD)
+            rate_hz = settings.capture_rate_hz * self._mixture.has_molecules
+            return rate_hz * drive * pores * (drive >= _CAPTURE_THRESHOLD)
         molecule = self._inside[1]
         drive = drive * molecule.heading
         ejection_hz = _exp(_EJECTION_STEEPNESS * (-drive - 1)) / (settings.eject_time * molecule.eject_factor)

@@ -9,18 +9,18 @@ from poreloop.analysis.tables.outcomes import Outcome
 from poreloop.analysis.tables.runs import read_run
 from poreloop.analysis.tables.writing import Columns, joined
 from poreloop.engine.detector_settings import DetectorSettings
-from poreloop.gui.data.experiment import Experiment, event_table
+from poreloop.gui.data.experiment import Experiment
 from poreloop.gui.data.pyramid import Pyramid
 from poreloop.recordings.recording import Recording
-from poreloop.records import Alarm, JournalEntry, Note
+from poreloop.records import Alarm, JournalEntry, Note, Result, VoltageChange
 
 
 def _with_marks(recording: Recording, signal: Pyramid) -> Experiment:
-    experiment = Experiment(signal, 0, len(recording.marks) + 1)
+    experiment = Experiment(signal)
     experiment.set_rails(0, recording.source.scaling.rails_pa)
     if recording.source.bias_mv is not None:
-        experiment.voltages.put(0, mv=recording.source.bias_mv)
-    for mark in recording.marks:
+        experiment.add(VoltageChange(0, recording.source.bias_mv))
+    for mark in (*recording.marks, *recording.remarks):
         experiment.add(mark)
     return experiment
 
@@ -41,23 +41,23 @@ def with_events(
 
 def _fill(experiment: Experiment, rows: np.ndarray | Columns) -> None:
     measures = {name: rows[name] for name in ("stop", "open_pa", "noise_pa", "residual", "bias_mv")}
-    experiment.events = event_table(len(rows["start"]))
+    if "exit_mv" in (rows if isinstance(rows, dict) else rows.dtype.names or ()):
+        measures["exit_mv"] = rows["exit_mv"]
     experiment.events.fill(sample=rows["start"], end=END_WORDS[rows["end"]], **measures)
 
 
 def _read_run(recording: Recording, experiment: Experiment, progress: Callable[[float], None]) -> None:
     def add_note(entry: JournalEntry) -> None:
-        if isinstance(entry, Note | Alarm):
+        if isinstance(entry, Note | Alarm | Result):
             experiment.add(entry)
 
     pieces: list[Columns] = []
-    fates: dict[int, Outcome] = {}
+    outcomes: dict[int, Outcome] = {}
     for piece in read_run(recording, add_note):
         pieces.append(piece.rows)
-        fates |= piece.outcomes
+        outcomes |= piece.outcomes
         progress(piece.rows["stop"].max(initial=0) / max(recording.samples, 1))
     _fill(experiment, joined(pieces))
-    # In a model's order, so that the colours are those seen live.
-    experiment.classes.codes(sorted({fate.label or "" for fate in fates.values()}))
-    for row, fate in zip(experiment.events.row_at(list(fates)).tolist(), fates.values(), strict=True):
-        experiment.set_fate(row, fate)
+    experiment.classes.codes(sorted({outcome.label or "" for outcome in outcomes.values()}))
+    for row, outcome in zip(experiment.events.row_at(list(outcomes)).tolist(), outcomes.values(), strict=True):
+        experiment.set_outcome(row, outcome)

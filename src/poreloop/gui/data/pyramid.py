@@ -22,7 +22,7 @@ class Pyramid:
 
     def __init__(self, recording: Recording) -> None:
         self.rate_hz = recording.rate_hz
-        self.end = recording.samples
+        self.end = self.last_sampled = recording.samples
         self.progress = 0
         self.error_text = ""  # why some of the file could not be read
         self._recording = recording

@@ -79,6 +79,10 @@ class Rings:
         return self._raw.first
 
     @property
+    def last_sampled(self) -> int:
+        return self._raw.end
+
+    @property
     def end(self) -> int:
         return max(self._raw.end, self._low.end * self._bin)
 

@@ -6,6 +6,9 @@ import numpy as np
 
 from poreloop.records import Samples
 
+_MOST_SAMPLED = 1 << 22
+_PIECES = 256
+
 
 class Outline(NamedTuple):
     """The least and greatest current in consecutive steps of `step` samples. NaN where nothing is known."""
@@ -32,6 +35,10 @@ class Signal(Protocol):
         """The oldest sample that can be read."""
 
     @property
+    def last_sampled(self) -> int:
+        """One past the newest sample that can be read."""
+
+    @property
     def end(self) -> int:
         """One past the newest sample."""
 
@@ -44,6 +51,16 @@ class Signal(Protocol):
 
     def outline(self, start: int, stop: int, columns: int) -> Outline:
         """Cover the range in one to two steps a column, or sample by sample, in a time that its length hardly sways."""
+
+
+def sampled(signal: Signal, start: int, stop: int) -> Samples:
+    """The samples of a range that are at hand or, of a long range, evenly spaced pieces."""
+    if stop - start <= _MOST_SAMPLED:
+        pa = signal.read(start, stop)
+    else:
+        size = _MOST_SAMPLED // _PIECES
+        pa = np.concatenate([signal.read(at, at + size) for at in np.linspace(start, stop - size, _PIECES, dtype=int)])
+    return pa[np.isfinite(pa)]
 
 
 def steps_over(start: int, stop: int, step: int) -> tuple[int, int]:

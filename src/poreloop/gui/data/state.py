@@ -1,12 +1,17 @@
 """What is on show: the experiment, and which part of it the user is looking at."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from poreloop.errors import PoreloopError
 from poreloop.gui.data.experiment import Experiment
+from poreloop.gui.data.low_pass import LowPassed
 from poreloop.gui.data.rings import ENVELOPE_S, Rings
 from poreloop.gui.data.signal import Signal
+from poreloop.units import parse_seconds
 from poreloop.wire.messages import Status
 
 FEWEST_SAMPLES = 8
@@ -14,7 +19,23 @@ LIVE_SPAN_S = 10.0
 
 
 def _nothing() -> Experiment:
-    return Experiment(Rings(1.0, 1), 1, 1)
+    return Experiment(Rings(1.0, 1))
+
+
+class Box(NamedTuple):
+    """The molecules whose residual is from `low` to `high`, and that stay for `after_s` or more."""
+
+    low: float
+    high: float
+    after_s: float
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> "Box | None":
+        """From the parameters of `threshold`, typed or as they are in force."""
+        try:
+            return cls(float(parameters["low"]), float(parameters["high"]), parse_seconds(parameters["after"]))
+        except (KeyError, TypeError, ValueError, AttributeError, PoreloopError):
+            return None
 
 
 @dataclass
@@ -30,10 +51,26 @@ class ViewState:
     current: int | None = None  # the start of the event that the user picked
     selected: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))  # rows of a file's events
     colour_by: str = "label"  # a column of the events
+    cursors_s: list[float] = field(default_factory=list)  # none, or two
+    box: Box | None = None  # drawn on the scatter plot
+    cutoff_hz: float | None = None  # of the display's filter
+    _filtered: tuple[Signal, LowPassed] | None = None  # with the signal that it was made for
 
     @property
     def signal(self) -> Signal:
         return self.frozen or self.experiment.signal
+
+    @property
+    def displayed(self) -> Signal:
+        """The signal as the trace shows it: through the display's filter, if that is on."""
+        whole = self.experiment.signal
+        if self.cutoff_hz is None or self.cutoff_hz > whole.rate_hz / 8:
+            self._filtered = None
+            return self.signal
+        if self._filtered is None or (self._filtered[0], self._filtered[1].cutoff_hz) != (whole, self.cutoff_hz):
+            self._filtered = whole, LowPassed(whole, self.cutoff_hz)
+        self._filtered[1].source = self.signal
+        return self._filtered[1]
 
     @property
     def span(self) -> tuple[int, int]:
@@ -86,15 +123,36 @@ class ViewState:
             self.following, self.frozen = False, self.experiment.signal.frozen()
 
     def follow(self, span_s: float) -> None:
-        self.following, self.frozen, self.current = True, None, None
+        self.following, self.frozen, self.current, self.cursors_s = True, None, None, []
         self.zoom_to(span_s)
+
+    def toggle_cursors(self) -> None:
+        """Put two cursors on the trace, which then stands still, or take them off."""
+        if self.cursors_s:
+            self.cursors_s = []
+        else:
+            self.pause()
+            start, stop = self.span
+            self.cursors_s = [(start + share * (stop - start)) / self.signal.rate_hz for share in (1 / 3, 2 / 3)]
+
+    def jump_to(self, sample: int) -> bool:
+        """Bring that sample to the middle of the trace. False if its signal is no longer kept."""
+        if sample < self.signal.first:
+            return False
+        self._pause_with(sample)
+        span_s = min(self.span_s, LIVE_SPAN_S)
+        self.look_at(sample / self.signal.rate_hz - span_s / 2, span_s)
+        return True
+
+    def _pause_with(self, sample: int) -> None:
+        self.pause()
+        if sample >= self.signal.end and isinstance(self.experiment.signal, Rings):  # it came during the pause
+            self.frozen = self.experiment.signal.frozen()
 
     def pick(self, row: int, *, reveal: bool) -> None:
         """Make an event the current one and, to `reveal` it, bring the trace there."""
-        self.pause()
         start, stop = self.experiment.extent(row)
-        if start >= self.signal.end and isinstance(self.experiment.signal, Rings):  # it came during the pause
-            self.frozen = self.experiment.signal.frozen()
+        self._pause_with(start)
         self.current = start
         if reveal and stop > self.signal.first:
             span_s = max(8 * (stop - start), 2000) / self.signal.rate_hz

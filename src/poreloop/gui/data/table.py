@@ -7,13 +7,13 @@ import numpy as np
 
 
 class Table:
-    """One array a column, and one row a sample index. When it is full, the oldest tenth makes room."""
+    """One array a column, and one row a sample index. At its capacity, the oldest tenth makes room."""
 
     def __init__(self, blank: Mapping[str, Any], capacity: int) -> None:
         """`blank` gives each column's value in a new row, and with it the column's type."""
         self._blank = {"sample": np.int64(0), **blank}
         self._capacity = max(capacity, 1)
-        self._columns = {name: np.full(self._capacity, value) for name, value in self._blank.items()}
+        self._columns = {name: np.full(0, value) for name, value in self._blank.items()}
         self._length = 0
 
     def __len__(self) -> int:
@@ -24,6 +24,7 @@ class Table:
 
     def fill(self, **columns: Any) -> None:
         """Give an empty table all of its rows at once."""
+        self._grow(len(columns["sample"]))
         self._length = len(columns["sample"])
         for name, values in columns.items():
             self[name][:] = values
@@ -52,7 +53,14 @@ class Table:
     def between(self, start: int, stop: int) -> slice:
         return slice(*self["sample"].searchsorted([start, stop]).tolist())
 
+    def _grow(self, rows: int) -> None:
+        self._columns = {
+            name: np.concatenate([column, np.full(rows, self._blank[name])]) for name, column in self._columns.items()
+        }
+
     def _insert(self, sample: int) -> int:
+        if self._length == len(self._columns["sample"]) < self._capacity:
+            self._grow(min(self._length + 64, self._capacity - self._length))
         if self._length == self._capacity:
             dropped = -(-self._capacity // 10)
             for column in self._columns.values():

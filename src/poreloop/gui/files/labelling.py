@@ -48,7 +48,7 @@ class Labelling:
 
         events, rate_hz, rows = self._experiment.events, self._experiment.rate_hz, np.flatnonzero(self._codes)
         if not len(rows):
-            raise PoreloopError("No event has a name yet: select some on the scatter plot, and name them.")
+            raise PoreloopError("No event has a label yet: select some on the scatter plot, and type one.")
         labels = pd.DataFrame(
             {
                 "file": str(self._recording),

@@ -13,7 +13,7 @@ from poreloop.gui.data.rings import Rings
 from poreloop.gui.data.state import LIVE_SPAN_S, ViewState
 from poreloop.gui.live.finder import Finder, Joined
 from poreloop.gui.worker import Worker
-from poreloop.records import JournalEntry
+from poreloop.records import JournalEntry, VoltageChange
 from poreloop.wire import messages
 from poreloop.wire.client import Client
 from poreloop.wire.messages import Command, Reply, Status
@@ -23,8 +23,7 @@ STALE_S = 1.5
 MOST_EVENTS = 200_000
 _JOIN_EVERY_S = 0.5
 _CATCH_UP_EVERY_S = 3.0  # a monitor that is too slow must not keep the daemon busy with snapshots
-_COMMAND_TIMEOUT_S = 10.0
-_MODEL_TIMEOUT_S = 120.0
+_MOVE_OUTPUT = (messages.Bias, messages.Arm, messages.Eject, messages.Resume, messages.Program, messages.Offset)
 _POLL_BUDGET_S = 0.015
 
 
@@ -49,12 +48,16 @@ class Connection:
 
     @property
     def silent_s(self) -> float:
-        """For how long what is on show has not been the present."""
+        """For how long what is on show has been out of date."""
         return time.monotonic() - self._fresh_s
 
     @property
     def live(self) -> bool:
         return self.state.status is not None and self.state.status.running and self.silent_s < STALE_S
+
+    @property
+    def sending(self) -> bool:
+        return self._commands.busy
 
     def poll(self) -> None:
         for worker in (self._joiner, self._commands, *self._zeroes):
@@ -68,7 +71,7 @@ class Connection:
     def send(self, command: Command, answered: Callable[[Reply], None]) -> None:
         """Commands go one by one, in order. 0 V goes at once, and none from before it may undo it."""
         if self._client is None:
-            return answered(Reply(False, "No daemon has been found yet."))
+            return answered(Reply(False, "No run has been found yet."))
 
         def done(reply: Reply) -> None:
             if reply.status:
@@ -77,7 +80,7 @@ class Connection:
 
         if isinstance(command, messages.Zero):
             self._zeroings += 1
-            worker, job = self._idle_zero_worker(), partial(self._client.ask, command, _COMMAND_TIMEOUT_S)
+            worker, job = self._idle_zero_worker(), partial(self._client.ask, command)
         else:
             worker, job = self._commands, partial(self._ask, self._client, command, self._run, self._zeroings)
         worker.submit(job, done, lambda why: answered(Reply(False, why)))
@@ -93,14 +96,14 @@ class Connection:
         """On the worker's thread, when the command's turn has come."""
         if run != self._run:
             raise PoreloopError("Not sent: it was meant for an earlier run.")
-        moves_output = isinstance(command, messages.Bias | messages.Arm | messages.Eject)
+        moves_output = isinstance(command, _MOVE_OUTPUT)
         if moves_output and zeroings != self._zeroings:
             raise PoreloopError("Not sent: 0 V was pressed after it.")
         try:
-            return client.ask(command, _MODEL_TIMEOUT_S if isinstance(command, messages.Model) else _COMMAND_TIMEOUT_S)
+            return client.ask(command)
         finally:
             if moves_output and zeroings != self._zeroings:  # 0 V may have overtaken it on the way
-                client.ask(messages.Zero(), _COMMAND_TIMEOUT_S)
+                client.ask(messages.Zero())
 
     @property
     def _run(self) -> str:
@@ -125,12 +128,12 @@ class Connection:
         if status.run != self._run:
             self._entries.clear()
             self._rings = Rings(status.rate_hz, envelope.bin)
-            state.experiment, state.status = Experiment(self._rings, MOST_EVENTS, 2 * MOST_EVENTS), status
+            state.experiment, state.status = Experiment(self._rings, MOST_EVENTS), status
             state.follow(state.span_s if state.following else LIVE_SPAN_S)
             self._fresh_s = time.monotonic()
         self._take_status(status)
         self._rings.add_envelope(envelope.start, joined.envelope.ravel())
-        self._entries.extend(joined.snapshot.entries)
+        self._entries.extend([*joined.snapshot.entries, *joined.snapshot.program])
 
     def _drain(self) -> bool:
         """Take in what has come, for part of a frame at most. True if that was all."""
@@ -177,6 +180,6 @@ class Connection:
         """What the journal said before this monitor joined, and has not said since, is in the status."""
         experiment, status = self.state.experiment, self.state.status
         if status and status.bias_mv is not None and not len(experiment.voltages):
-            experiment.voltages.put(self._rings.first, mv=status.bias_mv)
+            experiment.add(VoltageChange(self._rings.first, status.bias_mv))
         if status and status.rails_pa and not len(experiment.rails):
             experiment.set_rails(0, status.rails_pa)

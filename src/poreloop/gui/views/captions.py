@@ -13,29 +13,29 @@ _ENDED = {"ejected": "voltage changed", "clog": "a clog", "truncated": "cut shor
 
 
 def call_of(experiment: Experiment, row: int) -> str:
-    events, fate = experiment.events, experiment.fate(row)
+    events, outcome = experiment.events, experiment.outcome(row)
     name = experiment.classes.names[events["name"][row]]
     parts = [f"Named {name}"] if name else []
-    if fate.label:
-        used_s = (fate.called_at - events["sample"][row]) / experiment.rate_hz
-        parts.append(f"{fate.label}, confidence {quantity(fate.confidence, '', '.2f')}, after {duration(used_s)}")
-        if fate.final_label != fate.label:
-            parts.append(f"later {fate.final_label}")
+    if outcome.label:
+        used_s = (outcome.called_at - events["sample"][row]) / experiment.rate_hz
+        parts.append(f"{outcome.label}, confidence {quantity(outcome.confidence, '', '.2f')}, after {duration(used_s)}")
+        if outcome.final_label != outcome.label:
+            parts.append(f"later {outcome.final_label}")
     return "; ".join(parts) or "No label"
 
 
-def fate_of(experiment: Experiment, row: int) -> str:
-    fate = experiment.fate(row)
-    because = f": {fate.reason}" if fate.reason else ""
-    if fate.action in ("manual", "unclog"):
-        words = _DONE[fate.action]
-    elif fate.decision == "eject" and fate.action != "eject":
-        words = f"Rejected{because}" + (f"; not ejected: {fate.difference}" if fate.difference else "")
-    elif fate.action in _DONE or fate.decision:
-        words = _DONE.get(fate.action, "Kept") + because
+def outcome_of(experiment: Experiment, row: int) -> str:
+    outcome = experiment.outcome(row)
+    because = f": {outcome.reason}" if outcome.reason else ""
+    if outcome.action in ("manual", "unclog"):
+        words = _DONE[outcome.action]
+    elif outcome.decision == "eject" and outcome.action != "eject":
+        words = f"Rejected{because}" + (f"; not ejected: {outcome.difference}" if outcome.difference else "")
+    elif outcome.action in _DONE or outcome.decision:
+        words = _DONE.get(outcome.action, "Kept") + because
     else:
         words = because and f"Looked at again{because}"
-    return words + (" (control group)" if fate.control and "control" not in words else "")
+    return words + (" (control group)" if outcome.control and "control" not in words else "")
 
 
 def measures_of(experiment: Experiment, row: int) -> str:
@@ -46,6 +46,10 @@ def measures_of(experiment: Experiment, row: int) -> str:
         parts[-1] += " so far"
     else:
         parts.append(f"residual {quantity(events['residual'][row], '', '.3f')}")
-    if experiment.fate(row).action == "none" and events["end"][row] in _ENDED:
+    if abs(events["exit_mv"][row] - events["bias_mv"][row]) > 0.5:
+        parts.append(f"left at {quantity(events['exit_mv'][row], 'mV', '.0f')}")
+    if experiment.outcome(row).action == "none" and events["end"][row] in _ENDED:
         parts.append(_ENDED[events["end"][row]])
+    if row in experiment.with_second_pore():
+        parts.append("a second pore was open, so this may be no molecule")
     return " · ".join(parts)

@@ -10,7 +10,7 @@ from poreloop.gui.data.experiment import UNDER_WAY
 from poreloop.gui.data.signal import Signal
 from poreloop.gui.data.state import ViewState
 from poreloop.gui.theme import INK, MUTED, translucent
-from poreloop.gui.views.captions import call_of, fate_of, measures_of
+from poreloop.gui.views.captions import call_of, measures_of, outcome_of
 from poreloop.gui.views.current import draw_outline, pore_range
 from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
 from poreloop.gui.wording import counted
@@ -35,6 +35,7 @@ def _fit(signal: Signal, start: int, stop: int, open_pa: float, noise_pa: float)
 
 class CaptureView(Panel):
     title = "Capture"
+    hint = "The latest molecule, or the one that you clicked, and what was done with it"
     period_s = 0.4
 
     def __init__(self, state: ViewState) -> None:
@@ -65,7 +66,7 @@ class CaptureView(Panel):
         if row is None:
             return experiment
         start, stop = experiment.extent(row)
-        words = call_of(experiment, row), fate_of(experiment, row)
+        words = call_of(experiment, row), outcome_of(experiment, row)
         return experiment, start, min(stop, self.state.signal.end), words, self.state.colour_by
 
     def draw(self) -> None:
@@ -77,7 +78,7 @@ class CaptureView(Panel):
         start, stop = experiment.extent(row)
         stop = max(min(stop, self.state.signal.end), start + 1)
         open_pa, noise_pa = (float(experiment.events[column][row]) for column in ("open_pa", "noise_pa"))
-        self.caption.set_lines(call_of(experiment, row), fate_of(experiment, row), measures_of(experiment, row))
+        self.caption.set_lines(call_of(experiment, row), outcome_of(experiment, row), measures_of(experiment, row))
         if start != self.start:
             self.levels = _NO_LEVELS
         if (start, stop) != (self.start, self._stop):
@@ -112,5 +113,5 @@ class CaptureView(Panel):
         if len(self.levels):
             x_px, y_px = canvas.x(1000 * self.levels[:, :2].ravel()), canvas.y(self.levels[:, 2].repeat(2))
             canvas.line(x_px, y_px, QColor(self._colour).darker(135).name(), width=2)
-            words = counted(len(self.levels), "level")
+            words = counted(len(self.levels), "segment")
             canvas.text((canvas.width - canvas.text_width(words)) / 2, 14, words, MUTED)

@@ -8,23 +8,20 @@ from PyQt5.QtCore import QRectF
 from PyQt5.QtGui import QColor
 
 from poreloop.analysis.ticks import power_of_ten
+from poreloop.dsp.histogram import all_points, log_bins
 from poreloop.dsp.spectrum import Spectrum, noise_spectrum
-from poreloop.gui import statistics
-from poreloop.gui.data.signal import Signal
+from poreloop.gui.data.signal import Signal, sampled
 from poreloop.gui.data.state import ViewState
-from poreloop.gui.theme import ACCENT, GOOD, MUTED, translucent
+from poreloop.gui.data.trends import History, Trends
+from poreloop.gui.theme import ACCENT, GOOD, MUTED, SECOND_PORE, translucent
 from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
-from poreloop.gui.wording import counted, duration, quantity
+from poreloop.gui.wording import counted, duration, frequency, quantity
 
-_FEWEST_FOR_SPECTRUM = 256
-
-
-def _frequency(hz: float) -> str:
-    return f"{hz / 1e6:g} MHz" if hz > 999_999 else f"{hz / 1e3:g} kHz" if hz > 999 else f"{hz:g} Hz"
+_FEWEST_FOR_SPECTRUM, _MOST_FOR_SPECTRUM = 256, 1 << 19
 
 
-def _bars(plot: pg.PlotItem, floor: float) -> pg.PlotCurveItem:
-    curve = pg.PlotCurveItem(pen=pg.mkPen(ACCENT), brush=translucent(ACCENT, 70), fillLevel=floor)
+def _bars(plot: pg.PlotItem, floor: float, colour: str = ACCENT) -> pg.PlotCurveItem:
+    curve = pg.PlotCurveItem(pen=pg.mkPen(colour), brush=translucent(colour, 70), fillLevel=floor)
     plot.addItem(curve)
     return curve
 
@@ -37,11 +34,12 @@ class _OfSignalInView(Panel):
     period_s = 1.0
 
     def stamp(self) -> object:
-        return self.state.stamp, self.state.signal, self.state.span
+        return self.state.stamp, self.state.signal, self.state.span, self.state.cutoff_hz
 
 
 class HistogramView(_OfSignalInView):
     title = "All points"
+    hint = "The histogram of the current in view, through the display's filter"
     _FLOOR = -0.3  # so that a count of one shows on the logarithmic axis
 
     def __init__(self, state: ViewState) -> None:
@@ -51,7 +49,8 @@ class HistogramView(_OfSignalInView):
 
     def draw(self) -> None:
         start, stop = self.state.sampled_span
-        self.compute(partial(statistics.all_points, self.state.signal, start, stop), partial(self._show, stop - start))
+        signal = self.state.displayed
+        self.compute(lambda: all_points(sampled(signal, start, stop)), partial(self._show, stop - start))
 
     def _show(self, samples: int, histogram: tuple[np.ndarray, np.ndarray]) -> None:
         edges, counts = histogram
@@ -62,21 +61,25 @@ class HistogramView(_OfSignalInView):
 
 
 def _spectrum(signal: Signal, start: int, stop: int) -> tuple[Spectrum, int] | None:
-    pa = statistics.known_tail(signal.read(start, stop))
+    """Of the last run of samples that are all at hand."""
+    pa = signal.read(max(start, stop - _MOST_FOR_SPECTRUM), stop)
+    known = np.flatnonzero(np.isfinite(pa))
+    pa = pa[known[np.flatnonzero(np.diff(known, prepend=-2) > 1).max(initial=0) :]]
     return (noise_spectrum(pa, signal.rate_hz), len(pa)) if len(pa) >= _FEWEST_FOR_SPECTRUM else None
 
 
 class SpectrumView(_OfSignalInView):
     title = "Noise"
+    hint = "The spectrum of the longest stretch in view that has no event"
 
     def __init__(self, state: ViewState) -> None:
         super().__init__(state)
-        plot = self.add_plot(Axis("left", "pA²/Hz", log=power_of_ten), Axis("bottom", "Frequency", log=_frequency))
+        plot = self.add_plot(Axis("left", "pA²/Hz", log=power_of_ten), Axis("bottom", "Frequency", log=frequency))
         self.curve = plot.plot(pen=pg.mkPen(ACCENT), connect="finite")
         self.caption.set_lines("Working…")
 
     def draw(self) -> None:
-        stretch = statistics.quietest_stretch(self.state.experiment, *self.state.sampled_span)
+        stretch = self.state.experiment.open_stretch(*self.state.sampled_span)
         self.compute(partial(_spectrum, self.state.signal, *stretch), self._show)
 
     def _show(self, result: tuple[Spectrum, int] | None) -> None:
@@ -90,12 +93,57 @@ class SpectrumView(_OfSignalInView):
         self.caption.set_lines(f"{spectrum.rms_pa[-1]:.2f} pA rms, over {length} between events")
 
 
+class DwellView(Panel):
+    title = "Dwell"
+    hint = "How long the molecules stayed, by class. An ejected one's dwell ends at its pulse"
+    period_s = 1.0
+
+    def __init__(self, state: ViewState) -> None:
+        super().__init__(state)
+        self.plot = self.add_plot(Axis("left", "Events"), Axis("bottom", "Dwell", log=duration))
+        self.heights: dict[str, np.ndarray] = {}
+        self._layer = Layer(self.plot.vb, lambda canvas: canvas.legend(self._legend))
+        self._legend: list[tuple[str, str]] = []
+
+    def stamp(self) -> object:
+        return self.state.stamp, self.state.selected.tobytes()
+
+    def draw(self) -> None:
+        state, experiment = self.state, self.state.experiment
+        rows = state.selected if len(state.selected) else experiment.finished()
+        rows = rows[~np.isin(rows, experiment.with_second_pore(), kind="table")]
+        dwell_s = (experiment.events["stop"][rows] - experiment.events["sample"][rows]) / experiment.rate_hz
+        self.compute(partial(_dwells, dwell_s, state.class_codes[rows], experiment.rate_hz), self._show)
+
+    def _show(self, result: tuple[np.ndarray, dict[int, np.ndarray], str]) -> None:
+        edges, heights, words = result
+        classes = self.state.experiment.classes
+        self.plot.clear()
+        heights = {code: one for code, one in heights.items() if code < len(classes.names)}  # a new run has others
+        self.heights = {classes.names[code]: one for code, one in heights.items()}
+        for code, one in heights.items():
+            _show_bars(_bars(self.plot, 0, classes.colours[code] if any(heights) else ACCENT), np.log10(edges), one)
+        self._legend = [(classes.names[code] or "no label", classes.colours[code]) for code in heights if any(heights)]
+        self._layer.update()
+        self.caption.set_lines(words + (", of those selected" if len(self.state.selected) else ""))
+
+
+def _dwells(dwell_s: np.ndarray, codes: np.ndarray, rate_hz: float) -> tuple[np.ndarray, dict[int, np.ndarray], str]:
+    if not len(dwell_s):
+        return np.ones(1), {}, "No events yet"
+    edges, weights = log_bins(dwell_s, rate_hz, int(np.clip(2 * np.sqrt(len(dwell_s)), 10, 60)))
+    heights = {code: np.histogram(dwell_s[codes == code], edges)[0] * weights for code in np.unique(codes).tolist()}
+    return edges, heights, f"{counted(len(dwell_s), 'event')}, median {duration(float(np.median(dwell_s)))}"
+
+
 class CountsView(Panel):
     title = "Classes"
+    hint = "How many molecules of each class there have been"
 
     def __init__(self, state: ViewState) -> None:
         super().__init__(state)
         self.counts: dict[str, int] = {}
+        self.doubtful = 0  # counted apart, as a second pore was open
         box = self.ci.addViewBox(row=1, col=0, enableMouse=False, enableMenu=False)
         self._layer = Layer(box, self._paint)
 
@@ -117,31 +165,43 @@ class CountsView(Panel):
             counts = np.bincount(state.class_codes[experiment.finished()]).tolist()
             total = sum(counts)
             self.counts = {name: n for name, n in zip(experiment.classes.names, counts, strict=False) if name and n}
+        doubtful = state.class_codes[experiment.with_second_pore()]
+        self.doubtful, total = len(doubtful), max(total - len(doubtful), 0)
+        for name, count in zip(experiment.classes.names, np.bincount(doubtful).tolist(), strict=False):
+            if name in self.counts:
+                self.counts[name] = max(self.counts[name] - count, 0)
+        by_model = state.colour_by == "label" and bool(self.counts)
         if (rest := total - sum(self.counts.values())) > 0:
             self.counts[""] = rest
-        self.caption.set_lines(counted(total, "capture") + (", by first call" if state.colour_by == "label" else ""))
+        self.caption.set_lines(counted(total, "capture") + (", as the model first labelled them" if by_model else ""))
         self._layer.update()
 
     def _paint(self, canvas: Canvas) -> None:
         classes, kept = self.state.experiment.classes, self.state.status.keep if self.state.status else []
-        shown = list(self.counts.items())[: max(int(canvas.height // 15), 1)]
-        if not shown:
+        labelled = max(sum(self.counts.values()) - self.counts.get("", 0), 1)
+        shown = [
+            (name or "no label", count, classes.colour(name), f" ({count / labelled:.0%})" if name else "")
+            for name, count in self.counts.items()
+        ]
+        shown += [("second pore", self.doubtful, SECOND_PORE, ", left out")] if self.doubtful else []
+        if not (shown := shown[: max(int(canvas.height // 15), 1)]):
             return
-        total, most = max(sum(self.counts.values()), 1), max(*self.counts.values(), 1)
+        most = max(*self.counts.values(), self.doubtful, 1)
         pitch = min(canvas.height / len(shown), 36)
-        left = min(max(canvas.text_width(name or "no label") for name, _ in shown) + 12, canvas.width / 3)
+        left = min(max(canvas.text_width(name) for name, *_ in shown) + 12, canvas.width / 3)
         room = max(canvas.width - left - canvas.text_width(f"{most:,} (100%), kept") - 8, 10)
-        for place, (name, count) in enumerate(shown):
+        for place, (name, count, colour, share) in enumerate(shown):
             middle, length = (place + 0.5) * pitch, room * count / most
             bar = QRectF(left, middle - 0.33 * pitch, length, 0.66 * pitch)
-            canvas.painter.fillRect(bar, QColor(classes.colours[classes.code(name)]))
-            canvas.text(2, middle + 4, canvas.shortened(name or "no label", left - 8))
-            words = f"{count:,} ({count / total:.0%}){', kept' if name in kept else ''}"
+            canvas.painter.fillRect(bar, QColor(colour))
+            canvas.text(2, middle + 4, canvas.shortened(name, left - 8))
+            words = f"{count:,}{share}{', kept' if name in kept else ''}"
             canvas.text(left + length + 6, middle + 4, words, MUTED)
 
 
 class TrendsView(Panel):
     title = "Trends"
+    hint = "Capture rate against time. Enrichment is how much more of the pore's time the kept molecules get"
     period_s = 1.0
 
     def __init__(self, state: ViewState) -> None:
@@ -157,7 +217,11 @@ class TrendsView(Panel):
         return self.state.stamp, self.state.experiment.signal.end
 
     def draw(self) -> None:
-        trends = statistics.trends(self.state.experiment)
+        experiment = self.state.experiment
+        self.period_s = max(1.0, (len(experiment.events) + len(experiment.voltages)) / 20_000)
+        self.compute(History(experiment).trends, self._show)
+
+    def _show(self, trends: Trends | None) -> None:
         if trends is None:
             self.rate.setData([], [])
             self.enrichment.setData([], [])
@@ -185,7 +249,8 @@ class TrendsView(Panel):
 
 
 class LatencyView(Panel):
-    title = "Latency"
+    title = "Delay"
+    hint = "How long it takes from the sample that decides an ejection to its pulse"
     period_s = 1.0
 
     def __init__(self, state: ViewState) -> None:
@@ -203,4 +268,6 @@ class LatencyView(Panel):
         counts, edges = np.histogram(logs, 60, (np.floor(logs.min()), np.floor(logs.max()) + 1))
         _show_bars(self.curve, edges, counts)
         median, slow, worst = (duration(ms / 1000) for ms in np.percentile(latency_ms, [50, 99, 100]))
-        self.caption.set_lines(f"Median {median} · 99% within {slow} · worst {worst}")
+        card_ms = self.state.status and self.state.status.summary.card_delay_ms
+        card = f". The card adds {duration(card_ms / 1000)}" if card_ms else ""
+        self.caption.set_lines(f"Median {median} · 99% within {slow} · worst {worst}{card}")

@@ -1,7 +1,8 @@
 """What all plots share: when to draw, how to draw in pixels, and saving as a picture."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from html import escape
 from pathlib import Path
 from threading import Lock
 from typing import Any, TypeVar
@@ -9,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pyqtgraph as pg
 from PyQt5.QtCore import QPointF, QRectF, Qt
-from PyQt5.QtGui import QColor, QFont, QHideEvent, QPainter
-from PyQt5.QtWidgets import QGraphicsItem, QGraphicsWidget, QWidget
+from PyQt5.QtGui import QColor, QFont, QFontMetricsF, QHideEvent, QPainter
+from PyQt5.QtWidgets import QComboBox, QGraphicsItem, QGraphicsSceneResizeEvent, QGraphicsWidget, QHBoxLayout, QWidget
 
 from poreloop.errors import PoreloopError
 from poreloop.files import whole_file
@@ -21,6 +22,9 @@ from poreloop.gui.worker import Worker
 
 _PNG_SCALE = 2
 _LINE_HEIGHT = 16
+_MOST_CAPTION = 400  # characters in a line
+_WRAPPED = int(Qt.TextFlag.TextWordWrap)
+_CHOOSER_PX = 130
 _ONE_JOB = Lock()  # plots take one spare core at most, and never import the same library at once
 
 _Result = TypeVar("_Result")
@@ -64,13 +68,13 @@ class Canvas:
     def shortened(self, text: str, width: float) -> str:
         return self.painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, int(width))
 
-    def legend(self, entries: Sequence[tuple[str, str]]) -> None:
-        """Names and their colours, at the top right."""
+    def legend(self, entries: Sequence[tuple[str, str]], *, on_left: bool = False) -> None:
+        """Names and their colours, in a corner at the top."""
         entries = [(self.shortened(name, 110), colour) for name, colour in entries[:12]]
         if not entries:
             return
         width = max(self.text_width(name) for name, _ in entries) + 22
-        left = self.width - width
+        left = 2 if on_left else self.width - width
         self.painter.fillRect(QRectF(left, 0, width, 15 * len(entries) + 4), translucent(PAPER, 215))
         for place, (name, colour) in enumerate(entries):
             self.painter.fillRect(QRectF(left + 4, 5 + 15 * place, 9, 9), QColor(colour))
@@ -96,29 +100,52 @@ class Layer(QGraphicsItem):
 
 
 class Caption(QGraphicsWidget):
-    """Lines of plain text above a plot, and so in its picture too. Of several, the first is bold."""
+    """Plain text above a plot, and so in its picture too. Long lines wrap. Of several, the first is bold."""
 
     def __init__(self, lines: int) -> None:
         super().__init__()
         self.lines: tuple[str, ...] = ()
-        self._bold_first = lines > 1
-        self.setMinimumHeight(lines * _LINE_HEIGHT)
-        self.setMaximumHeight(lines * _LINE_HEIGHT)
+        self.reserved_px = 0  # on the right of the first line, for a widget that lies over it
+        self._least_px = lines * _LINE_HEIGHT
+        self._set_height(self._least_px)
 
     def set_lines(self, *lines: str) -> None:
-        self.lines = tuple(filter(None, lines))
-        self.setToolTip(tip("\n".join(self.lines)))  # a narrow plot cuts them short
+        self.lines = tuple(line[:_MOST_CAPTION] for line in lines if line)
+        self.setToolTip(tip("\n".join(self.lines)))
+        # It seldom shrinks, so that the plot does not jump with each caption.
+        if not 0 <= self.minimumHeight() - (needed_px := self._needed_px()) <= _LINE_HEIGHT:
+            self._set_height(needed_px)
         self.update()
+
+    def resizeEvent(self, event: QGraphicsSceneResizeEvent | None) -> None:
+        if event and event.oldSize().width() != event.newSize().width():
+            self._set_height(self._needed_px())
 
     def paint(self, painter: QPainter | None, *_: Any) -> None:
         assert painter
-        for place, line in enumerate(self.lines):
-            font = QFont(self.font())
-            font.setBold(self._bold_first and place == 0)
+        for line, font, area in self.laid_out():
             painter.setFont(font)
             painter.setPen(QColor(INK if font.bold() else MUTED))
-            line = painter.fontMetrics().elidedText(line, Qt.TextElideMode.ElideRight, int(self.size().width()))
-            painter.drawText(QPointF(0, 12 + place * _LINE_HEIGHT), line)
+            painter.drawText(area, _WRAPPED, line)
+
+    def laid_out(self) -> Iterator[tuple[str, QFont, QRectF]]:
+        top = 0.0
+        for place, line in enumerate(self.lines):
+            font = QFont(self.font())
+            font.setBold(self._least_px > _LINE_HEIGHT and place == 0)
+            reserved_px = 0 if place else self.reserved_px
+            area = QRectF(0, top, max(self.size().width() - reserved_px, 100), 10_000)
+            least_px = _LINE_HEIGHT + (6 if reserved_px else 0)
+            area.setHeight(max(QFontMetricsF(font).boundingRect(area, _WRAPPED, line).height(), least_px))
+            yield line, font, area
+            top = area.bottom()
+
+    def _needed_px(self) -> float:
+        return max([self._least_px, *(area.bottom() for *_, area in self.laid_out())])
+
+    def _set_height(self, height_px: float) -> None:
+        self.setMinimumHeight(height_px)
+        self.setMaximumHeight(height_px)
 
 
 class Axis(pg.AxisItem):
@@ -127,16 +154,20 @@ class Axis(pg.AxisItem):
     def __init__(self, side: str, title: str = "", unit: str = "", log: Callable[[float], str] | None = None) -> None:
         """`unit` follows each tick. With `log`, which puts a tick into words, values are logarithms."""
         super().__init__(side, pen=RULE, textPen=MUTED, tickPen=MUTED, maxTickLength=3)
-        self._unit, self._log = unit, log
-        self._least_px = 28 if side == "left" else 110 if unit else 52
+        self._unit = unit
+        self._least_px = 20 if side == "left" else 110 if unit else 52
         self.enableAutoSIPrefix(False)
-        self.setLabel(title or None, color=MUTED)
+        self.retitle(title, log)
         if side == "left":
             self.setWidth(60)
 
+    def retitle(self, title: str, log: Callable[[float], str] | None = None) -> None:
+        self._log = log
+        self.setLabel(escape(title) or None, color=MUTED)
+
     def tickValues(self, minVal: float, maxVal: float, size: float) -> list[tuple[float, list[float]]]:
         low, high = sorted(np.clip([minVal, maxVal], -30, 30) if self._log else [minVal, maxVal])
-        least = (high - low) / max(size / self._least_px, 3.3)
+        least = (high - low) / max(size / self._least_px, 3.9)
         if not least > 0:
             return []
         if self._log:
@@ -158,6 +189,7 @@ class Panel(pg.GraphicsLayoutWidget):
     """A plot of the state. A subclass says what it depends on in `stamp`, and brings itself up to date in `draw`."""
 
     title = ""
+    hint = ""
     period_s = 0.5  # the least time between draws while the state follows a run
 
     def __init__(self, state: ViewState, caption_lines: int = 1) -> None:
@@ -183,6 +215,21 @@ class Panel(pg.GraphicsLayoutWidget):
             plot.hideButtons()
         return plot
 
+    def add_chooser(self, hint: str) -> QComboBox:
+        """A list beside the caption, of what the plot can show."""
+        chooser = QComboBox()
+        chooser.setToolTip(hint)
+        chooser.setFixedWidth(_CHOOSER_PX)
+        chooser.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        chooser.hide()
+        if names := chooser.view():
+            names.setMinimumWidth(2 * _CHOOSER_PX)
+        corner = QHBoxLayout(self)
+        corner.setContentsMargins(0, 2, 4, 0)
+        corner.addWidget(chooser, 0, Qt.AlignmentFlag.AlignTop | Qt.AlignmentFlag.AlignRight)  # type: ignore[arg-type]
+        self.caption.reserved_px = _CHOOSER_PX
+        return chooser
+
     def stamp(self) -> object:
         """A value that changes whenever the plot should."""
         return self.state.stamp
@@ -207,6 +254,9 @@ class Panel(pg.GraphicsLayoutWidget):
     def refresh(self, now_s: float) -> None:
         self._drawn, self.drawn_s = self.stamp(), now_s
         self.draw()
+
+    def close_workers(self) -> None:
+        self.worker.close()
 
     def hideEvent(self, event: QHideEvent) -> None:
         self._drawn = None  # a stamp may hold the whole signal of a run that has ended

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PyQt5.QtCore import QPointF, QRectF, Qt
+from PyQt5.QtCore import QPointF, QRectF, Qt, pyqtSignal
 from PyQt5.QtGui import QColor, QImage, QPainter, QPolygonF
 
-from poreloop.gui.data.state import ViewState
-from poreloop.gui.theme import ACCENT, INK, translucent
+from poreloop.gui.data.state import Box, ViewState
+from poreloop.gui.theme import ACCENT, DANGER, INK, SECOND_PORE, translucent
 from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
 from poreloop.gui.wording import counted, duration
 
@@ -31,9 +31,12 @@ class _Box(pg.ViewBox):
             self._view.pick_near(self.mapFromScene(ev.scenePos()))
 
     def mouseDragEvent(self, ev: Any, axis: int | None = None) -> None:
-        if not self._view.selectable or axis is not None or ev.button() != Qt.MouseButton.LeftButton:
+        view = self._view
+        if not (view.selectable or view.drag_draws_box) or axis is not None or ev.button() != Qt.MouseButton.LeftButton:
             return super().mouseDragEvent(ev, axis)
         ev.accept()
+        if view.drag_draws_box:
+            return view.draw_box(*map(self.mapSceneToView, (ev.buttonDownScenePos(), ev.scenePos())))
         if ev.isStart():
             self._view.extend_lasso(self.mapFromScene(ev.buttonDownScenePos()))
         self._view.extend_lasso(self.mapFromScene(ev.scenePos()))
@@ -45,10 +48,13 @@ class ScatterView(Panel):
     """The points are put into one image with NumPy, since Qt takes seconds over 100,000 symbols."""
 
     title = "Dwell and residual"
+    hint = "A point for each event. The residual is its current ÷ the open current"
+    box_drawn = pyqtSignal()
 
     def __init__(self, state: ViewState, *, selectable: bool) -> None:
         super().__init__(state)
         self.selectable = selectable
+        self.drag_draws_box = False
         self.box = _Box(self)
         self.add_plot(Axis("left", "Residual current"), Axis("bottom", "Dwell", log=duration), self.box)
         self.box.setRange(xRange=(-4, 1), yRange=(0, 1), padding=0)
@@ -59,11 +65,11 @@ class ScatterView(Panel):
         self._image, self._image_of = QImage(), object()
         self._rows = self._starts = self._codes = np.empty(0, np.intp)
         self._log_dwell = self._residual = np.empty(0, np.float32)
-        self._selected = np.empty(0, bool)
+        self._selected = self._doubtful = np.empty(0, bool)
         self._legend: list[tuple[str, str]] = []
 
     def stamp(self) -> object:
-        return self.state.stamp, self.state.current, self.state.selected.tobytes(), self._fitting
+        return self.state.stamp, self.state.current, self.state.selected.tobytes(), self._fitting, self.state.box
 
     def draw(self) -> None:
         state, experiment = self.state, self.state.experiment
@@ -76,13 +82,19 @@ class ScatterView(Panel):
         )
         self._log_dwell = np.log10(((events["stop"][rows] - self._starts) / experiment.rate_hz).astype(np.float32))
         self._selected = np.isin(rows, state.selected, kind="table")
-        present = np.flatnonzero(np.bincount(self._codes)).tolist()
+        self._doubtful = np.isin(rows, experiment.with_second_pore(), kind="table")
+        present = np.flatnonzero(np.bincount(self._codes[~self._doubtful])).tolist()
         names, colours = experiment.classes.names, experiment.classes.colours
         self._legend = [(names[code] or "no label", colours[code]) for code in present] if any(present) else []
+        doubtful = int(self._doubtful.sum())
+        self._legend += [("second pore", SECOND_PORE)] if doubtful else []
         hint = "drag around some to select them" if self.selectable else "click one to see it"
+        if self.drag_draws_box:
+            hint = "drag a box around those to eject"
         if len(state.selected):
             hint = f"{len(state.selected):,} selected"
-        self.caption.set_lines(counted(len(rows), "event") + (f" · {hint}" if len(rows) else ""))
+        words = counted(len(rows) - doubtful, "event") + (f", and {doubtful:,} with a second pore" if doubtful else "")
+        self.caption.set_lines(words + (f" · {hint}" if len(rows) else ""))
         if self._fitting and len(rows):
             self._fit()
         self._image_of = None
@@ -112,6 +124,13 @@ class ScatterView(Panel):
             self.state.selected = self.state.selected[:0]
         elif (row := self.state.experiment.events.find(self._starts[distance.argmin()])) is not None:
             self.state.pick(row, reveal=True)
+
+    def draw_box(self, corner: QPointF, other: QPointF) -> None:
+        """It has no right edge: a molecule is ejected as soon as it has stayed for the time at the left one."""
+        low, high = sorted(round(point.y(), 3) for point in (corner, other))
+        self.state.box = Box(low, high, float(f"{10 ** np.clip(min(corner.x(), other.x()), -6, 4):.2g}"))
+        self._layer.update()
+        self.box_drawn.emit()
 
     def extend_lasso(self, point: QPointF) -> None:
         self._lasso.append(point)
@@ -145,6 +164,12 @@ class ScatterView(Panel):
             painter.setPen(pg.mkPen(ACCENT))
             painter.setBrush(translucent(ACCENT, 40))
             painter.drawPolygon(QPolygonF(self._lasso))
+        if box := self.state.box:
+            left = float(np.clip(canvas.x(np.log10(max(box.after_s, 1e-9))), -2, canvas.width))
+            top, bottom = canvas.y(np.array([box.high, box.low])).clip(-2, canvas.height + 2)
+            painter.setPen(pg.mkPen(DANGER))
+            painter.setBrush(translucent(DANGER, 30))
+            painter.drawRect(QRectF(left, top, canvas.width + 2 - left, bottom - top))
         canvas.legend(self._legend)
 
     @property
@@ -153,13 +178,18 @@ class ScatterView(Panel):
 
     def _grid(self, canvas: Canvas, zoom: float) -> tuple[np.ndarray, list[QColor]]:
         """For each pixel, which colour its newest point has, or 0; and the colours."""
-        colours = [QColor(0, 0, 0, 0), *map(QColor, self.state.experiment.classes.colours), _SELECTED]
+        colours = [
+            QColor(0, 0, 0, 0),
+            *map(QColor, self.state.experiment.classes.colours),
+            QColor(SECOND_PORE),
+            _SELECTED,
+        ]
         height, width = int(canvas.height * zoom), int(canvas.width * zoom)
         x_px, y_px = canvas.x(self._log_dwell) * zoom, canvas.y(self._residual) * zoom
         places = y_px.clip(-1, height).astype(np.int32) * width + x_px.clip(-1, width).astype(np.int32)
         places[(x_px < 0) | (x_px >= width) | (y_px < 0) | (y_px >= height)] = height * width
         grid = np.zeros(height * width + 1, np.int32)  # the last cell takes what is out of view
-        grid[places] = self._codes + 1
+        grid[places] = np.where(self._doubtful, len(colours) - 2, self._codes + 1)
         grid[places[self._selected]] = len(colours) - 1
         return grid[:-1].reshape(height, width), colours
 

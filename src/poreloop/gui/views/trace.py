@@ -1,24 +1,28 @@
 """Current and voltage against time, with what happened marked on them."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
 from PyQt5.QtCore import QLineF, QPointF, QRect, QRectF, Qt
-from PyQt5.QtGui import QColor, QPolygonF
+from PyQt5.QtGui import QColor, QFont, QPolygonF
 
-from poreloop.gui.data.signal import Outline
+from poreloop.gui.data.low_pass import LowPassed
+from poreloop.gui.data.signal import Outline, Signal, sampled
 from poreloop.gui.data.state import ViewState
-from poreloop.gui.theme import ACCENT, DANGER, INK, MUTED, PAPER, translucent
+from poreloop.gui.theme import ACCENT, CAUTION, CURSOR, DANGER, INK, MUTED, PAPER, translucent
 from poreloop.gui.views.current import draw_outline, pore_range
 from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
 from poreloop.gui.wording import duration, quantity
+from poreloop.gui.worker import Worker
 
 SCALES = ("Fit the pore", "Fit everything", "Fixed scale")
 _HEADROOM = 0.14  # of the current's range, for the marks along the top
 _RIBBON_PX = 4
 _MARK_PX = 9  # marks closer than this are drawn as one
+_GRIP_PX = 8  # a drag that begins this near a cursor moves it
 _RETRIES_S = 0.2  # a pulse this soon after a capture's end belongs to it
 _TRIANGLE = QPolygonF([QPointF(-4, 0), QPointF(4, 0), QPointF(0, 7)])
 
@@ -29,6 +33,7 @@ class _TimeBox(pg.ViewBox):
     def __init__(self, view: "TraceView") -> None:
         super().__init__(enableMenu=False)
         self._view = view
+        self._cursor: int | None = None  # which is being dragged
         self.disableAutoRange()
 
     def wheelEvent(self, ev: Any, axis: int | None = None) -> None:
@@ -43,7 +48,15 @@ class _TimeBox(pg.ViewBox):
             return super().mouseDragEvent(ev, axis)
         ev.accept()
         state = self._view.state
-        state.pan((ev.lastScenePos().x() - ev.scenePos().x()) / self.width() * state.span_s)
+        if ev.isStart():
+            away_s = np.abs(np.subtract(state.cursors_s, self.mapSceneToView(ev.buttonDownScenePos()).x()))
+            gripped = (away_s < _GRIP_PX * state.span_s / self.width()).any()
+            self._cursor = int(away_s.argmin()) if gripped else None
+        if self._cursor is not None and state.cursors_s:
+            time_s = self.mapSceneToView(ev.scenePos()).x()
+            state.cursors_s[self._cursor] = float(np.clip(time_s, state.start_s, state.start_s + state.span_s))
+        else:
+            state.pan((ev.lastScenePos().x() - ev.scenePos().x()) / self.width() * state.span_s)
 
     def mouseClickEvent(self, ev: Any) -> None:
         ev.accept()
@@ -59,30 +72,58 @@ class TraceView(Panel):
         self.scale = SCALES[0]
         self.outline = Outline(0, 1, np.empty(0, np.float32), np.empty(0, np.float32))
         self.voltage = self.outline
+        self.warning = ""  # written across the plot
+        self.cursor_text = ""
+        self._filter_worker = Worker()
         self.box, self._voltage_box = _TimeBox(self), _TimeBox(self)
+        self._notes_box = _TimeBox(self)
         self.add_plot(Axis("left", "Current (pA)"), Axis("bottom"), self.box).hideAxis("bottom")
-        self.add_plot(Axis("left", "mV"), Axis("bottom", unit="s"), self._voltage_box).setFixedHeight(70)
-        self.ci.setSpacing(8)
+        lane = self.add_plot(Axis("left"), Axis("bottom"), self._notes_box)
+        lane.hideAxis("bottom")
+        lane.getAxis("left").setTicks([[]])
+        lane.getAxis("left").setPen(PAPER)
+        lane.setFixedHeight(18)
+        self.add_plot(Axis("left", "mV"), Axis("bottom", unit="s"), self._voltage_box).setFixedHeight(92)
+        self.ci.setSpacing(0)
         self.box.sigRangeChangedManually.connect(self._fix_scale)
-        self._layers = [Layer(self.box, self._paint_current), Layer(self._voltage_box, self._paint_voltage)]
+        self._layers = [
+            Layer(self.box, self._paint_current),
+            Layer(self._notes_box, partial(self._mark_gaps_and_notes, with_words=True)),
+            Layer(self._voltage_box, self._paint_voltage),
+        ]
 
     def stamp(self) -> object:
         state = self.state
-        shown = state.signal, state.signal.progress, state.start_s, state.span_s, state.current
-        return state.stamp, shown, self.scale, self.box.width()
+        shown = state.signal, state.displayed, state.displayed.progress, state.start_s, state.span_s, state.current
+        return state.stamp, shown, self.scale, self.box.width(), tuple(state.cursors_s), self.warning
+
+    def is_due(self, now_s: float) -> bool:
+        self._filter_worker.deliver()
+        signal = self.state.displayed
+        if isinstance(signal, LowPassed) and signal.is_behind and not self._filter_worker.busy:
+            self._filter_worker.submit(signal.extend, lambda _: None, lambda _: None)
+        return super().is_due(now_s)
+
+    def close_workers(self) -> None:
+        self._filter_worker.close()
+        super().close_workers()
 
     def draw(self) -> None:
         state = self.state
         start, stop = state.span
         columns = self.box.width() * self.devicePixelRatioF() * (stop - start) / (state.span_s * state.signal.rate_hz)
-        self.outline = state.signal.outline(start, stop, max(round(columns), 1))
+        self.outline = state.displayed.outline(start, stop, max(round(columns), 1))
         self.voltage = self._voltage_outline()
-        for box in (self.box, self._voltage_box):
+        for box in (self.box, self._notes_box, self._voltage_box):
             box.setXRange(state.start_s, state.start_s + state.span_s, padding=0)
         self._fit_current()
         if np.isfinite(self.voltage.low).any():
             low, high = float(np.nanmin(self.voltage.low, initial=0)), float(np.nanmax(self.voltage.high, initial=0))
-            _fit(self._voltage_box, low - 0.15 * (high - low) - 1, high + 0.15 * (high - low) + 1)
+            _fit(self._voltage_box, low - 0.1 * (high - low) - 1, high + 0.1 * (high - low) + 1)
+        if state.cursors_s:
+            self.compute(partial(_between_cursors, state.displayed, *state.cursors_s), self._show_cursor_text)
+        else:
+            self.cursor_text = ""
         for layer in self._layers:
             layer.update()
 
@@ -99,6 +140,10 @@ class TraceView(Panel):
         place = self.box.mapSceneToView(point)
         decimals = int(np.clip(np.ceil(-np.log10(self.state.span_s / 1000)), 0, 9))
         return f"{quantity(place.x(), 's', f',.{decimals}f')}, {quantity(place.y(), 'pA', ',.1f')}"
+
+    def _show_cursor_text(self, text: str) -> None:
+        self.cursor_text = text
+        self._layers[0].update()
 
     def _fix_scale(self) -> None:
         self.scale = SCALES[2]
@@ -131,15 +176,17 @@ class TraceView(Panel):
         return bounds
 
     def _voltage_outline(self) -> Outline:
-        voltages, edges = self.state.experiment.voltages, self.outline.edges
-        first, last = voltages.row_at(edges[:-1]), voltages.row_at(edges[1:] - 1)
-        if not len(first) or last[-1] < 0:
-            return Outline(0, 1, np.empty(0, np.float32), np.empty(0, np.float32))
-        mv = np.r_[np.float32("nan"), voltages["mv"][max(first[0], 0) : last[-1] + 1]]
-        first, last = (rows + 1 - max(first[0], 0) for rows in (first, last))
-        # Each step has the voltage that it began with, and all that came during it.
-        within = np.column_stack([first, last]).ravel()
-        low, high = (pick(pick.reduceat(mv, within)[::2], mv[last]) for pick in (np.fmin, np.fmax))
+        """Each step spans the voltages at its two ends, and those before and after each change within it."""
+        experiment, edges = self.state.experiment, self.outline.edges
+        voltages, bounds = experiment.voltages, experiment.voltages["sample"].searchsorted(edges)
+        changes, changing = slice(bounds[0], bounds[-1]), np.diff(bounds) > 0
+        before_mv = voltages["before_mv"][changes]
+        after_mv = np.where(voltages["ramp"][changes], before_mv, voltages["mv"][changes])
+        ends_mv = experiment.voltage_at(edges[:-1]), experiment.voltage_at(edges[1:] - 1)
+        low, high = np.fmin(*ends_mv), np.fmax(*ends_mv)
+        for mv, pick in ((low, np.fmin), (high, np.fmax)) if changing.any() else ():
+            within = pick.reduceat(pick(before_mv, after_mv), bounds[:-1][changing] - bounds[0])
+            mv[changing] = pick(mv[changing], within)
         return self.outline._replace(low=low, high=high)
 
     def _seconds(self, samples: Any) -> Any:
@@ -149,9 +196,40 @@ class TraceView(Panel):
         if np.isfinite(self.voltage.low).any():
             canvas.zero_line()
             draw_outline(canvas, self.voltage._replace(step=2), self._seconds(self.voltage.edges[:-1]), ACCENT)
+            self._label_voltages(canvas)
         elif len(self.outline.low):
             canvas.text(8, canvas.height / 2 + 4, "The voltage is not known here.", MUTED)
-        self._mark_gaps_and_notes(canvas, with_words=True)  # here, where they hide no current
+        self._mark_cursors(canvas)
+
+    def _label_voltages(self, canvas: Canvas) -> None:
+        """Write its value on each level that is held for long enough, on the side that faces 0 mV."""
+        held = np.where(self.voltage.low == self.voltage.high, self.voltage.low, np.nan)
+        bounds = np.r_[0, np.flatnonzero(np.diff(held) != 0) + 1, len(held)]
+        x_px, last_mv = canvas.x(self._seconds(self.voltage.edges[bounds])).clip(0), None
+        for run in np.flatnonzero(np.diff(x_px) > 56)[::-1].tolist():
+            if np.isfinite(mv := held[bounds[run]]) and mv != last_mv:
+                words, y_px, last_mv = quantity(mv, "mV", ".4g"), canvas.y(mv), mv
+                y_px += 13 if y_px < canvas.height / 2 else -4
+                canvas.text(x_px[run + 1] - canvas.text_width(words) - 5, y_px, words, ACCENT)
+
+    def _mark_cursors(self, canvas: Canvas) -> None:
+        for time_s in self.state.cursors_s:
+            canvas.painter.fillRect(QRectF(canvas.x(time_s) - 1, 0, 2, canvas.height), QColor(CURSOR))
+
+    def _write_over(self, canvas: Canvas) -> None:
+        painter = canvas.painter
+        for number, time_s in enumerate(self.state.cursors_s, 1):
+            painter.fillRect(QRectF(canvas.x(time_s) - 7, 0, 14, 15), QColor(CURSOR))
+            canvas.text(canvas.x(time_s) - 4, 12, str(number), PAPER)
+        if self.cursor_text:
+            painter.fillRect(QRectF(0, canvas.height - 17, canvas.text_width(self.cursor_text) + 12, 17), QColor(PAPER))
+            canvas.text(6, canvas.height - 4, self.cursor_text, CURSOR)
+        elif self.warning:
+            font = QFont(painter.font())
+            font.setBold(True)
+            painter.setFont(font)
+            painter.fillRect(QRectF(0, canvas.height - 19, canvas.text_width(self.warning) + 12, 19), QColor(CAUTION))
+            canvas.text(6, canvas.height - 5, self.warning)
 
     def _paint_current(self, canvas: Canvas) -> None:
         if not len(self.outline.low):
@@ -164,6 +242,8 @@ class TraceView(Panel):
         self._mark_gaps_and_notes(canvas, with_words=False)
         if (row := self.state.current_row) is not None:
             self._frame_event(canvas, row)
+        self._mark_cursors(canvas)
+        self._write_over(canvas)
 
     def _frame_event(self, canvas: Canvas, row: int) -> None:
         left, right = canvas.x(self._seconds(np.array(self.state.experiment.extent(row)))).clip(-1, canvas.width + 1)
@@ -224,12 +304,15 @@ class TraceView(Panel):
         for x, row in self._marks(canvas, pulses):
             event = events.row_at(pulses[row])
             ended_it = event >= 0 and self._seconds(pulses[row] - events["stop"][event]) < _RETRIES_S
-            canvas.painter.setBrush(QColor(PAPER if ended_it and experiment.fate(event).action == "release" else INK))
+            canvas.painter.setBrush(
+                QColor(PAPER if ended_it and experiment.outcome(event).action == "release" else INK)
+            )
             canvas.painter.drawPolygon(_TRIANGLE.translated(round(x), _RIBBON_PX + 2))
 
     def _mark_gaps_and_notes(self, canvas: Canvas, *, with_words: bool) -> None:
         gaps, notes = self.state.experiment.gaps, self.state.experiment.notes
-        flags = [(x, notes["text"][row], ACCENT) for x, row in self._marks(canvas, notes["sample"])]
+        marks = self._marks(canvas, notes["sample"])
+        flags = [(x, notes["text"][row], DANGER if notes["alarm"][row] else ACCENT) for x, row in marks]
         for x, row in self._marks(canvas, gaps["sample"]):
             lost_s = self._seconds(gaps["lost"][row])
             flags.append((x, f"gap: {duration(lost_s)} lost", DANGER) if lost_s else (x, "", MUTED))
@@ -239,10 +322,20 @@ class TraceView(Panel):
             canvas.painter.drawLine(QLineF(x, 0, x, canvas.height))
             if with_words and text and room_until - x > 40:
                 text = canvas.shortened(text, min(room_until - x - 8, 400))
-                backing = QRectF(x + 2, canvas.height - 16, canvas.text_width(text) + 4, 16)
-                canvas.painter.fillRect(backing, QColor(PAPER))
                 canvas.text(x + 4, canvas.height - 4, text, colour)
             room_until = x if text else room_until
+
+
+def _between_cursors(signal: Signal, first_s: float, second_s: float) -> str:
+    places = np.clip(np.round(np.array([first_s, second_s]) * signal.rate_hz), 0, max(signal.end - 1, 0)).astype(int)
+    first_pa, second_pa = (float(signal.read(place, place + 1)[0]) for place in places.tolist())
+    apart_s = abs(places[1] - places[0]) / signal.rate_hz
+    parts = [f"1: {quantity(first_pa, 'pA', ',.1f')}", f"2: {quantity(second_pa, 'pA', ',.1f')}"]
+    parts += [f"ΔI {quantity(second_pa - first_pa, 'pA', ',.1f')}", f"Δt {duration(apart_s)}"]
+    if len(pa := sampled(signal, int(places.min()), int(places.max()) + 1)):
+        mean, spread = quantity(pa.mean(dtype=float), "pA", ",.1f"), quantity(pa.std(dtype=float), "pA", ",.2f")
+        parts.append(f"between them: mean {mean}, s.d. {spread}")
+    return "     ".join(parts)
 
 
 def _fit(box: pg.ViewBox, low: float, high: float) -> None:
