@@ -63,6 +63,7 @@ def sorted_run(seed, dry=slice(0), control_share=0.1):
     ejected = ~(wanted | control | spared)
     times_s = np.where(ejected, 0.1, rng.exponential(2, 1500)) + rng.exponential(0.25, 1500)
     columns = {"decision": np.where(wanted, "keep", "eject"), "action": np.where(ejected, "eject", "none")}
+    columns["final_label"] = np.where(wanted, "9GC", "9TA")
     reason = np.where(spared & ~wanted, "dry run", None)
     return pd.DataFrame({"start_s": np.cumsum(times_s) - times_s, "control": control, "reason": reason, **columns})
 

@@ -113,10 +113,13 @@ def enrichment(run: pd.DataFrame) -> Enrichment | str | None:
     judged = judged.assign(time_s=-judged["start_s"].diff(-1))[judged["start_s"].between(ejected.min(), ejected.max())]
     # A molecule that a dry or disarmed stretch spared says nothing of sorting, and nor do those around it.
     rejected = (judged["decision"] == "eject") & ~judged["control"]
-    dry = judged["reason"].isin(["dry run", "disarmed"]).astype(float).where(rejected).ffill() == 1
+    spared = (judged["action"] != "eject") & judged["reason"].fillna("disarmed").isin(["dry run", "disarmed"])
+    dry = spared.astype(float).where(rejected).ffill() == 1
     judged = judged[~dry].dropna(subset="time_s")
     control, sorting = judged[judged["control"]], judged[~judged["control"]]
-    wanted = (sorting["decision"] == "keep").to_numpy(float)
+    # A molecule may also have been kept for a longer look, under a label that is mostly ejected.
+    kept = sorting["decision"] == "keep"
+    wanted = (kept & (kept.groupby(sorting["final_label"].fillna("")).transform("mean") >= 0.5)).to_numpy(float)
     if not wanted.any():
         return "No molecule was kept, so there is nothing to compare."
     if min(len(control), len(sorting)) < LEAST_TO_FIT:
