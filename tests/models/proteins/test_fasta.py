@@ -1,4 +1,6 @@
 import gzip
+import tracemalloc
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -57,10 +59,31 @@ def test_a_bad_file_is_refused_by_its_cause(tmp_path, content, cause):
         read(tmp_path, content)
 
 
-def test_the_size_limit_holds_once_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(fasta, "MAX_BYTES", 1000)
+@pytest.mark.parametrize(
+    ("limit", "content"),
+    [
+        ("MAX_BYTES", b">a\n" + b"MK" * 1000),
+        ("MAX_LINES", b">a\nMKLV" + b"\n" * 2000),
+        ("MAX_SEQUENCES", b"".join(b">%d\nM\n" % number for number in range(2000))),
+    ],
+    ids=range(3),
+)
+def test_the_limits_hold_once_unpacked(tmp_path, monkeypatch, limit, content):
+    monkeypatch.setattr(fasta, limit, 1000)
     with pytest.raises(PoreloopError, match="too large"):
-        read(tmp_path, gzip.compress(b">a\n" + b"MK" * 1000))
+        read(tmp_path, gzip.compress(content))
+
+
+@pytest.mark.parametrize("filling", [b"\n" * 300_000, b"M" * 20_000_000, (b"-" * 50 + b"\n") * 400_000], ids=range(3))
+def test_a_file_is_never_all_in_memory(tmp_path, filling):
+    packed = gzip.compress(b">a\nMKLV\n" + filling, 1)
+    read(tmp_path, ">a\nMKLV")  # what has to be imported is not counted
+    tracemalloc.start()
+    with suppress(PoreloopError):
+        read(tmp_path, packed)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * len(filling) and peak < 5e6
 
 
 @given(st.one_of(st.binary(), st.binary().map(b"\x1f\x8b".__add__), st.text(">;*-MKa1 \n\r\x00é").map(str.encode)))

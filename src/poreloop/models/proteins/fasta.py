@@ -4,19 +4,29 @@ import gzip
 import re
 import string
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import islice
+from numbers import Real
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from poreloop.errors import PoreloopError, suggest
-from poreloop.models.proteins.residues import Codes, encode
-from poreloop.recordings.text.decoding import read_text
+from poreloop.models.proteins.residues import ABSENT, Codes, encode
+from poreloop.recordings.text.decoding import open_text
 
 Sequences = dict[str, Codes]
+Database = str | PathLike[str] | Mapping[str, Codes | str]
 
-MAX_BYTES = 512 << 20  # unpacked; all of Swiss-Prot is under 300 MB
+# All of Swiss-Prot is under 300 MB, in 4 million lines and 600,000 sequences.
+MAX_BYTES = 512 << 20  # unpacked
+MAX_LINES = 10_000_000
+MAX_SEQUENCES = 1_000_000
 MAX_RESIDUES = 100_000  # of one protein; titin has 36,000
+
+_MAX_RECORD = 10 * MAX_RESIDUES  # characters from one header to the next, with any numbering and gaps
 
 # Numbering and alignment gaps are not residues. A stop inside a chain is read through, as an unknown residue.
 _TIDY = str.maketrans("*", "X", string.whitespace + string.digits + "-.\u00a0")
@@ -28,9 +38,8 @@ def read_fasta(path: Path | str) -> Sequences:
     from Bio.SeqIO.FastaIO import SimpleFastaParser
 
     path = Path(path)
-    lines = (line.strip() for line in _text(path).splitlines())
     sequences: Sequences = {}
-    for title, text in SimpleFastaParser(line for line in lines if line and line[0] not in ";#"):
+    for title, text in SimpleFastaParser(_lines(path)):
         letters = text.rstrip("*").translate(_TIDY)
         if not letters:
             continue
@@ -43,12 +52,30 @@ def read_fasta(path: Path | str) -> Sequences:
         if name in sequences and not np.array_equal(sequences[name], codes):
             raise PoreloopError(f"{path} has two sequences called {name!r}; the first word of each header must differ.")
         sequences[name] = codes
+        if len(sequences) > MAX_SEQUENCES:
+            raise PoreloopError(f"{path} is too large for a database: the limit is {MAX_SEQUENCES:,} sequences.")
     if not sequences:
         raise PoreloopError(f"{path} holds no sequences. A FASTA file has a '>name' line above each one.")
-    if _BASES[np.concatenate(list(sequences.values()))[:1_000_000]].mean() > 0.95:
+    if _BASES[np.concatenate(list(islice(sequences.values(), 1000)))].mean() > 0.95:
         raise PoreloopError(
             f"{path} looks like DNA or RNA: its letters are A, C, G and T or U. Give protein sequences."
         )
+    return sequences
+
+
+def as_sequences(database: Database) -> Sequences:
+    """From a FASTA file, or from sequences by name, as letters or as `read_fasta` gives them."""
+    if isinstance(database, str | PathLike):
+        return read_fasta(Path(database))
+    if not isinstance(database, Mapping) or not database:
+        raise PoreloopError("A database is the path of a FASTA file, or a dict of at least one sequence by name.")
+    sequences = {
+        name: encode(each.rstrip("*").translate(_TIDY), name) if isinstance(each, str) else each
+        for name, each in database.items()
+    }
+    for name, codes in sequences.items():
+        if not (isinstance(codes, np.ndarray) and codes.dtype == np.uint8 and codes.size and codes.max() < ABSENT):
+            raise PoreloopError(f"{name} is no sequence: give its residues as letters, such as 'MKTAY'.")
     return sequences
 
 
@@ -65,6 +92,8 @@ def find_name(name: str, sequences: Mapping[str, Codes]) -> str:
 
 
 def within_lengths(sequences: Sequences, least: int | None, most: int | None) -> Sequences:
+    if not all(length is None or isinstance(length, Real) for length in (least, most)):
+        raise PoreloopError("The least and the greatest length are numbers of residues.")
     kept = {name: codes for name, codes in sequences.items() if (least or 0) <= len(codes) <= (most or MAX_RESIDUES)}
     if not kept:
         lengths = [len(codes) for codes in sequences.values()]
@@ -74,18 +103,24 @@ def within_lengths(sequences: Sequences, least: int | None, most: int | None) ->
     return kept
 
 
-def _text(path: Path) -> str:
-    too_large = PoreloopError(f"{path} is too large for a database: the limit is {MAX_BYTES >> 20} MB, unpacked.")
-    if path.stat().st_size > MAX_BYTES:
-        raise too_large
+def _lines(path: Path) -> Iterator[str]:
+    """The headers and the lines of residues. One record at a time is in memory."""
     with path.open("rb") as file:
-        if file.read(2) != b"\x1f\x8b":
-            return read_text(path)
+        packed = file.read(2) == b"\x1f\x8b"
+    size = record = 0
     try:
-        with gzip.open(path, "rt", encoding="utf-8-sig") as packed:
-            text = packed.read(MAX_BYTES + 1)
+        with gzip.open(path, "rt", encoding="utf-8-sig") if packed else open_text(path) as text:
+            for number, line in enumerate(iter(partial(text.readline, _MAX_RECORD + 1), ""), 1):
+                size += len(line)
+                if size > MAX_BYTES or number > MAX_LINES:
+                    limit = f"{MAX_BYTES >> 20} MB, unpacked" if size > MAX_BYTES else f"{MAX_LINES:,} lines"
+                    raise PoreloopError(f"{path} is too large for a database: the limit is {limit}.")
+                if (kept := line.strip()) and kept[0] not in ";#":
+                    record = len(line) + record * (kept[0] != ">")
+                    if record > _MAX_RECORD:
+                        raise PoreloopError(
+                            f"{path}, line {number:,}: too long for a protein: the limit is {MAX_RESIDUES:,} residues."
+                        )
+                    yield kept
     except (EOFError, gzip.BadGzipFile, zlib.error, UnicodeDecodeError) as error:
         raise PoreloopError(f"{path} is damaged, or is not gzipped UTF-8 text ({error}).") from error
-    if len(text) > MAX_BYTES:
-        raise too_large
-    return text
