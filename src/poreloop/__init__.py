@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from poreloop import models
     from poreloop.analysis.classify import classify
     from poreloop.analysis.events import detect
+    from poreloop.analysis.proteins.search import identify
     from poreloop.analysis.train import train
     from poreloop.drivers.amplifier import Amplifier
     from poreloop.drivers.rig import Rig, RigSettings
@@ -34,6 +35,7 @@ __all__ = [
     "classify",
     "connect",
     "detect",
+    "identify",
     "models",
     "open",
     "start",
@@ -57,6 +59,7 @@ _HOMES = {
     "classify": "analysis.classify",
     "connect": "wire.client",
     "detect": "analysis.events",
+    "identify": "analysis.proteins.search",
     "open": "recordings.formats:open_recording",
     "start": "wire.launch",
     "train": "analysis.train",

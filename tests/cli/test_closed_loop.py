@@ -38,14 +38,16 @@ def test_the_demo_takes_the_right_action_for_nine_molecules_in_ten(cli, tmp_path
 
 def test_a_run_names_simulated_proteins_as_they_arrive(cli, tmp_path):
     shutil.copy(shipped_config("sim-proteins.fasta"), tmp_path)
-    with daemon(tmp_path, shipped_config("sim-proteins.toml").read_text(encoding="utf-8"), "--seed", 1) as run:
+    shipped = shipped_config("sim-proteins.toml").read_text(encoding="utf-8")
+    clean = shipped.replace("unlearnable_misfit = 0.43", "unlearnable_misfit = 0")  # so that no model is needed
+    with daemon(tmp_path, clean, "--seed", 1) as run:
         status = run.until(lambda status: status.candidates and status.candidates[0].confident)
         assert status.candidates[0].name in {"H3.2", "H3.3", "H4", "CCL5"}  # H3.2 cannot be told from H3.3
         assert "confident" in cli("ctl", "status").out
 
 
 def test_the_protein_demo_ends_with_all_of_its_evidence(cli, tmp_path):
-    result = cli("demo", "--proteins", "--fast", "--for", "10s", "--seed", 1, "--out", tmp_path / "run", "--json")
+    result = cli("demo", "--proteins", "--fast", "--seed", 1, "--out", tmp_path / "run", "--json")
     summary = json.loads(result.out)
     assert summary["molecules"] > 0.7 * summary["captures"] > 10
     assert summary["candidates"][0]["confident"]

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from analysis.proteins.signals import FASTA, molecules, random_proteins, write_trace
+from analysis.proteins.signals import FASTA, KNOWN, molecules, random_proteins, write_trace
 from scipy.io import savemat
 
 from poreloop.models.proteins.residues import LETTERS
@@ -39,7 +39,7 @@ def test_files_are_pooled_and_lengths_chosen(cli, h4, tmp_path):
 
 def test_the_verdict_in_words(cli, h4, tmp_path):
     noise = write_trace(tmp_path / "noise.f32", [None] * 10)
-    assert "Found H4 (100% of" in cli("protein", "identify", h4, *RATE, "--database", FASTA).out
+    assert "Found H4 or a relative (100% of" in cli("protein", "identify", h4, *RATE, "--database", FASTA).out
     assert "No confident match." in cli("protein", "identify", noise, *RATE, "--database", FASTA).out
 
 
@@ -59,14 +59,37 @@ def test_training_under_a_wrong_name_is_questioned(cli, h4, tmp_path):
     assert "look little like it" in cli("protein", "train", f"CCL5={h4}", *RATE, *options).err
 
 
+@pytest.mark.parametrize("regressor", ["additive", "rf"])
+def test_noise_cannot_earn_a_good_fit(cli, h4, tmp_path, regressor):
+    noise = write_trace(tmp_path / "noise.f32", [None] * 20)
+    options = ("--sequences", FASTA, "--out", tmp_path / "m.npz", "--regressor", regressor, "--json")
+    real, false = (json.loads(cli("protein", "train", f"H4={path}", *RATE, *options).out) for path in (h4, noise))
+    assert real["proteins"][0]["correlation"] > 0.7
+    assert false["proteins"][0]["correlation"] < 0.25
+
+
+def test_check(cli, h4, tmp_path):
+    assert "The molecules resemble each other" in cli("protein", "check", h4, *RATE).out
+    noise = write_trace(tmp_path / "noise.f32", [None] * 10)
+    assert "do not clearly resemble" in cli("protein", "check", noise, *RATE).out
+
+
 def test_a_mat_file(cli, tmp_path):
     sample = molecules(["CCL5"] * 6)
     stretched = [np.interp(np.linspace(0, len(m.fraction), 10_000), range(len(m.fraction)), m.fraction) for m in sample]
     dwells_ms = [len(each.fraction) / 250 for each in sample]
     struct = {"eventTrace": -500 * np.array(stretched).T, "openPore": [-500] * 6, "ms_Dwell": dwells_ms}
-    savemat(tmp_path / "ccl5.mat", {"Struct": struct})
-    found = identify(cli, tmp_path / "ccl5.mat")
+    savemat(path := tmp_path / "mine.mat", {"Struct": struct})
+    found = identify(cli, path)
     assert (found["molecules"], found["hits"][0]["name"], found["hits"][0]["confident"]) == (6, "CCL5", True)
+    assert "gives no peptide" in cli("protein", "train", path, "--out", tmp_path / "m.npz").err
+
+    savemat(path, {"Struct": struct | {"peptide": ["".join(LETTERS[code] for code in KNOWN["CCL5"])] * 6}})
+    assert identify(cli, path)["labels"] == ["CCL5"]
+    assert "Found mine or a relative" in cli("protein", "identify", path).out
+    assert "mine: 6 molecules" in cli("protein", "train", path, "--out", tmp_path / "m.npz").out
+    wrong = cli("protein", "train", f"H4={path}", "--sequences", FASTA, "--out", tmp_path / "m.npz")
+    assert "give a peptide that differs" in wrong.err
 
 
 def test_split(cli, tmp_path):

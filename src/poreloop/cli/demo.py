@@ -58,7 +58,13 @@ def demo(
     """
     from msgspec.structs import asdict, replace
 
-    from poreloop.daemon.demo import TRAINING_MOLECULES, score_run, train_on_simulation
+    from poreloop.daemon.demo import (
+        TRAINING_MOLECULES,
+        TRAINING_PROTEINS,
+        score_run,
+        train_on_proteins,
+        train_on_simulation,
+    )
     from poreloop.daemon.settings import load_settings
     from poreloop.drivers.settings import SimSettings
     from poreloop.engine.policy import Rules
@@ -72,8 +78,12 @@ def demo(
     if out:
         check_unused(out)
     scratch = Path(tempfile.mkdtemp(prefix="poreloop-demo-"))
-    if not proteins:
-        assert isinstance(settings.rig, SimSettings)
+    assert isinstance(settings.rig, SimSettings)
+    if settings.proteins:
+        tell(f"Training on simulated {', '.join(TRAINING_PROTEINS)}.")
+        train_on_proteins(settings.rig, model := scratch / "model.npz")
+        plan = replace(plan, settings=replace(settings, proteins=replace(settings.proteins, model=str(model))))
+    else:
         tell(f"Training on {TRAINING_MOLECULES} simulated hairpins each of {' and '.join(settings.rig.mixture)}.")
         train_on_simulation(settings.rig, method, seed, model := scratch / "model.npz")
         rules = Rules(keep=(_WANTED,), hold=Seconds(_HOLD_S))

@@ -143,7 +143,7 @@ def summary_lines(status: Status) -> list[str]:
         "latency": latency.p50
         and f"median {latency.p50:.2f} ms, 99% {latency.p99:.2f} ms, longest {latency.max:.2f} ms{_card_delay(status)}",
         "proteins": ", ".join(
-            f"{hit.name} (p = {hit.p_value:.2g}{', confident' * hit.confident})"
+            f"{hit.name}{' or a relative' * hit.confident} (p = {hit.p_value:.2g}{', confident' * hit.confident})"
             for hit in [hit for hit in status.candidates if hit.confident] or status.candidates[:3]
         ),
         "processor": summary.cpu_share and f"{summary.cpu_share:.0%} of one core",

@@ -1,20 +1,23 @@
-"""The demonstration: a model trained on simulated hairpins, and a run scored against what the simulator knows."""
+"""The demonstration: a model trained on simulated molecules, and a run scored against what the simulator knows."""
 
 from bisect import bisect_left
 from collections import Counter
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from poreloop.analysis.tables.runs import run_columns
 from poreloop.drivers.settings import SimSettings
-from poreloop.drivers.sim import hairpin_blockades
+from poreloop.drivers.sim import hairpin_blockades, simulate
 from poreloop.models.classifier import Conditions
 from poreloop.models.store import save_model
 from poreloop.models.training import new_classifier
 from poreloop.recordings.formats import open_recording
+from poreloop.shipped import shipped_config
 
 TRAINING_MOLECULES = 150
+TRAINING_PROTEINS = ("ubiquitin", "thioredoxin", "cytochrome-c")  # none of which is in the run
 _SAME_START_S = 0.001
 
 
@@ -35,6 +38,18 @@ def train_on_simulation(sim: SimSettings, method: str, seed: int | None, path: P
     classifier.fit(blockades, labels)
     classifier.conditions_ = Conditions(sim.rate_hz, sim.filter_hz, sim.capture_mv)
     save_model(path, classifier)
+
+
+def train_on_proteins(sim: SimSettings, path: Path) -> None:
+    from poreloop.analysis.proteins.nanospectra import sample_of
+    from poreloop.analysis.proteins.training import train
+    from poreloop.models.proteins.fasta import read_fasta
+
+    molecules = {}
+    for name in TRAINING_PROTEINS:
+        pure = replace(sim, mixture={name: 1.0}, capture_rate_hz=30.0)
+        molecules[name] = sample_of(simulate(pure, 2.0, seed=0, bias_mv=sim.capture_mv)[0]).molecules
+    train(molecules, read_fasta(shipped_config("sim-proteins.fasta")))[0].save(path)
 
 
 def score_run(folder: Path, truth: list[tuple[int, str]], wanted: str) -> Score:

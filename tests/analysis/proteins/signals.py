@@ -19,12 +19,24 @@ def levels(name, water=0.0):
     return window / window.mean()
 
 
-def blocked(name, rng, unevenness=0.3, water=0.0, depth=(0.15, 0.4), dwell_s=(0.0011, 0.02)):
+def blocked(name, rng, water=0.0, **options):
     """One molecule's blocked share of the current, without noise. With no name, it is flat."""
-    steps = levels(name, water)[:: rng.choice([-1, 1])] if name else np.ones(1)
+    return stretched(levels(name, water) if name else np.ones(1), rng, **options)
+
+
+def stretched(steps, rng, unevenness=0.3, depth=(0.15, 0.4), dwell_s=(0.0011, 0.02)):
+    steps = steps[:: rng.choice([-1, 1])]
     ends = rng.gamma(unevenness**-2, size=len(steps)).cumsum()
     samples = int(RATE_HZ * np.exp(rng.uniform(*np.log(dwell_s))))
     return rng.uniform(*depth) * steps[np.searchsorted(ends, (np.arange(samples) + 0.5) * ends[-1] / samples)]
+
+
+def misfitted(name, count, seed, correlation=0.4):
+    """Molecules that share one signal, of which mean volume explains as little as it did in the paper."""
+    rng, own = np.random.default_rng(seed), levels(name)
+    misfit = np.convolve(rng.normal(size=len(own) + 3), np.ones(4) / 2, "valid") * own.std()
+    steps = 1 + correlation * (own - 1) + (1 - correlation**2) ** 0.5 * misfit
+    return [blockade(stretched(steps, rng), rng) for _ in range(count)]
 
 
 def blockade(shape, rng, noise=0.024):

@@ -3,8 +3,11 @@ import pytest
 from analysis.proteins.signals import KNOWN, RATE_HZ, blockade, molecules
 from sklearn.metrics import adjusted_rand_score
 
-from poreloop.analysis.proteins.clusters import fluctuation_hz, split
+from poreloop.analysis.proteins.clusters import split
 from poreloop.analysis.proteins.diagnostics import residue_errors
+from poreloop.analysis.proteins.search import identify
+from poreloop.analysis.proteins.training import train
+from poreloop.models.proteins.lengths import fluctuation_hz
 from poreloop.models.proteins.quadromers import mean_volume
 from poreloop.models.proteins.residues import encode
 
@@ -20,6 +23,15 @@ def test_frequency_tells_lengths_apart_best_at_one_dwell():
     alike, varied = (molecules(names, noise=0.01, dwell_s=dwell_s) for dwell_s in ((0.005, 0.0055), (0.001, 0.02)))
     at_one_dwell, at_any = (adjusted_rand_score(names, split(each, "frequency")) for each in (alike, varied))
     assert at_one_dwell > max(0.8, at_any + 0.3)
+
+
+def test_a_model_trained_on_several_lengths_estimates_another(tmp_path):
+    names = ("H3tail", "CCL5", "ubiquitin", "thioredoxin", "H3.2")
+    known = {name: molecules([name] * 12, noise=0.005) for name in names}
+    train(known, KNOWN)[0].save(tmp_path / "m.npz")
+    length = identify(molecules(["H4"] * 12, noise=0.005), {"CCL5": KNOWN["CCL5"]}, tmp_path / "m.npz").length
+    assert 20 < length.least < 103 < length.most < 400
+    assert train({name: known[name] for name in names[:3]}, KNOWN)[0].length_scale is None
 
 
 def test_shape_splits_a_mixture_and_leaves_a_pure_sample_whole():

@@ -7,6 +7,8 @@ from scipy.io import savemat
 
 from poreloop.analysis.proteins.matlab import read_blockades
 from poreloop.analysis.proteins.nanospectra import flaw_of, is_folded, sample_of, trimmed
+from poreloop.analysis.proteins.resemblance import resemblance
+from poreloop.analysis.proteins.samples import read_sample
 from poreloop.analysis.proteins.search import identify
 from poreloop.analysis.proteins.settings import Selection
 from poreloop.errors import PoreloopError
@@ -53,6 +55,41 @@ def test_open_pore_at_the_ends_is_trimmed():
     np.testing.assert_array_equal(trimmed(padded).fraction, padded.fraction[40:-70])
 
 
+def test_molecules_of_one_protein_resemble_each_other_more_than_open_pore_does():
+    rng = np.random.default_rng(0)
+    sample = sample_of(array_recording(trace([blocked("H4", rng) for _ in range(12)]), RATE_HZ))
+    assert [np.mean(each.fraction) for each in sample.open_pore] == pytest.approx([1] * 12, abs=0.01)
+    for controls, control_is in ((sample.open_pore, "open pore"), ([], "rotated copies")):
+        found = resemblance(sample.molecules, controls)
+        assert (found.control_is, found.p_value < 0.01, found.molecules > 2 * found.control) == (control_is, True, True)
+    assert resemblance(sample.molecules[:1]) is None
+
+
+def test_signals_that_are_only_smooth_do_not_resemble_each_other():
+    rng = np.random.default_rng(0)
+    p_values = [
+        resemblance(
+            [blockade(0.3 + 0.005 * rng.normal(size=500).cumsum(), rng) for _ in range(15)],
+            molecules([None] * 15, seed),
+        ).p_value
+        for seed in range(40)
+    ]
+    assert np.mean(np.array(p_values) < 0.05) <= 0.125
+
+
+def test_events_are_chosen_as_in_other_commands():
+    recording = array_recording(trace([np.full(500, 0.2), np.full(1000, 0.3), np.full(2000, 0.7)]), RATE_HZ)
+
+    def dwells_ms(**choice):
+        return [round(len(each.fraction) / 250) for each in read_sample(recording, **choice).molecules]
+
+    assert dwells_ms() == [2, 4]
+    assert dwells_ms(min_dwell_s="3ms") == dwells_ms(start_s=0.11) == dwells_ms(max_residual=0.75) == [4]
+    assert dwells_ms(min_residual=0.2) == dwells_ms(max_depth=0.8) == [2, 4, 8]
+    with pytest.raises(PoreloopError, match="leave out every event"):
+        dwells_ms(stop_s=0.01)
+
+
 def write_mat(path, **fields):
     savemat(path, {"Struct": {"StartPoint": [5.0, 9.0], "fileTag": ["a", "b"], "correlation": [0.1, 0.2]} | fields})
     return path
@@ -65,10 +102,33 @@ def test_the_authors_layout(tmp_path, as_change):
     path = write_mat(
         tmp_path / "a.mat", eventTrace=(fractions - as_change) * open_pa, openPore=open_pa, ms_Dwell=[2, 3]
     )
-    first, second = (each for _, each in read_blockades(path))
+    first, second = (each.blockade for each in read_blockades(path))
     np.testing.assert_allclose(first.fraction, fractions[:, 0], rtol=1e-6)
     np.testing.assert_allclose(second.fraction, fractions[:3, 1], rtol=1e-6)
     assert (first.rate_hz, second.rate_hz) == (2000, 1000)
+
+
+@pytest.mark.parametrize(("open_pa", "out_by"), [(-500, 0), (500, 0), (500, -1), (500, 1)])
+def test_the_authors_fractional_layout_with_its_shortest_dwells(tmp_path, open_pa, out_by):
+    shares = np.tile(0.2 + 0.02 * np.sin(np.arange(100)), (3, 1)).T
+    path = write_mat(tmp_path / "a.mat", eventTrace=shares + out_by, openPore=[open_pa] * 3, ms_Dwell=[0.5, 0.8, 0.4])
+    sample = read_sample(path)
+    assert (len(sample.molecules), sample.set_aside) == (2, {"too_short": 1})
+    np.testing.assert_allclose(sample.molecules[0].fraction, 1 - shares[:, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("peptide", "expected"),
+    [
+        ("MKTAY", ["MKTAY", "MKTAY"]),
+        (np.array(["MKTAY", "GW"]), ["MKTAY", "GW"]),
+        (np.array(["MKTAY", "None"], object), ["MKTAY", ""]),
+        (np.empty(0), ["", ""]),
+    ],
+)
+def test_the_peptide_field_as_characters_or_cells(tmp_path, peptide, expected):
+    path = write_mat(tmp_path / "a.mat", eventTrace=np.ones((9, 2)), ms_Dwell=[1, 2], openPore=[2, 2], peptide=peptide)
+    assert [each.peptide for each in read_blockades(path)] == expected
 
 
 @pytest.mark.parametrize(

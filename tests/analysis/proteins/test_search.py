@@ -1,13 +1,31 @@
 import numpy as np
 import pytest
-from analysis.proteins.signals import KNOWN, molecules, random_proteins
+from analysis.proteins.signals import (
+    FASTA,
+    KNOWN,
+    RATE_HZ,
+    blockade,
+    misfitted,
+    molecules,
+    random_proteins,
+    stretched,
+    trace,
+    write_trace,
+)
 from scipy.stats import kstest
 
-from poreloop.analysis.proteins.decoys import Workers
-from poreloop.analysis.proteins.search import identify
+import poreloop
+from poreloop.analysis.proteins.decoys import Workers, screen
+from poreloop.analysis.proteins.nanospectra import sample_of
+from poreloop.analysis.proteins.search import identify, identify_each
 from poreloop.errors import PoreloopError
+from poreloop.models.proteins.consensus import TemperedConsensus
 from poreloop.models.proteins.fasta import read_fasta, within_lengths
-from poreloop.models.proteins.residues import encode
+from poreloop.models.proteins.kinds import kinds_in
+from poreloop.models.proteins.matching import Matching
+from poreloop.models.proteins.quadromers import mean_volume
+from poreloop.models.proteins.residues import LETTERS, encode
+from poreloop.recordings.formats import array_recording
 
 METHODS = ["best", "consensus"]
 
@@ -67,6 +85,88 @@ def test_real_proteins_with_repeats_are_no_match(data, method):
     assert not confident(identify(molecules(["H3.3"] * 8, unevenness=0.9), longer, method=method, top=3, decoys=1000))
 
 
+@pytest.fixture(scope="module")
+def repetitive(data):
+    """Human proteins that fit steps, bumps or waves far better than their shuffles do."""
+    human = read_fasta(data / "proteins" / "human.fasta.gz")
+    return {name: human[name] for name in ("Q9NZW4", "Q8N9K5", "Q96CX3", "O43345", "Q8TF20", "Q03828", "Q9BYR4")}
+
+
+def assert_no_match_in_a_proteome(samples, database, method):
+    for found in identify_each(samples, database, mean_volume(), method=method, decoys=1000, top=1):
+        assert found.hits[0].p_corrected * 20_000 / len(database) > 0.01
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_real_dna_is_no_protein(data, repetitive, method):
+    events = dict(np.load(data / "quipunet" / "events.npz"))
+    cut = np.split(events["samples"], events["offsets"][1:-1])
+    samples = []
+    for code in np.unique(events["barcode"])[:3]:
+        chosen = np.flatnonzero((events["barcode"] == code) & (events["passed_filter"] > 0))[:20]
+        shapes = [0.2 * cut[index] / events["unfolded_level"][index] for index in chosen]
+        samples.append(sample_of(array_recording(trace(shapes), 100_000)).molecules)
+    assert_no_match_in_a_proteome(samples, repetitive, method)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_bumps_steps_and_the_waves_of_zinc_fingers_are_no_protein(repetitive, method):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 1000)
+    finger = mean_volume().predict(repetitive["Q8N9K5"])[300:328]
+    shapes = [
+        1 + 0.5 * np.exp(-(((x[:, None] - [0.1, 0.2, 0.85]) / 0.02) ** 2)).sum(axis=1),
+        1 + 0.3 * (x > 0.3),
+        1 + 0.3 * (x * 19.3 % 1),
+        np.resize(finger / finger.mean(), 542),
+    ]
+    samples = [[blockade(stretched(shape, rng, 0.1), rng, 0.005) for _ in range(8)] for shape in shapes]
+    assert_no_match_in_a_proteome(samples, repetitive, method)
+
+
+def test_a_shared_misfit_is_not_fresh_evidence_from_each_molecule():
+    database = random_proteins(150, lengths=(95, 110)) | {"H4": KNOWN["H4"]}
+    rankers = {"best": [], "consensus": []}
+    for seed in range(12):
+        sample = misfitted("H4", 10, seed)
+        rankers["best"].append(Matching(kinds_in(sample)[0].average, sample, mean_volume()))
+        rankers["consensus"].append(TemperedConsensus(sample, mean_volume()))
+    scores = (screen(each, list(database.values()), Workers(), lambda share: None) for each in rankers.values())
+    best, consensus = (np.log((each >= each[:, -1:]).sum(axis=1)).mean() for each in scores)
+    assert best < consensus
+
+
+def test_a_relative_is_not_given_as_the_very_protein():
+    found = identify(molecules(["H3.3"] * 5), {name: KNOWN[name] for name in ("H3.2", "H4")})
+    assert found.verdict == "Found H3.2 or a relative (100% of the molecules)."
+
+
+def test_the_public_function_takes_paths_recordings_and_letters(tmp_path):
+    path = write_trace(tmp_path / "h4.f32", ["H4"] * 6)
+    from_path = poreloop.identify(path, FASTA, rate_hz=RATE_HZ, limit=5)
+    assert (from_path.molecules, from_path.hits[0].name, from_path.hits[0].confident) == (5, "H4", True)
+    letters = {name: "".join(LETTERS[code] for code in codes) for name, codes in KNOWN.items()}
+    assert poreloop.identify([poreloop.open(path, rate_hz=RATE_HZ)], letters, limit=5) == from_path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"molecules": 5}, "path"),
+        ({"molecules": []}, "at least one"),
+        ({"database": None}, "Give a database"),
+        ({"database": ["MKL"]}, "FASTA"),
+        ({"database": {"a": 3}}, "a is no sequence"),
+        ({"model": object()}, "protein train"),
+        ({"top": "3"}, "whole number"),
+        ({"min_length": "long"}, "numbers of residues"),
+        ({"min_dwell_s": 0.002}, "already chosen"),
+    ],
+)
+def test_a_wrong_argument_is_refused_in_words(arguments, cause):
+    with pytest.raises(PoreloopError, match=cause):
+        poreloop.identify(**{"molecules": molecules(["H4"]), "database": KNOWN} | arguments)
+
+
 def test_a_mixture_is_named_with_its_shares():
     counts = {"H3.3": 20, "H4": 12, "CCL5": 8}
     family = {f"H3-{n}": np.where(np.arange(136) == n, 3, KNOWN["H3.3"]).astype(np.uint8) for n in range(12)}
@@ -98,4 +198,4 @@ def test_more_decoys_are_counted_alike_on_any_number_of_cores():
     better = one.hits[0].p_value * 50_002 - 1
     assert one.hits[0].decoys == 50_001
     assert better == pytest.approx(round(better))
-    assert better >= 1
+    assert better >= 10

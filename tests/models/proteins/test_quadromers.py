@@ -7,7 +7,7 @@ from sklearn.svm import SVR
 
 from poreloop.errors import PoreloopError
 from poreloop.models.archive import write_archive
-from poreloop.models.proteins.consensus import normalised
+from poreloop.models.proteins.binning import normalised
 from poreloop.models.proteins.quadromers import QuadromerModel, fit_model, mean_volume, quadromers_of, volume_groups
 from poreloop.models.proteins.residues import encode
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from scipy.signal import find_peaks
 from sklearn.cluster import AffinityPropagation
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
@@ -13,28 +12,16 @@ from sklearn.mixture import GaussianMixture
 from poreloop.analysis.proteins.nanospectra import Sample
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade
-from poreloop.models.proteins.consensus import binned, normalised
+from poreloop.models.proteins.binning import binned, normalised
+from poreloop.models.proteins.lengths import fluctuation_hz
 
 Splitting = Literal["both", "frequency", "shape"]
 
 MAX_MOLECULES = 3000  # affinity propagation compares every pair
 
-_SMOOTHING_S = 20e-6
 _MOST_COMPONENTS = 5
 _MOLECULES_PER_COMPONENT = 10
 _SHAPE_BINS = 24  # few enough that uneven speed moves little from one bin to the next
-
-
-def fluctuation_hz(molecule: Blockade, control: bool = False) -> float:
-    """Peaks a second: the local maxima of the smoothed blockade that stand out by its standard deviation.
-
-    The `control` counts them in the same values in random order, which is what noise with no protein would give.
-    """
-    dwell_s = len(molecule.fraction) / molecule.rate_hz
-    smooth = binned([molecule], max(3, min(round(dwell_s / _SMOOTHING_S), len(molecule.fraction))))[0]
-    if control:
-        np.random.default_rng(0).shuffle(smooth)
-    return len(find_peaks(smooth, prominence=smooth.std())[0]) / dwell_s
 
 
 def split(molecules: Sequence[Blockade], by: Splitting = "shape") -> np.ndarray:

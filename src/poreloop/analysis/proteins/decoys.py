@@ -12,24 +12,27 @@ import numpy as np
 from poreloop.analysis.jobs import Failure, run_jobs
 from poreloop.cores import usable_cores
 from poreloop.errors import PoreloopError
-from poreloop.models.proteins.consensus import Consensus
-from poreloop.models.proteins.kernels import shuffles
+from poreloop.models.proteins.binning import bins_for
+from poreloop.models.proteins.consensus import TemperedConsensus
+from poreloop.models.proteins.kernels import profiles, shuffles
+from poreloop.models.proteins.matching import Matching
 from poreloop.models.proteins.residues import Codes
-from poreloop.models.proteins.significance import Null, Trial, natural_spread
-from poreloop.models.proteins.warping import Warping
+from poreloop.models.proteins.significance import ENOUGH_BETTER, FIRST_DECOYS, DecoyTest, Null, Tail, natural_spread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Scorer = Consensus | Warping
+Ranker = Matching | TemperedConsensus
 Progress = Callable[[float], None]
 
-FIRST_DECOYS = 1000  # these set a protein's score, and the shape of its tail
-
-_SCREEN_DECOYS = 128
-_LENGTH_STEP = 1.1  # proteins within this factor are screened side by side, against the same decoys
+_SCREEN_DECOYS = 256
+_LENGTH_STEP = 1.04  # proteins within this factor are screened side by side, against the same decoys
 _JOB_RESIDUES = 1_000_000
-_BLOCK_CELLS = 500_000  # residues × molecules of the decoys that are in memory at once
+_BLOCK_RESIDUES = 500_000  # of the decoys that are in memory at once
 _JOBS_PER_PROTEIN = 32
+_SETTLED = 100  # better decoys, after which more would change nothing that matters
+_TAIL_DECOYS = (300, 12_000)  # to a stage: the fewest, and the most
+_TAIL_BINS = 1_000_000  # decoys × bins to a stage, for the best hit; all other hits share as many
+_FAR_OUT = 6.5  # a score whose p-value is so small that a rough one will do
 
 
 @dataclass(frozen=True)
@@ -55,48 +58,63 @@ class Workers:
         return results
 
 
-def screen(scorer: Scorer, chains: Sequence[Codes], workers: Workers, progress: Progress) -> np.ndarray:
-    """A rough score for every chain, against a few decoys of about its length."""
-    order = sorted(range(len(chains)), key=lambda index: len(chains[index]))
+def screen(rankers: Sequence[Ranker], chains: Sequence[Codes], workers: Workers, progress: Progress) -> np.ndarray:
+    """A rough score by ranker and chain, against a few decoys of about its length. The rankers share one model."""
+    lengths = np.array([len(codes) for codes in chains])
+    order = np.argsort(lengths, kind="stable")
+    bands = np.log(lengths[order]) // np.log(_LENGTH_STEP)
     jobs = []
-    for _, members in groupby((chains[i] for i in order), lambda codes: np.log(len(codes)) // np.log(_LENGTH_STEP)):
-        alike = list(members)
-        size = max(_JOB_RESIDUES // len(alike[0]), 8 * _SCREEN_DECOYS)
-        jobs += [alike[first : first + size] for first in range(0, len(alike), size)]
-    scores = np.empty(len(chains))
-    scores[order] = np.concatenate(workers.map(partial(_screen_alike, scorer), jobs, progress))
-    return scores / [natural_spread(len(codes)) for codes in chains]
+    for alike in np.split(order, np.flatnonzero(np.diff(bands)) + 1):
+        size = max(_JOB_RESIDUES // lengths[alike[0]], 4 * _SCREEN_DECOYS)
+        jobs += [[chains[index] for index in alike[first : first + size]] for first in range(0, len(alike), size)]
+    scores = np.empty((len(rankers), len(chains)))
+    scores[:, order] = np.hstack(workers.map(partial(_screen_alike, rankers), jobs, progress))
+    return scores / [natural_spread(length) for length in lengths.tolist()]
 
 
-def _screen_alike(scorer: Scorer, chains: list[Codes]) -> np.ndarray:
-    parents = [chains[len(chains) * eighths // 8] for eighths in (4, 0, 1, 2, 3, 5, 6, 7)]  # the first sets the length
+def _screen_alike(rankers: Sequence[Ranker], chains: list[Codes]) -> np.ndarray:
+    parents = [chains[len(chains) * part // 16] for part in range(16)]
     decoys = [shuffles(codes, seed, _SCREEN_DECOYS // len(parents)) for seed, codes in enumerate(parents)]
-    evidence = scorer.evidence(decoys + [np.array(list(same)) for _, same in groupby(chains, len)])
-    return Null(evidence[..., :_SCREEN_DECOYS]).scores(evidence[..., _SCREEN_DECOYS:])
+    blocks = decoys + [np.array(list(same)) for _, same in groupby(chains, len)]
+    table, bins = rankers[0].model.table.ravel(), bins_for(len(chains[len(chains) // 2]))
+    predicted = np.concatenate([profiles(table, block, bins) for block in blocks])
+    scores = []
+    for ranker in rankers:
+        evidence = ranker.weigh(predicted)
+        scores.append(Null(evidence[..., :_SCREEN_DECOYS], ranker.handicaps).scores(evidence[..., _SCREEN_DECOYS:]))
+    return np.array(scores)
 
 
-def with_decoys(scorer: Scorer, codes: Codes, count: int = FIRST_DECOYS) -> np.ndarray:
-    """The evidence for a chain, and after it for its shuffles. Chains of one length are shuffled alike."""
-    return scorer.evidence([codes[None], shuffles(codes, 0, count)])
-
-
-def count_better(
-    scorer: Scorer, proteins: Sequence[tuple[Codes, Trial]], decoys: int, workers: Workers, progress: Progress
-) -> list[int]:
-    """How many of `decoys` further shuffles of each protein reach its score. Memory does not grow with their number."""
+def add_decoys(tests: Sequence[DecoyTest], decoys: int, workers: Workers, progress: Progress) -> None:
+    """Count further shuffles, up to `decoys` in all, for each test that needs them. Memory does not grow with them."""
+    tests = [test for test in tests if test.better < _SETTLED and test.decoys < decoys]
     pieces = min(_JOBS_PER_PROTEIN, 1 + decoys // 20_000)
-    jobs = [
-        (*protein, piece, (decoys + piece) // pieces) for protein in proteins if decoys > 0 for piece in range(pieces)
-    ]
-    counts = workers.map(partial(_count_piece, scorer), jobs, progress)
-    return [sum(counts[index * pieces : (index + 1) * pieces]) for index in range(len(proteins))]
+    jobs = [(test, piece, (decoys - test.decoys + piece) // pieces) for test in tests for piece in range(pieces)]
+    for (test, _, drawn), better in zip(jobs, workers.map(_count_piece, jobs, progress), strict=True):
+        test.decoys += drawn
+        test.better += better
 
 
-def _count_piece(scorer: Scorer, job: tuple[Codes, Trial, int, int]) -> int:
-    codes, trial, piece, decoys = job
-    block = max(32, _BLOCK_CELLS // (len(codes) * len(trial.molecule_scores)))
-    better = 0
-    for done in range(0, decoys, block):
-        chains = shuffles(codes, 1 + piece + done * _JOBS_PER_PROTEIN, min(block, decoys - done))
-        better += trial.count_better(trial.null.scores(scorer.evidence([chains])))
-    return better
+def _count_piece(job: tuple[DecoyTest, int, int]) -> int:
+    test, piece, decoys = job
+    block = max(32, _BLOCK_RESIDUES // len(test.codes))
+    return sum(
+        test.count_better(1 + piece + done * _JOBS_PER_PROTEIN, min(block, decoys - done))
+        for done in range(0, decoys, block)
+    )
+
+
+def add_tails(leading: Sequence[DecoyTest], others: Sequence[DecoyTest], workers: Workers, progress: Progress) -> None:
+    """Estimate the tail of each test that is beyond counting. Fewer decoys make a tail err higher, never lower."""
+    jobs = []
+    for group in (*([test] for test in leading), others):
+        needy = [test for test in group if test.first_better < ENOUGH_BETTER]
+        bins = sum(bins_for(len(test.codes)) for test in needy)
+        decoys = int(np.clip(_TAIL_BINS // max(bins, 1), *_TAIL_DECOYS))
+        jobs += [(test, min(decoys, FIRST_DECOYS) if test.score > _FAR_OUT else decoys) for test in needy]
+    for (test, _), tail in zip(jobs, workers.map(_tail, jobs, progress), strict=True):
+        test.tail = tail
+
+
+def _tail(job: tuple[DecoyTest, int]) -> Tail:
+    return job[0].estimate_tail(job[1])

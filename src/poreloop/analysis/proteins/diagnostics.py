@@ -4,19 +4,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from poreloop.analysis.proteins.search import Method, identify
+from poreloop.analysis.proteins.settings import Method
 from poreloop.models.classifier import Blockade
-from poreloop.models.proteins.consensus import Consensus, normalised
+from poreloop.models.proteins.binning import normalised
+from poreloop.models.proteins.consensus import Consensus
+from poreloop.models.proteins.kinds import aligned_average
+from poreloop.models.proteins.matching import Matching
 from poreloop.models.proteins.quadromers import QuadromerModel, quadromers_of
 from poreloop.models.proteins.residues import ABSENT, Codes
+from poreloop.models.proteins.significance import DecoyTest
+
+_TAIL_DECOYS = 2000
 
 
 def median_p_value(
     molecules: Sequence[Blockade], codes: Codes, model: QuadromerModel, method: Method, size: int, groups: int = 9
 ) -> float:
     """Over up to `groups` separate sets of `size` molecules."""
-    sets = [molecules[first : first + size] for first in range(0, len(molecules) - size + 1, size)][:groups]
-    return float(np.median([identify(each, {"": codes}, model, method=method).hits[0].p_value for each in sets]))
+    p_values = []
+    for first in range(0, len(molecules) - size + 1, size)[:groups]:
+        each = molecules[first : first + size]
+        test = DecoyTest(
+            Matching(aligned_average(each), each, model) if method == "best" else Consensus(each, model), codes
+        )
+        test.tail = test.estimate_tail(_TAIL_DECOYS)
+        p_values.append(test.p_value())
+    return float(np.median(p_values))
 
 
 def residue_errors(molecules: Sequence[Blockade], codes: Codes, model: QuadromerModel) -> np.ndarray:

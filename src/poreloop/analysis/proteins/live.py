@@ -7,7 +7,8 @@ import numpy as np
 
 from poreloop.analysis.proteins.decoys import Workers
 from poreloop.analysis.proteins.nanospectra import flaw_of, trimmed
-from poreloop.analysis.proteins.search import Hit, identify
+from poreloop.analysis.proteins.results import Hit
+from poreloop.analysis.proteins.search import identify_each
 from poreloop.analysis.proteins.settings import ProteinSettings
 from poreloop.models.classifier import Blockade
 from poreloop.models.proteins.fasta import read_fasta, within_lengths
@@ -48,6 +49,13 @@ class Identifier:
                 return self._leaders
             self._due = min(self._seen * _GROWTH, self._seen + self._settings.window)
             molecules = list(self._latest)
-        found = identify(molecules, self._database, self._model, top=_LEADERS, workers=Workers(threads=1))
+        (found,) = identify_each(
+            [molecules],
+            self._database,
+            self._model,
+            method=self._settings.method,
+            top=_LEADERS,
+            workers=Workers(threads=1),
+        )
         self._leaders = (found.hits, found.molecules)
         return self._leaders

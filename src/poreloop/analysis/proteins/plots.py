@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 
 from poreloop.analysis.plots import INK, figure, plain, save_figure
 from poreloop.analysis.proteins.diagnostics import median_p_value, residue_errors
-from poreloop.analysis.proteins.search import Method
+from poreloop.analysis.proteins.settings import Method
 from poreloop.models.classifier import Blockade
-from poreloop.models.proteins.consensus import Consensus, normalised
+from poreloop.models.proteins.binning import normalised
+from poreloop.models.proteins.consensus import Consensus
 from poreloop.models.proteins.quadromers import QuadromerModel
 from poreloop.models.proteins.residues import HYDROPHILICITY, LETTERS, VOLUME_A3, Codes
 from poreloop.palette import CLASS_COLOURS, UNLABELLED_COLOUR

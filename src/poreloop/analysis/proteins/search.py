@@ -1,151 +1,212 @@
 """Searching a database for the proteins in a sample.
 
-A large database is screened down to a few finalists, and each finalist is tried against its own shuffles.
+The molecules are sorted into kinds and averaged. A large database is screened down to a few candidates for each kind,
+and each candidate is tested against its own shuffles.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal, get_args
+from numbers import Integral
+from os import PathLike
+from typing import Any, get_args
 
 import numpy as np
-from msgspec import Struct
 
-from poreloop.analysis.proteins.decoys import FIRST_DECOYS, Progress, Scorer, Workers, count_better, screen, with_decoys
-from poreloop.analysis.proteins.naming import FALSE_MATCH_RATE, Finalist, group_finalists, look_alike, name_proteins
-from poreloop.analysis.proteins.shares import estimate_shares
+from poreloop.analysis.proteins.decoys import Progress, Ranker, Workers, add_decoys, add_tails, screen
+from poreloop.analysis.proteins.naming import Candidate, groups_of
+from poreloop.analysis.proteins.resemblance import resemblance
+from poreloop.analysis.proteins.results import Hit, Identification, verdict_on
+from poreloop.analysis.proteins.samples import Molecules, read_sample
+from poreloop.analysis.proteins.settings import Method
 from poreloop.errors import PoreloopError, suggest
 from poreloop.models.classifier import Blockade
+from poreloop.models.proteins.alignment import FINE_BINS
 from poreloop.models.proteins.consensus import Consensus, TemperedConsensus
-from poreloop.models.proteins.fasta import Sequences
-from poreloop.models.proteins.quadromers import QuadromerModel, mean_volume
+from poreloop.models.proteins.fasta import Database, Sequences, as_sequences, within_lengths
+from poreloop.models.proteins.kinds import kinds_in
+from poreloop.models.proteins.matching import Matching
+from poreloop.models.proteins.quadromers import QuadromerModel, load_or_mean_volume
 from poreloop.models.proteins.residues import Codes
-from poreloop.models.proteins.significance import Trial, corrected
-from poreloop.models.proteins.warping import Warping
+from poreloop.models.proteins.significance import FIRST_DECOYS, DecoyTest, Scorer, corrected
 
-Method = Literal["best", "consensus"]
-
-MAX_WEIGHED = 100  # molecules; more would add time and little else, since the model's error does not average out
 MAX_DECOYS = 1_000_000_000
 MAX_TOP = 200
 
-_SPARE_FINALISTS = 4
-_SCREEN_DEPTH = 500
-_SETTLED = 100  # better decoys, after which more would change nothing that matters
-
-
-class Hit(Struct):
-    name: str
-    score: float  # above its own shuffles, in standard deviations of unrelated proteins of its length
-    p_value: float  # against those shuffles
-    p_corrected: float  # the chance of so good a hit anywhere in a database that lacks the protein
-    group: str  # the best of the proteins that the data cannot tell from this one
-    confident: bool
-    length: int
-    decoys: int
-    share: float | None = None  # of the molecules, for the best of a confident group
-    r_squared: float | None = None  # for the consensus
-
-
-class Identification(Struct):
-    hits: list[Hit]
-    molecules: int
-    proteins: int  # in the database
+_CONSENSUS_DECOYS = 100_000
+_SPARE_CANDIDATES = 6  # for each kind, since the screen's order is rough
 
 
 def identify(
-    molecules: Sequence[Blockade],
+    molecules: Molecules,
+    database: Database | None = None,
+    model: QuadromerModel | str | PathLike[str] | None = None,
+    *,
+    method: Method = "best",
+    decoys: int | None = None,
+    top: int = 10,
+    min_length: int | None = None,
+    max_length: int | None = None,
+    workers: Workers | None = None,
+    progress: Progress = lambda share: None,
+    **options: Any,
+) -> Identification:
+    """Search for the proteins in a sample, as `poreloop protein identify` does.
+
+    `molecules` is a path or a recording, several of them, or blockades that are already cut out. `database` is a FASTA
+    file, or sequences by name; .mat files that state their peptide need none. `model` is a file from
+    `poreloop protein train`; without one, proteins are scored by mean volume. `options` are those of `read_sample`.
+
+    The result has the `top` hits and any other protein that is named, best first, and a `verdict` in words. The same
+    input always gives the same answer.
+    """
+    _check(method, decoys, top)
+    table = load_or_mean_volume(model)
+    sequences = {} if database is None else within_lengths(as_sequences(database), min_length, max_length)
+    sample = read_sample(molecules, **options)
+    labels = sample.labels(sequences)
+    if not (sequences := sequences or dict(labels.values())):
+        raise PoreloopError("Give a database to search (--database): a FASTA file of protein sequences.")
+    workers = workers or Workers(options.get("scheduler"))
+    (found,) = identify_each(
+        [sample.molecules], sequences, table, method=method, decoys=decoys, top=top, workers=workers, progress=progress
+    )
+    found.set_aside, found.labels = dict(sample.set_aside), [name for name, _ in labels.values()]
+    if table.length_scale:
+        found.length = table.length_scale.estimate(sample.molecules)
+    if sample.origins:
+        found.resemblance = resemblance(sample.molecules, sample.open_pore)
+    return found
+
+
+def identify_each(
+    samples: Sequence[Sequence[Blockade]],
     database: Sequences,
-    model: QuadromerModel | None = None,
+    model: QuadromerModel,
     *,
     method: Method = "best",
     decoys: int | None = None,
     top: int = 10,
     workers: Workers | None = None,
     progress: Progress = lambda share: None,
-) -> Identification:
-    """The `top` proteins, and any other that is named, best first. The same input always gives the same answer."""
-    if not molecules or not database:
-        raise PoreloopError("A search needs at least one molecule and one sequence.")
+) -> list[Identification]:
+    """Several separate searches, which share the work of predicting the database."""
+    workers = workers or Workers()
+    decoys = decoys or (_CONSENSUS_DECOYS if method == "consensus" else FIRST_DECOYS)
+    searches = [_Search(molecules, database, model, method, workers) for molecules in samples]
+    rankers = [ranker for search in searches for ranker in search.rankers]
+    screened = len(database) > top + _SPARE_CANDIDATES
+    screening, *stages = _stages(progress, screened * len(database), *[top * decoys] * len(searches))
+    rough = screen(rankers, list(database.values()), workers, screening) if screened else np.zeros((len(rankers), 0))
+    parts = np.split(rough, np.cumsum([len(search.rankers) for search in searches])[:-1])
+    return [
+        search.finish(part, top, decoys, stage) for search, part, stage in zip(searches, parts, stages, strict=True)
+    ]
+
+
+class _Search:
+    def __init__(
+        self,
+        molecules: Sequence[Blockade],
+        database: Sequences,
+        model: QuadromerModel,
+        method: Method,
+        workers: Workers,
+    ) -> None:
+        self._molecules, self._database, self._model, self._method = len(molecules), database, model, method
+        self._workers = workers
+        self.rankers: list[Ranker]
+        self._shares: list[float] = []
+        self._consensus = Consensus(molecules, model) if method == "consensus" else None
+        self._also: list[Scorer] = []  # for `Candidate.reported` and `.equalised`, where the ranker is not both
+        if self._consensus:
+            self.rankers = [TemperedConsensus(molecules, model)]
+            self._also = [self._consensus, Matching(self._consensus.nanospectrum(FINE_BINS), molecules, model)]
+        else:
+            kinds = kinds_in(molecules)
+            self.rankers = [Matching(kind.average, kind.molecules, model) for kind in kinds]
+            self._shares = [kind.share for kind in kinds]
+
+    def finish(self, rough: np.ndarray, top: int, decoys: int, progress: Progress) -> Identification:
+        testing, counting, estimating = _stages(progress, FIRST_DECOYS, decoys - FIRST_DECOYS, FIRST_DECOYS)
+        ranked = sorted(self._candidates(rough, top, testing), key=lambda each: -each.score)
+        best_of_kinds, best_of_names = (_firsts(ranked, key) for key in ("kind", "name"))
+        leading, others = best_of_kinds, [each for each in best_of_names[:top] if each not in best_of_kinds]
+        add_decoys([each.reported for each in leading + others], decoys, self._workers, counting)
+        add_tails(_tests(leading), _tests(others), self._workers, estimating)
+
+        named = [each for each in leading if each.significant]
+        listed = _firsts(best_of_names[:top] + named, "name")
+        groups = groups_of(listed, named, self._model)
+        shares: defaultdict[str, float] = defaultdict(float)  # by confident group
+        for each in named:
+            shares[groups[each.name]] += self._shares[each.kind] if self._shares else 0
+        hits = [
+            Hit(
+                name=each.name,
+                score=each.score,
+                p_value=corrected(each.reported.p_value(), len(self.rankers)),
+                p_corrected=each.p_corrected,
+                group=groups[each.name],
+                confident=groups[each.name] in shares and each.significant,
+                length=len(each.codes),
+                decoys=each.reported.decoys,
+                share=shares.get(each.name) or None,
+                r_squared=self._consensus.r_squared(each.codes) if self._consensus else None,
+            )
+            for each in listed
+        ]
+        progress(1)
+        proteins, regressor = len(self._database), self._model.regressor
+        return Identification(hits, self._molecules, proteins, self._method, regressor, verdict_on(hits))
+
+    def _candidates(self, rough: np.ndarray, top: int, progress: Progress) -> list[Candidate]:
+        """The best of the screen, each on the kind that suits it, and a few for every kind. With no screen, all."""
+        names, kinds = list(self._database), range(len(self.rankers))
+        pairs = {(kind, index) for kind in kinds for index in range(len(names))} if not rough.size else set()
+        if rough.size:
+            overall = np.argsort(-rough.max(axis=0), kind="stable")[: top + _SPARE_CANDIDATES]
+            pairs |= set(zip(rough[:, overall].argmax(axis=0).tolist(), overall.tolist(), strict=True))
+            for kind, row in enumerate(np.argsort(-rough, kind="stable")[:, :_SPARE_CANDIDATES].tolist()):
+                pairs |= {(kind, index) for index in row}
+        chosen = [(kind, names[index]) for kind, index in sorted(pairs)]
+        jobs = [([self.rankers[kind], *self._also], self._database[name]) for kind, name in chosen]
+        candidates = []
+        for (kind, name), tests in zip(chosen, self._workers.map(_test, jobs, progress), strict=True):
+            ranking, reported, equalised = tests if self._also else tests * 3
+            candidates.append(Candidate(name, kind, ranking, reported, equalised, len(names) * len(kinds)))
+        return candidates
+
+
+def _test(job: tuple[list[Scorer], Codes]) -> list[DecoyTest]:
+    return [DecoyTest(scorer, job[1]) for scorer in job[0]]
+
+
+def _tests(candidates: list[Candidate]) -> list[DecoyTest]:
+    return list(dict.fromkeys(test for each in candidates for test in (each.reported, each.equalised)))
+
+
+def _firsts(candidates: list[Candidate], key: str) -> list[Candidate]:
+    firsts: dict[object, Candidate] = {}
+    for each in candidates:
+        firsts.setdefault(getattr(each, key), each)
+    return list(firsts.values())
+
+
+def _check(method: Method, decoys: int | None, top: int) -> None:
     if method not in get_args(Method):
-        raise PoreloopError(f"There is no method {method!r}. {suggest(method, get_args(Method))}")
-    check_sizes(decoys, top)
-    model, workers = model or mean_volume(), workers or Workers()
-    weighed = [molecules[i] for i in np.linspace(0, len(molecules) - 1, min(len(molecules), MAX_WEIGHED)).astype(int)]
-    scorer: Scorer = Warping(weighed, model) if method == "best" else TemperedConsensus(molecules, model)
-    more_decoys = max((decoys or scorer.default_decoys) - FIRST_DECOYS, 0)
-    names, chains = list(database), list(database.values())
-    screened = len(names) > 2 * (top + _SPARE_FINALISTS)
-    screening, testing, counting = _stages(progress, screened * len(names), top * FIRST_DECOYS, top * more_decoys)
-
-    chosen = _varied(screen(scorer, chains, workers, screening), chains, model, top) if screened else range(len(names))
-    evidence = workers.map(partial(with_decoys, scorer), [chains[index] for index in chosen], testing)
-    finalists = [Finalist(names[i], chains[i], each) for i, each in zip(chosen, evidence, strict=True)]
-    named = name_proteins(finalists, len(names), model)
-    ranked = sorted(finalists, key=lambda each: -each.score)
-    group_finalists(ranked, model)
-    listed = [each for rank, each in enumerate(ranked) if rank < top or each.named]
-
-    trials = {each: each.trial for each in listed}
-    if method == "consensus":  # its p-values are the paper's, of plain R²
-        scorer = Consensus(molecules, model)
-        trials = {each: Trial(with_decoys(scorer, each.codes)) for each in listed}
-    # A later protein of a mixture was tried on some of the molecules only, which further decoys would not be.
-    unsettled = [each for each in listed if trials[each].better < _SETTLED and each.trial is each.on_all]
-    counts = count_better(scorer, [(each.codes, trials[each]) for each in unsettled], more_decoys, workers, counting)
-    more = {each: (count, more_decoys) for each, count in zip(unsettled, counts, strict=True)}
-    hits = {each: _hit(each, len(names), trials[each], *more.get(each, (0, 0))) for each in listed}
-
-    if isinstance(scorer, Consensus):
-        for finalist, hit in hits.items():
-            hit.r_squared = scorer.r_squared(finalist.codes)
-    elif named:
-        shares = estimate_shares(molecules, [each.codes for each in named], model, workers)
-        for finalist, share in zip(named, shares.tolist(), strict=True):
-            hits[finalist].share = share if hits[finalist].confident else None
-    return Identification(list(hits.values()), len(molecules), len(names))
-
-
-def check_sizes(decoys: int | None, top: int) -> None:
-    if decoys is not None and not 1 <= decoys <= MAX_DECOYS:
-        raise PoreloopError(f"The number of decoys must be from 1 to {MAX_DECOYS:,}.")
-    if not 1 <= top <= MAX_TOP:
-        raise PoreloopError(f"The number of hits to list must be from 1 to {MAX_TOP}.")
+        raise PoreloopError(f"There is no method {method!r}. {suggest(str(method), get_args(Method))}")
+    if decoys is not None and not (isinstance(decoys, Integral) and 1 <= decoys <= MAX_DECOYS):
+        raise PoreloopError(f"The number of decoys must be a whole number from 1 to {MAX_DECOYS:,}.")
+    if not (isinstance(top, Integral) and 1 <= top <= MAX_TOP):
+        raise PoreloopError(f"The number of hits to list must be a whole number from 1 to {MAX_TOP}.")
 
 
 def _stages(progress: Progress, *costs: int) -> list[Progress]:
     """One bar's function for each stage of the work."""
+    sizes = [max(cost, 0) for cost in costs]
 
     def advance(before: int, cost: int, share: float) -> None:
-        progress((before + cost * share) / sum(costs))
+        progress((before + cost * share) / sum(sizes))
 
-    return [partial(advance, sum(costs[:index]), cost) for index, cost in enumerate(costs)]
-
-
-def _varied(rough_scores: np.ndarray, chains: Sequence[Codes], model: QuadromerModel, top: int) -> list[int]:
-    """The head of a ranking, with room for unlike proteins, so that one large family cannot crowd out a mixture."""
-    chosen: list[int] = []
-    unlike = 0
-    for index in np.argsort(-rough_scores, kind="stable")[:_SCREEN_DEPTH].tolist():
-        new = not any(look_alike(chains[index], chains[other], model) for other in chosen)
-        if new or len(chosen) < top + _SPARE_FINALISTS:
-            chosen.append(index)
-        unlike += new
-        if unlike >= top + _SPARE_FINALISTS:
-            break
-    return chosen
-
-
-def _hit(finalist: Finalist, proteins: int, trial: Trial, more_better: int, more_decoys: int) -> Hit:
-    leader = finalist.leader or finalist
-    p_value = trial.p_value(more_better, more_decoys)
-    p_corrected = corrected(max(p_value, finalist.trial.p_value(spread=finalist.spread)), proteins)
-    return Hit(
-        name=finalist.name,
-        score=finalist.score,
-        p_value=p_value,
-        p_corrected=p_corrected,
-        group=leader.name,
-        confident=leader.named and p_corrected <= FALSE_MATCH_RATE,
-        length=len(finalist.codes),
-        decoys=trial.decoys + more_decoys,
-    )
+    return [partial(advance, sum(sizes[:index]), cost) for index, cost in enumerate(sizes)]

@@ -1,12 +1,13 @@
 """The `[proteins]` table of a settings file. Nothing heavy is imported here."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from poreloop.errors import PoreloopError
 from poreloop.units import Seconds
 
+Method = Literal["best", "consensus"]
 Depth = Annotated[float, Meta(ge=0, le=1)]
 Length = Annotated[int, Meta(ge=1, le=1_000_000)]
 
@@ -32,6 +33,7 @@ class ProteinSettings(Selection, frozen=True, forbid_unknown_fields=True, kw_onl
 
     database: str  # a FASTA file
     model: str | None = None  # from `poreloop protein train`; mean volume without one
+    method: Method = "best"
     min_length: Length | None = None
     max_length: Length | None = None
     window: Annotated[int, Meta(ge=1, le=1000)] = 60  # how many of the latest molecules are weighed

@@ -1,36 +1,57 @@
 """Denatured proteins in a sub-nanopore.
 
 The signal is on purpose unlike the models that are fitted to it. Six residues count, unequally and not the same in
-both directions; size is not proportional to volume; charged and polar residues carry water; and molecules differ.
+both directions. A residue's size follows its volume, the water that it carries, and its neighbours. Molecules differ.
 """
 
-from dataclasses import dataclass
+from hashlib import blake2s
+from statistics import NormalDist
 
 import numpy as np
 
 from poreloop.drivers.sim.analyte import Analyte, Levels
 from poreloop.drivers.sim.protein_settings import SimProteinSettings
 from poreloop.errors import PoreloopError, suggest
+from poreloop.models.proteins.binning import normalised
 from poreloop.models.proteins.fasta import read_fasta
-from poreloop.models.proteins.residues import LETTERS, VOLUME_A3, Codes, encode
+from poreloop.models.proteins.residues import ABSENT, HYDROPHILICITY, VOLUME_A3, Codes, encode
 from poreloop.shipped import shipped_config
 
 # All of these are assumed.
 _FIELD = np.array([0.05, 0.2, 0.3, 0.25, 0.15, 0.05])  # each place's share of the pore's resistance
-_WATER_A3 = dict.fromkeys("DEKR", 45.0) | dict.fromkeys("NQHST", 20.0)
-_SIZE = (VOLUME_A3 + [_WATER_A3.get(letter, 0.0) for letter in LETTERS]) ** 1.2
-_SIZE /= _SIZE.mean()
+_CONTRAST = 0.3  # the standard deviation of the residues' sizes ÷ their mean
+_CONTEXT = 2  # residues on each side that set a residue's unlearnable part
 _FOLDED_PART = (0.15, 0.35)  # of the chain
 
+_BULK = normalised(VOLUME_A3**1.2)
+_WATER = normalised(-np.log(HYDROPHILICITY))
+_WATER = normalised(_WATER - _BULK * np.mean(_WATER * _BULK))  # what volume does not already tell
 
-@dataclass(frozen=True)
+
+def residue_sizes(codes: Codes, settings: SimProteinSettings) -> np.ndarray:
+    """How much each residue blocks, beside 1 for an average one. Relatives are alike where their sequences are."""
+    learnable, unlearnable = settings.learnable_misfit, settings.unlearnable_misfit
+    contexts = np.lib.stride_tricks.sliding_window_view(
+        np.pad(codes, _CONTEXT, constant_values=ABSENT), 2 * _CONTEXT + 1
+    )
+    lawless = np.array([NormalDist().inv_cdf((_digest(context.tobytes()) + 0.5) / 2**32) for context in contexts])
+    shares = np.array([max(1 - learnable - unlearnable, 0), learnable, unlearnable])
+    return 1 + _CONTRAST * np.sqrt(shares) @ [_BULK[codes], _WATER[codes], lawless]
+
+
+def _digest(content: bytes) -> int:
+    return int.from_bytes(blake2s(content, digest_size=4).digest())
+
+
 class Protein:
-    codes: Codes
-    settings: SimProteinSettings
+    def __init__(self, codes: Codes, settings: SimProteinSettings) -> None:
+        self.codes = codes
+        self.settings = settings
+        self._sizes = residue_sizes(codes, settings)
 
     def draw(self, rng: np.random.Generator) -> Levels:
         settings = self.settings
-        sizes = _SIZE[self.codes[:: rng.choice([-1, 1])]] * rng.normal(1, settings.jitter, len(self.codes))
+        sizes = self._sizes[:: rng.choice([-1, 1])] + rng.normal(0, settings.jitter, len(self.codes))
         if rng.random() < settings.folded_share:
             fold = int(len(sizes) * rng.uniform(*_FOLDED_PART))
             sizes[fold : 2 * fold] += sizes[:fold][::-1]

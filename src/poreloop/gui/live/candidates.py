@@ -37,7 +37,7 @@ class Candidates(QWidget):
         self.setVisible(bool(candidates))
         if not status or not candidates:
             return
-        verdict = "✓ is confident" if any(hit.confident for hit in candidates) else "no confident match"
+        verdict = "✓ is present, or a relative" if any(hit.confident for hit in candidates) else "no confident match"
         self.verdict.setText(f"From {counted(status.molecules, 'molecule')}; {verdict}.")
         if candidates != self._shown:
             self._shown = candidates

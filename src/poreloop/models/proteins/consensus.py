@@ -5,31 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from poreloop.models.classifier import Blockade
-from poreloop.models.proteins.kernels import correlations, profiles, rebin
+from poreloop.models.proteins.binning import binned, bins_for, normalised
+from poreloop.models.proteins.kernels import correlations, profiles
 from poreloop.models.proteins.quadromers import QuadromerModel
 from poreloop.models.proteins.residues import Codes
 
-_MAX_BINS = 512
 _DIRECTION_BINS = 64
-
-
-def bins_for(length: int) -> int:
-    """One bin to a position, up to what a blockade can resolve."""
-    return min(length + 3, _MAX_BINS)
-
-
-def binned(molecules: Sequence[Blockade], bins: int) -> np.ndarray:
-    """Each molecule's fractional blockade in `bins` equal parts, one molecule to a row."""
-    fractions = np.empty((len(molecules), bins), np.float32)
-    for molecule, row in zip(molecules, fractions, strict=True):
-        rebin(molecule.fraction, row)
-    return 1 - fractions
-
-
-def normalised(values: np.ndarray) -> np.ndarray:
-    """With mean 0 and variance 1 along the last axis; a flat row becomes 0."""
-    centred = values - values.mean(axis=-1, keepdims=True)
-    return centred / np.maximum(centred.std(axis=-1, keepdims=True), 1e-6)
 
 
 def directions(molecules: Sequence[Blockade]) -> np.ndarray:
@@ -46,7 +27,7 @@ def directions(molecules: Sequence[Blockade]) -> np.ndarray:
 class Consensus:
     """The mean of several molecules. It counts as one molecule, whose direction is unknown."""
 
-    default_decoys = 100_000
+    handicaps = np.zeros(1)
 
     def __init__(self, molecules: Sequence[Blockade], model: QuadromerModel) -> None:
         self.molecules = molecules
@@ -70,19 +51,17 @@ class Consensus:
         """The share of the consensus's variance that the normalised prediction explains; below 0 for a poor one."""
         return float(1 - np.mean((self.along(codes) - normalised(self.model.predict(codes))) ** 2))
 
-    def evidence(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
-        """R² is 2r − 1, so r ranks alike. Times the root of the length, it is on one scale for all lengths."""
-        return np.concatenate([self._scores(chains) for chains in blocks])[None, None]
-
-    def _scores(self, chains: np.ndarray) -> np.ndarray:
-        measured = self.nanospectrum(chains.shape[1] + 3)
-        return correlations(self.model.table.ravel(), chains, measured) * len(measured) ** 0.5
+    def evidence(self, chains: np.ndarray) -> np.ndarray:
+        """R² is 2r − 1, so r ranks alike. It is already that of the better direction."""
+        return correlations(self.model.table.ravel(), chains, self.nanospectrum(chains.shape[1] + 3))[None, None]
 
 
 class TemperedConsensus(Consensus):
     """For ranking a database, in which plain R² favours any long protein with repeats. See `kernels.profiles`."""
 
-    def _scores(self, chains: np.ndarray) -> np.ndarray:
-        measured = self.nanospectrum(bins_for(chains.shape[1]))
-        predicted = profiles(self.model.table.ravel(), chains, len(measured))
-        return np.maximum(predicted @ measured, predicted @ measured[::-1].copy()) / len(measured) ** 0.5
+    def evidence(self, chains: np.ndarray) -> np.ndarray:
+        return self.weigh(profiles(self.model.table.ravel(), chains, bins_for(chains.shape[1])))
+
+    def weigh(self, predicted: np.ndarray) -> np.ndarray:
+        measured = self.nanospectrum(predicted.shape[1])
+        return np.array([[predicted @ measured, predicted @ measured[::-1].copy()]]) / len(measured)

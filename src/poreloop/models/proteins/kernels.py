@@ -36,6 +36,15 @@ def rebin(values: np.ndarray, out: np.ndarray) -> None:
         before = area
 
 
+@kernel(inline="always")
+def _draw(state: np.uint64, below: int) -> tuple[np.uint64, np.uint64]:
+    """The next state, and a random whole number. SplitMix64 is several times as fast as numba's own generator."""
+    state += np.uint64(0x9E3779B97F4A7C15)
+    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state, ((bits >> np.uint64(32)) * np.uint64(below)) >> np.uint64(32)
+
+
 @kernel()
 def shuffles(codes: np.ndarray, seed: int, count: int) -> np.ndarray:
     """`count` random orders of a sequence, one to a row."""
@@ -44,13 +53,22 @@ def shuffles(codes: np.ndarray, seed: int, count: int) -> np.ndarray:
     for row in range(count):
         order = out[row]
         for place in range(len(codes)):
-            # SplitMix64, several times as fast as numba's own generator.
-            state += np.uint64(0x9E3779B97F4A7C15)
-            bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            other = ((bits >> np.uint64(32)) * np.uint64(place + 1)) >> np.uint64(32)
+            state, other = _draw(state, place + 1)
             order[place] = order[other]
             order[other] = codes[place]
+    return out
+
+
+@kernel()
+def swapped(chains: np.ndarray, seed: int, swaps: int) -> np.ndarray:
+    """Each row with so many random pairs of its residues exchanged."""
+    out = chains.copy()
+    state = np.uint64(seed) * np.uint64(0xA0761D6478BD642F)
+    for row in range(len(out)):
+        for _ in range(swaps):
+            state, one = _draw(state, out.shape[1])
+            state, other = _draw(state, out.shape[1])
+            out[row, one], out[row, other] = out[row, other], out[row, one]
     return out
 
 
@@ -149,6 +167,25 @@ def profiles(table: np.ndarray, chains: np.ndarray, bins: int) -> np.ndarray:
     return out
 
 
+@kernel(fastmath=True, inline="always")
+def bell(misfit: float) -> np.float32:
+    """Close to exp(−8 misfit²), with a floor for outliers."""
+    height = max(np.float32(1) - misfit * misfit, np.float32(0))
+    height *= height
+    height *= height
+    return height * height + _OUTLIER
+
+
+@kernel(fastmath=True)
+def log_bells(misfits: np.ndarray) -> np.ndarray:
+    """What `forward` gives for each row where the prediction is 0 throughout, and there is one path."""
+    out = np.zeros(len(misfits))
+    for row in range(len(misfits)):
+        for misfit in misfits[row]:
+            out[row] += math.log(bell(misfit))
+    return out
+
+
 @kernel(fastmath=True)
 def _advance(
     old: np.ndarray, new: np.ndarray, levels: np.ndarray, moves: np.ndarray, seen: float, gain: float, band: np.ndarray
@@ -161,12 +198,8 @@ def _advance(
         two = three + lanes
         one = two + lanes
         cell = one + lanes
-        misfit = seen - gain * levels[cell]
-        bell = max(np.float32(1) - misfit * misfit, np.float32(0))  # to the eighth, it is close to exp(−8 misfit²)
-        bell *= bell
-        bell *= bell
         arriving = stay * old[cell] + step * old[one] + skip * old[two] + leap * old[three]
-        new[cell] = arriving * (bell * bell + _OUTLIER) + _TINY
+        new[cell] = arriving * bell(seen - gain * levels[cell]) + _TINY
     for behind in range(low, low + np.uint64(_REACH) * lanes):
         new[behind] = 0
 
@@ -189,13 +222,14 @@ def _rescale(cells: np.ndarray, sums: np.ndarray, scales: np.ndarray) -> None:
 
 @kernel(fastmath=True)
 def forward(
-    signals: np.ndarray, gains: np.ndarray, predicted: np.ndarray, moves: np.ndarray, band: np.ndarray
+    signals: np.ndarray, gains: np.ndarray, predicted: np.ndarray, moves: np.ndarray, band: np.ndarray, ends: np.ndarray
 ) -> np.ndarray:
     """The log-likelihood of each signal under each prediction, summed over all ways of moving along it.
 
-    Both come standardised, in the same number of bins. A signal is its gain times the prediction, plus noise.
+    Both have the same number of bins. A signal is its gain times the prediction, plus noise of 0.25 rms.
     `moves` holds the chances of advancing by 0 to 3 positions in a bin. In bin t the molecule is between positions
-    `band[t, 0]` and `band[t, 1]`, counted with `SLACK` more at each end; neither bound may ever fall.
+    `band[t, 0]` and `band[t, 1]`, counted with `SLACK` more at each end; neither bound may ever fall. `ends`
+    weighs each miss of the chain's ends, from −`SLACK` to `SLACK`.
     """
     bins = signals.shape[1]
     size = (_REACH + bins + 2 * SLACK) * _LANES
@@ -211,16 +245,14 @@ def forward(
             for place in range(bins):
                 levels[(_REACH + SLACK + place) * _LANES + lane] = predicted[first + lane, place]
         for row in range(len(signals)):
-            sharpness = np.float32(0.25 / math.sqrt(1 - gains[row] * gains[row]))
-            gain = gains[row] * sharpness
             old[:] = 0
             new[:] = 0
             scales[:] = 1
             for offset in range(-SLACK, SLACK + 1):
                 at = (_REACH + SLACK - 1 + offset) * _LANES
-                old[at : at + _LANES] = 0.5 ** abs(offset)
+                old[at : at + _LANES] = ends[SLACK + offset]
             for time in range(bins):
-                _advance(old, new, levels, moves, signals[row, time] * sharpness, gain, band[time])
+                _advance(old, new, levels, moves, signals[row, time], gains[row], band[time])
                 if time % _RESCALE_BINS == _RESCALE_BINS - 1:
                     _rescale(new[(band[time, 0] + _REACH) * _LANES : (band[time, 1] + _REACH) * _LANES], sums, scales)
                     for lane in range(used):
@@ -231,29 +263,55 @@ def forward(
             for lane in range(used):
                 ending = 0.0
                 for offset in range(-SLACK, SLACK + 1):
-                    ending += 0.5 ** abs(offset) * old[(_REACH + SLACK + bins - 1 + offset) * _LANES + lane]
+                    ending += ends[SLACK + offset] * old[(_REACH + SLACK + bins - 1 + offset) * _LANES + lane]
                 out[row, first + lane] += math.log(ending * scales[lane])
     return out
 
 
-@kernel()
-def best_path(signal: np.ndarray, predicted: np.ndarray, noise: float, moves: np.ndarray) -> np.ndarray:
-    """The likeliest position along a prediction in each bin of a signal of the same length (Viterbi)."""
+@kernel(fastmath=True)
+def mean_path(
+    signal: np.ndarray, expected: np.ndarray, moves: np.ndarray, band: np.ndarray, ends: np.ndarray
+) -> np.ndarray:
+    """The mean position in each bin of one signal, given all of it (forward-backward), under the model of `forward`."""
     bins = len(signal)
-    move_costs = -np.log(moves)
-    taken = np.zeros((bins, bins), np.int8)
-    cost = np.arange(bins) * move_costs[0]
+    states = bins + 2 * SLACK
+    width = (band[:, 1] - band[:, 0]).max()
+    fits, ahead = np.empty((bins, width)), np.empty((bins, width))
+    cells = np.zeros(states + 2 * _REACH)  # position p is at p + _REACH
+    cells[_REACH - 1 : _REACH + 2 * SLACK] = ends
     for time in range(bins):
-        for place in range(bins - 1, -1, -1):  # downwards, so that the places before still hold the last bin's costs
-            least = cost[place] + move_costs[0]
-            for move in range(1, min(_REACH, place) + 1 if time else 0):
-                if cost[place - move] + move_costs[move] < least:
-                    least = cost[place - move] + move_costs[move]
-                    taken[time, place] = move
-            cost[place] = least + 0.5 * ((signal[time] - predicted[place]) / noise) ** 2
-    path = np.empty(bins, np.int64)
-    place = bins - 1
+        low, high = band[time]
+        total = 1e-300
+        for place in range(low, high):
+            level = expected[place - SLACK] if SLACK <= place < bins + SLACK else np.float32(0)
+            fits[time, place - low] = bell(signal[time] - level)
+            arriving = 1e-100
+            for move in range(_REACH + 1):
+                arriving += moves[move] * cells[place + _REACH - move]
+            ahead[time, place - low] = arriving * fits[time, place - low]
+            total += ahead[time, place - low]
+        cells[low : low + _REACH] = 0
+        for place in range(low, high):
+            cells[place + _REACH] = ahead[time, place - low] / total
+
+    path = np.empty(bins)
+    cells[:] = 0  # now position p is at p, and holds the chance of the rest of the signal
+    cells[bins - 1 : states] = ends
     for time in range(bins - 1, -1, -1):
-        path[time] = place
-        place -= taken[time, place]
+        low, high = band[time]
+        total = moment = 0.0
+        for place in range(low, high):
+            total += ahead[time, place - low] * cells[place]
+            moment += ahead[time, place - low] * cells[place] * place
+        path[time] = moment / total - SLACK
+        scale = 1 / cells[low:high].sum()
+        for place in range(low, high):
+            cells[place] *= scale * fits[time, place - low]
+        cells[max(low - _REACH, 0) : low] = 0
+        cells[high : high + _REACH] = 0
+        for place in range(band[max(time - 1, 0), 0], high):
+            leaving = 1e-100
+            for move in range(_REACH + 1):
+                leaving += moves[move] * cells[place + move]
+            cells[place] = leaving
     return path
