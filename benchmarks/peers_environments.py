@@ -12,12 +12,13 @@ VERSIONS = {"poriscope": "2.0.2", "ionique": "0.4.0", "nanotrace": "1.0.3", "nan
 FOLDER = Path(os.environ.get("PORELOOP_PEERS") or user_cache_path("poreloop") / "peers")
 
 
-def python_of(name):
+def python_of(name, version=None):
     """The interpreter that has this peer installed. ionique needs a C compiler."""
-    python, ready = FOLDER / name / "bin" / "python", FOLDER / name / f"has-{VERSIONS[name]}"
+    version = version or VERSIONS[name]
+    python, ready = FOLDER / name / "bin" / "python", FOLDER / name / f"has-{version}"
     if not ready.exists():
         print(f"Installing {name} in {FOLDER / name}", file=sys.stderr)
-        wanted = f"{name}=={VERSIONS[name]}"
+        wanted = f"{name}=={version}"
         if shutil.which("uv"):
             _run("uv", "venv", "--quiet", "--allow-existing", "--python", _new_python(), FOLDER / name)
             _run("uv", "pip", "install", "--quiet", "--python", python, wanted)

@@ -21,11 +21,13 @@ _SMOOTHING = 0.05  # of each label, spread over all classes
 _MADE_UP = 500
 _MOST_FRAMES = 8 * POINTS
 
-# How the copies differ. Each is a standard deviation unless it says otherwise, and heights are in median depths.
+# How the copies differ. Each is a standard deviation unless it says otherwise, and heights are for outlines of
+# the usual height.
+_USUAL_HEIGHT, _LEAST_HEIGHT = 0.25, 0.02  # of an outline, rms; fainter ones are magnified to the first
 _KNOTS = np.array([np.interp(np.linspace(0, 7, POINTS), np.arange(8), row) for row in np.eye(8)], np.float32)
 _UNEVEN_SPEED, _BUMP_HEIGHT, _WANDER = 0.27, 0.15, 0.1
 _FOLD_HEIGHT = 0.4  # half of the copies start with a step, as a folded molecule does
-_MOST_NOISE, _MOST_TRIMMED = 0.12, 0.03
+_MOST_NOISE, _MOST_BLUR, _MOST_TRIMMED = 0.3, 0.33, 0.03
 _PARTIAL, _LEAST_SHOWN = 0.6, 0.15  # the share of copies that show only the start, and the least of it that they show
 _OTHERS = 3  # made-up shapes of no class, in each step
 
@@ -63,6 +65,8 @@ class ShapeFitting:
         self._frames = [frames_of(each, -(-len(each) // _MOST_FRAMES)) for each in fractions]
         self._lengths_s = np.array([len(each.fraction) / each.rate_hz for each in blockades])
         self._classes, self._held_out = classes, held_out
+        heights = [outline_of(frames, EVEN)[0][POINTS // 16 : -POINTS // 16].std() for frames in self._frames]
+        self._gain = _USUAL_HEIGHT / float(np.clip(np.quantile(heights, 0.75), _LEAST_HEIGHT, _USUAL_HEIGHT))
         self._rng = np.random.default_rng(0)
         self._frames += [_any_shape(self._rng) for _ in range(_MADE_UP)]
         self._network = Network.untrained(classes.max() + 3, self._rng)
@@ -86,6 +90,7 @@ class ShapeFitting:
         self._learn(np.arange(len(self._classes)), self._steps // 2, _RATE / 2)
         depths = [outline_of(frames, EVEN)[1] for frames in self._frames[:-_MADE_UP]]
         low, high = np.quantile(depths, [0.02, 0.98]).tolist()
+        self._network.weights[0] *= self._gain
         return Shape(self._network, Calibration(first_s, last_s, usual_s, sharpness, risk, leaving, (low, high)))
 
     def _learn(self, rows: np.ndarray, steps: int, rate: float) -> None:
@@ -120,14 +125,17 @@ class ShapeFitting:
         # The network is told of a copy that runs backwards, so it makes use of them only if the classes allow.
         backwards = whole & (rng.random(count) < 0.5)
         outlines[backwards] = outlines[backwards, ::-1]
-        outlines *= np.exp(normal(_BUMP_HEIGHT, 1))
+        outlines *= self._gain * np.exp(normal(_BUMP_HEIGHT, 1))
         outlines += normal(_WANDER, len(_KNOTS)) @ _KNOTS
-        outlines += normal(_MOST_NOISE, POINTS) * rng.random((count, 1), np.float32)
+        # Noise of any colour, and a slower filter, hide the marks that a pore's depth and speed leave on an outline.
+        noise = _smoothed(normal(_MOST_NOISE, POINTS), rng.uniform(0, _MOST_BLUR, (count, 1)))
+        outlines = _smoothed(outlines, rng.uniform(0, _MOST_BLUR, (count, 1)))
+        outlines += noise * rng.random((count, 1), np.float32)
         outlines += normal(_FOLD_HEIGHT, 1) * (np.arange(POINTS) < rng.uniform(-POINTS, POINTS, (count, 1)))
         return outlines, np.column_stack([whole, backwards]).astype(np.float32), shown
 
     def _run(self, outlines: list[Samples], whole: bool) -> np.ndarray:
-        pieces = np.array_split(outlines, len(outlines) // _BATCH + 1)
+        pieces = np.array_split(self._gain * np.array(outlines), len(outlines) // _BATCH + 1)
         flags = np.array([whole, 0], np.float32)
         return np.concatenate([self._network.run(each, np.tile(flags, (len(each), 1))) for each in pieces])
 
@@ -154,6 +162,13 @@ class ShapeFitting:
         furthest = np.maximum.reduceat(np.where(sure, 0.0, clues @ weights), starts)
         weights[2] -= np.quantile(furthest, 1 - _IN_TIME, method="lower")
         return float(weights[0]), float(weights[1]), float(weights[2])
+
+
+def _smoothed(rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each point takes this share from either neighbour, twice."""
+    for _ in range(2):
+        rows[:, 1:-1] += shares.astype(np.float32) * np.diff(rows, 2)
+    return rows
 
 
 def _any_shape(rng: np.random.Generator) -> Samples:
