@@ -10,9 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from poreloop.daemon.children import pack, pipes_to_parent, receive, send, spawn
-from poreloop.models.adaptation import Adaptation
 from poreloop.models.classifier import Blockade, Classifier
-from poreloop.models.own import OwnModel
 from poreloop.models.store import load_model
 
 _ONE_AT_A_TIME = threading.Lock()
@@ -20,6 +18,9 @@ _ONE_AT_A_TIME = threading.Lock()
 
 def run_once(classifier: Classifier, rate_hz: float) -> None:
     """Call every kernel that a signal at this rate needs."""
+    from poreloop.models.adaptation import Adaptation  # these load numba, which the main process does without
+    from poreloop.models.own import OwnModel
+
     fraction = np.random.default_rng(0).normal(0.4, 0.02, round(0.3 * rate_hz) + 2).astype(np.float32)
     if isinstance(classifier, OwnModel):
         classifier.go_live()
