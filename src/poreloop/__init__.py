@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from poreloop.drivers.amplifier import Amplifier
     from poreloop.drivers.rig import Rig, RigSettings
     from poreloop.errors import PoreloopError
+    from poreloop.programs import Pore
     from poreloop.recordings.contents import Channel, Contents
     from poreloop.recordings.formats import open_recording as open
     from poreloop.recordings.recording import Recording
     from poreloop.records import Scaling, Source
+    from poreloop.units import Seconds
     from poreloop.wire.client import Client, connect
     from poreloop.wire.feeds import MissedWarning
     from poreloop.wire.launch import start
@@ -26,11 +28,13 @@ __all__ = [
     "Client",
     "Contents",
     "MissedWarning",
+    "Pore",
     "PoreloopError",
     "Recording",
     "Rig",
     "RigSettings",
     "Scaling",
+    "Seconds",
     "Source",
     "classify",
     "connect",
@@ -50,11 +54,13 @@ _HOMES = {
     "Client": "wire.client",
     "Contents": "recordings.contents",
     "MissedWarning": "wire.feeds",
+    "Pore": "programs",
     "PoreloopError": "errors",
     "Recording": "recordings.recording",
     "Rig": "drivers.rig",
     "RigSettings": "drivers.rig",
     "Scaling": "records",
+    "Seconds": "units",
     "Source": "records",
     "classify": "analysis.classify",
     "connect": "wire.client",

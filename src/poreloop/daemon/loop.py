@@ -41,6 +41,7 @@ from poreloop.wire import messages
 
 _LONGEST_READ_S = 0.1
 _LONGEST_PACED_READ_S = 0.02  # so that a backlog that is dense with events leaves room for heartbeats and commands
+_LONGEST_IDLE_READ_S = 0.005  # for which a command may have to wait
 _LATE_S = 0.5
 _LATCHING = ("rupture", "mode", "voltage")  # alarms that take the output to 0 V
 
@@ -86,6 +87,7 @@ class Loop:
         self._block = max(1, round(settings.block * self._rate_hz))
         longest_s = _LONGEST_PACED_READ_S if rig.paced else _LONGEST_READ_S
         self._longest_read = max(1, round(longest_s / settings.block)) * self._block
+        self._longest_idle_read = round(_LONGEST_IDLE_READ_S * self._rate_hz)
         self._left = math.inf if duration_s is None else round(duration_s * self._rate_hz)
         self._next_watch = 0
         self.engine = Engine(rig.source, settings.detector, model.classifier if model else None)
@@ -217,10 +219,9 @@ class Loop:
             case messages.Program(name=name, parameters=parameters):
                 return self._choose(name, parameters)
             case messages.Set(values=values):
-                return self._set(values)
+                return self._set(values, f"Set {', '.join(f'{key} = {value}' for key, value in values.items())}.")
             case messages.Keep(labels=labels):
-                self._set({"keep": labels})
-                return f"Keeping {', '.join(labels) or 'nothing'}."
+                return self._set({"keep": labels}, f"Keeping {', '.join(labels) or 'nothing'}.")
             case LoadedModel():
                 return self._change_model(command)
             case messages.Gain(mv_per_pa=mv_per_pa):
@@ -277,7 +278,7 @@ class Loop:
         idle = self._withheld and not program.measurement
         return f"{program.name} has started{f', with no output ({self._withheld})' if idle else ''}."
 
-    def _set(self, values: Mapping[str, Any]) -> str:
+    def _set(self, values: Mapping[str, Any], done: str) -> str:
         """Change parameters of the program, the rules, the pulse or the dry run: all of them, or none."""
         if not values:
             raise PoreloopError("Say what to set, as KEY=VALUE.")
@@ -308,11 +309,10 @@ class Loop:
         if start:
             self._start(*start)
         self._outputs.load_pulse()
-        done = ", ".join(f"{key} = {value}" for key, value in values.items())
         later = (
             " The rules take effect with `poreloop ctl program sort`." if "rules" in new and "program" in now else ""
         )
-        return f"Set {done}.{later}"
+        return done + later
 
     def _check_start(self, program: Program, parameters: Any) -> None:
         program.check_labels(parameters, self.engine.classifier)
@@ -389,14 +389,17 @@ class Loop:
         return int(min(self._rig.acquired - self.engine.position, self._longest_read, self._left))
 
     def _next_count(self) -> int:
-        """A block ends early where a decision or a timeout falls due, which would otherwise wait for the rest."""
-        position = self.engine.position
+        """As many blocks as cannot hold a reason to act, since most of the loop's cost is in waking up.
+
+        A read ends early where a decision or a timeout falls due, which would otherwise wait for the rest of it.
+        """
+        position, block = self.engine.position, self._block
         most = min(max(1, self.runner.next_deadline() - position), self._left)
+        clear = self.runner.horizon() - position
         if self._rig.paced:
-            return max(self._backlog(), int(min(self.engine.samples_to_decision(self._block), most)))
-        # Unpaced, as many blocks are read at once as cannot hold a reason to act.
-        clear = min(self._longest_read, self.runner.horizon() - position)
-        return int(min(max(1, math.ceil(clear / self._block)) * self._block, most))
+            count = max(block, int(min(clear - block, self._longest_idle_read)) // block * block)
+            return max(self._backlog(), int(min(self.engine.samples_to_decision(count), most)))
+        return int(min(max(1, math.ceil(min(clear, self._longest_read) / block)) * block, most))
 
     def _take(self, count: int) -> bool:
         """Read and work through that many samples, and say whether all of them came."""

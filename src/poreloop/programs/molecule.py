@@ -37,6 +37,11 @@ class Molecule:
         return self.event.residual if self.event else self._observer.residual
 
     @property
+    def start_s(self) -> float:
+        """When it entered, on the program's clock."""
+        return (self.start + self._observer.lost) / self._observer.rate_hz
+
+    @property
     def dwell_s(self) -> float:
         """So far."""
         stop = self.event.stop if self.event else self._observer.engine.position

@@ -35,13 +35,15 @@ async def recapture(
             # Another molecule that comes in the delay could be taken for this one.
             if not molecule.escaped or await pore.capture(timeout_s=delay) or not pore.reversals_left:
                 break
+            due_s = molecule.start_s + molecule.dwell_s + delay
             await pore.set(-pore.mv)
             reversed_s = pore.time_s
             returned = await pore.capture(timeout_s=wait)
             if not pore.live:
                 break
             return_s = round(pore.time_s - reversed_s, 7) if returned else None
-            molecule.note(recapture_delay_s=delay, recaptured=bool(returned), return_s=return_s, passage=passage)
+            delay_s = round(delay + round(reversed_s - due_s, 3), 7)  # a card adds its own, here to the nearest ms
+            molecule.note(recapture_delay_s=delay_s, recaptured=bool(returned), return_s=return_s, passage=passage)
             if not (molecule := returned):
                 break
         if pore.mv != pore.bias_mv:

@@ -1,7 +1,7 @@
 """One pass over everything that could keep a run from starting."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -66,16 +66,18 @@ def _examine_rig(settings: Settings, findings: Findings) -> Conditions:
 
 
 def _examine_model(settings: Settings, conditions: Conditions | None, findings: Findings) -> None:
+    first = None
+    with suppress(PoreloopError):  # the settings' own check has named that
+        first = settings.first_program(settings.catalog())
     with findings.noting_problems():
-        classes = None
+        classifier = None
         if settings.model:
             from poreloop.models.store import check_fit, load_model
 
             classifier = load_model(Path(settings.model))
-            classes = [str(name) for name in classifier.classes_]
-            findings.facts.append(f"The model knows {', '.join(classes)}.")
+            findings.facts.append(f"The model knows {', '.join(map(str, classifier.classes_))}.")
             if conditions:
                 with findings.noting_problems():
                     check_fit(classifier, conditions)
-        if settings.rules:
-            settings.rules.check_labels(classes)
+        if first:
+            first[0].check_labels(first[1], classifier)
