@@ -5,6 +5,7 @@ A name must come from the command line or a settings file, never from the wire, 
 
 import sys
 import traceback
+from contextlib import redirect_stdout
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -59,7 +60,8 @@ def load(name: str, group: Group) -> Any:
         name = offered[name].value
     place, _, attribute = name.rpartition(":")
     try:
-        module = _run_file(Path(place).expanduser().absolute()) if _is_file(place) else import_module(place)
+        with redirect_stdout(sys.stderr):  # standard output is for results
+            module = _run_file(Path(place).expanduser().absolute()) if _is_file(place) else import_module(place)
     except (Exception, SystemExit) as error:
         raise PoreloopError(f"Cannot load {name}: {explain(error)}") from None
     if not hasattr(module, attribute):

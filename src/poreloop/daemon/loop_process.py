@@ -204,6 +204,7 @@ class _Runner:
 
 def _main() -> None:
     incoming, outgoing = pipes_to_parent()
+    sys.stdout = sys.stderr  # so that a program's `print` is seen
     if plan := next(receive(incoming, Plan), None):
         _Runner(plan, receive(incoming, Order), outgoing).run()
     os._exit(0)  # all is closed, and the listener may be blocked in a read

@@ -31,6 +31,8 @@ def start(
     record: bool = True,
     model: str | PathLike[str] | None = None,
     keep: str | Iterable[str] = (),
+    program: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
     dry_run: bool = False,
     fast: bool = False,
     seed: int | None = None,
@@ -41,8 +43,8 @@ def start(
     """Start a run in a process of its own, as `poreloop run CONFIG` would, and join it.
 
     With `replay`, play that recording, as `poreloop replay` would. `duration` is `--for`, in seconds or as text such
-    as "10min". Every other option of those commands is a keyword of the same name. The daemon works in
-    `folder`, by default this one: dated recordings are made there, and relative paths count from it.
+    as "10min". `parameters` is `--set`. Every other option of those commands is a keyword of the same name. The
+    daemon works in `folder`, by default this one: dated recordings are made there, and relative paths count from it.
 
     Leaving a `with` block stops the run. Without one, the run outlives this Python until it is stopped.
     """
@@ -54,9 +56,12 @@ def start(
         raise PoreloopError('Give a settings file, such as "sim-hairpins", or a recording as `replay`.')
     if isinstance(duration, int | float):
         duration = f"{duration}s"
-    options = {"out": out, "for": duration, "model": model, "seed": seed, "name": name}
+    options = {"out": out, "for": duration, "model": model, "seed": seed, "name": name, "program": program}
     options |= {"no_record": not record, "dry_run": bool(dry_run), "fast": bool(fast), **more}
     command += [f"--keep={label}" for label in listed(keep)]
+    command += [
+        f"--set={key}={list(one) if isinstance(one, tuple) else one}" for key, one in (parameters or {}).items()
+    ]
     return Run(command + as_arguments(options), None if folder is None else as_path(folder, "folder"))
 
 
