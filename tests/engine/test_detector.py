@@ -106,9 +106,10 @@ def test_a_reversal_is_no_event_and_no_part_of_one(shape, rail_pa, open_pa):
 
 
 @pytest.mark.parametrize("residual", [0.0, 0.3, 0.55])
-def test_a_clog_is_marked_and_detection_resumes(residual):
+def test_a_flat_blockade_is_a_clog_only_at_the_users_word_and_detection_resumes(residual):
     trace = Sketch(3).clog(0.5, 2, residual).scatter(0.02).record()
-    rows = detect(trace.pa)
+    assert set(ends(detect(trace.pa))) == {"natural"}  # it was seen to enter and to leave
+    rows = detect(trace.pa, clog_after=1.5)
     assert score(spans(rows), trace.events)[:2] == (1, 1)
     assert spans(rows[np.array(ends(rows)) == "clog"]).ravel() / 250e3 == pytest.approx([0.5, 2.5], abs=1e-4)
 
@@ -117,7 +118,7 @@ def test_a_clog_longer_than_the_history_may_end_at_a_lower_baseline():
     trace = (
         Sketch(40, rate_hz=2e4).clog(1, 30).step(20, -25).scatter(0.05, (0.001, 0.02), least_gap_s=0.002).record(2, 5e3)
     )
-    rows = detect(trace.pa, 2e4)
+    rows = detect(trace.pa, 2e4, clog_after=1.5)
     assert min(score(spans(rows), trace.events)[:2]) > 0.99
     assert rows["residual"][np.array(ends(rows)) == "clog"] == pytest.approx([0.093], abs=0.002)
 
@@ -139,9 +140,9 @@ def test_a_start_in_mid_blockade_is_a_truncated_event(first):
 
 
 @pytest.mark.parametrize(("gap_s", "dwell_s"), [(0.03, (1e-4, 0.05)), (0.01, (0.05, 0.2)), (2e-4, (0.002, 0.01))])
-def test_a_long_flat_start_in_mid_blockade_costs_no_later_event(gap_s, dwell_s):
+def test_a_long_flat_start_in_mid_blockade_is_a_row_and_costs_no_later_event(gap_s, dwell_s):
     trace = Sketch(2).clog(0, 0.8, 0.3).scatter(gap_s, dwell_s, (0.7, 0.7)).record()
-    assert score(spans(detect(trace.pa)), trace.events[1:])[:2] == (1, 1)
+    assert score(spans(detect(trace.pa)), trace.events)[:2] == (1, 1)
 
 
 @pytest.mark.parametrize(

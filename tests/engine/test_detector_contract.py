@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from engine.detecting import all_rows, blocks, detect, ends, spans
 from engine.traces import Sketch
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from poreloop.engine.detector import ENDS, Detector, automaton
+from poreloop.engine.detector import ENDS, Detector, open_level, states, trace
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.records import Blank, GainChange, Gap, Scaling, Source, VoltageChange
 
@@ -82,7 +82,7 @@ def check_contract(pa, source, marks, direction, sizes):
     assert (np.diff(edges) >= 0).all()
 
 
-@settings(max_examples=120)
+@settings(max_examples=120, phases=[Phase.generate])
 @given(st.integers(0, 1 << 32), st.lists(st.integers(1, 300), max_size=4), st.integers(100, 3000))
 def test_any_blocks_give_the_same_bits_and_each_capture_ends_in_its_row(seed, sizes, large):
     check_contract(*chaos(seed), [*sizes, large])
@@ -100,9 +100,11 @@ def test_sample_indices_pass_two_to_the_32():
     detector = Detector(Source(250e3))
     detector.feed(pa[:50_000])
     detector.position += skipped
-    detector._state.position += skipped  # five hours, without the wait
-    detector._state.cursor += skipped
-    detector._state.start = -1
+    control = detector._control  # five hours, without the wait
+    control.trace.state.position += skipped
+    control.automaton.state.cursor += skipped
+    control.automaton.event.start = -1
+    control.mains.due = control._screen_at = control._tick_at = detector.position + 1
     rows = detector.feed(pa[50_000 : ring // 4], [Gap(skipped + 50_000, 0)])
     assert len(rows) > 10
     assert (spans(rows[-10:]) - skipped).tolist() == spans(
@@ -128,10 +130,13 @@ def test_a_very_short_array_gives_its_event(samples, noise_pa):
 
 def test_no_kernel_is_left_to_compile_after_the_warm_up():
     """A compiler at work in the running loop would pass for a hang."""
-    kernels = {name: one for name, one in vars(automaton).items() if hasattr(one, "targetoptions")}
+    named = {
+        f"{module.__name__}.{name}": one for module in (open_level, states, trace) for name, one in vars(module).items()
+    }
+    kernels = {name: one for name, one in named.items() if hasattr(one, "targetoptions")}
     entries = [name for name, one in kernels.items() if not one.targetoptions.get("no_cpython_wrapper")]
-    code = "from poreloop.engine.detector import automaton, warm_up; warm_up()\n"
-    code += f"print(*{{len(getattr(automaton, name).signatures) for name in {entries}}})"
+    code = "import poreloop.engine.detector; poreloop.engine.detector.warm_up()\n"
+    code += f"print(*{{len(eval(name).signatures) for name in {entries}}})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1"]
     for seed in range(20):
         check_contract(*chaos(seed, 15_000), [3000])

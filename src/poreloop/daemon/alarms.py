@@ -1,23 +1,20 @@
 """Watching the pore's health: insertion, rupture, a second pore, a turned gain knob, a wrong voltage."""
 
-from collections import deque
+import math
 from collections.abc import Iterator
 
-from poreloop.engine.detector import Detector
+from poreloop.engine.detector import Detector, LevelChange
 from poreloop.records import Alarm, Note
 
 WATCH_EVERY_S = 0.02
 
 _RUPTURE_S = 0.25  # of rail, beyond what the detector takes to call it lasting
 _ABSENT_S = 0.5
-_ESTABLISHED_S = 1.0  # of open pore; a shorter level may have been a blockade that the run began in
-_CONFIRM_S = 0.1  # of open pore at a new level, for the detector to learn its noise
+_SECOND_PORE_S = 0.15
+_ONE_INSERTION_S = 5.0  # with a molecule in one of the two pores, the current gets to its new level in steps
+_NOTABLE_CHANGE = 0.2
 _VOLTAGE_SLACK_MV = 10.0
 _WRONG_VOLTAGE_S = 0.3
-_GAIN_STEP = 1.7  # the least step of a gain knob is 2
-_LEAST_SECOND_PORE = 1.28  # a second pore doubles the current, but a molecule may be in one of the two
-_MOST_SECOND_PORE = 2.3
-_LONGEST_FIRST_BLOCKADE_S = 120.0  # a molecule that enters as the voltage is applied passes for the open pore
 
 
 class PoreWatch:
@@ -25,16 +22,14 @@ class PoreWatch:
         self._detector = detector
         self._rate_hz = rate_hz
         self._pore = detector.pore
-        self._since = self._level_since = self._voltage_right_at = 0
+        self._since = self._voltage_right_at = 0
         self.waiting = False  # for a pore to insert
-        self._levels: deque[tuple[int, float, float]] = deque()  # open samples so far, open current, noise
-        self._jumped_at: int | None = None
+        self._second_pore: LevelChange | None = None
+        self._alarm_at = math.inf
 
     def forget(self) -> None:
-        """The bias or the gain has changed by a known hand, so the open current will too."""
-        self._levels.clear()
-        self._jumped_at = None
-        self._since = self._level_since = self._detector.position
+        """The bias or the gain has changed by a known hand, so the pore gets time to settle."""
+        self._since = self._detector.position
 
     def look(self, biased: bool) -> Iterator[Alarm | Note]:
         pore, now = self._detector.pore, self._detector.position
@@ -48,13 +43,11 @@ class PoreWatch:
             yield Alarm(now, "rupture", text, disarm=True)
         elif pore == "absent" and lasted_s > _ABSENT_S and not self.waiting:
             self.waiting = True
-            self.forget()
             yield Alarm(now, "no-pore", "No current flows. Waiting for a pore.")
-        elif pore == "open":
-            if self.waiting:
-                self.waiting = False
-                yield Note(now, f"A pore has inserted: {self._detector.open_pa:.4g} pA.")
-            yield from self._compare_level(now)
+        elif pore == "open" and self.waiting:
+            self.waiting = False
+            yield Note(now, f"A pore has inserted: {self._detector.open_pa:.4g} pA.")
+        yield from self._tell_of_changes(now)
 
     def compare_voltage(self, bias_mv: float | None, measured_mv: float | None) -> Iterator[Alarm]:
         """A wrong command scale, or the amplifier's own holding knob, takes the voltage past the gate."""
@@ -68,29 +61,29 @@ class PoreWatch:
             )
             yield Alarm(now, "voltage", text, disarm=True)
 
-    def _compare_level(self, now: int) -> Iterator[Alarm | Note]:
-        seen, open_pa, noise_pa = level = (self._detector.open_samples, self._detector.open_pa, self._detector.noise_pa)
-        established = _ESTABLISHED_S * self._rate_hz
-        then, was_pa, noise_was_pa = self._levels[0] if self._levels else level
-        ratio = open_pa / was_pa if was_pa else 1.0
-        if 1 / _GAIN_STEP < ratio < _LEAST_SECOND_PORE:
-            self._jumped_at = None
-            self._levels.append(level)
-            while len(self._levels) > 1 and seen - self._levels[1][0] >= established:
-                self._levels.popleft()
-        elif not ratio > 0 or self._levels[-1][0] - then < established / 2:
-            self.forget()
-        elif self._jumped_at is None:
-            self._jumped_at = seen
-        elif seen - self._jumped_at >= _CONFIRM_S * self._rate_hz:
-            may_have_been_blocked = now - self._level_since < _LONGEST_FIRST_BLOCKADE_S * self._rate_hz
-            self.forget()
-            change = f"The open current went from {was_pa:.4g} to {open_pa:.4g} pA"
-            # A gain knob scales the noise with the current. More pores add little to the amplifier's own.
-            if ratio < 1 or (ratio > _GAIN_STEP and noise_pa > 0.8 * ratio * noise_was_pa):
-                text = f"{change}: was the gain turned? Disarmed until `poreloop ctl gain MV_PER_PA`."
+    def _tell_of_changes(self, now: int) -> Iterator[Alarm | Note]:
+        """The pore model says why the open current changed. A second pore must stay a while to be worth an alarm."""
+        for change in self._detector.take_changes():
+            if change.why == "gain":
+                text = f"{_in_words(change)}: was the gain turned? Disarmed until `poreloop ctl gain MV_PER_PA`."
                 yield Alarm(now, "gain", text, disarm=True)
-            elif ratio >= _MOST_SECOND_PORE and may_have_been_blocked:
-                yield Note(now, f"{change}: a molecule may have been in the pore when its level was learnt.")
-            else:
-                yield Alarm(now, "second-pore", f"{change}: a second pore may have inserted. Disarmed.", disarm=True)
+            elif change.why == "second-pore":
+                if not self._second_pore:
+                    self._second_pore, self._alarm_at = change, change.sample + _SECOND_PORE_S * self._rate_hz
+            elif change.why == "molecule":
+                yield Note(now, f"{_in_words(change)}: a molecule was in the pore when its level was learnt.")
+            elif abs(change.after_pa / change.before_pa - 1) > _NOTABLE_CHANGE:
+                if change.why == "return":
+                    self._second_pore, self._alarm_at = None, math.inf
+                what = "it is back at its earlier level" if change.why == "return" else "this is the new baseline"
+                yield Note(now, f"{_in_words(change)}: {what}.")
+        if self._second_pore and now >= self._alarm_at:
+            self._alarm_at = math.inf
+            text = f"{_in_words(self._second_pore)}: a second pore may have inserted. Disarmed."
+            yield Alarm(now, "second-pore", text, disarm=True)
+        if self._second_pore and now > self._second_pore.sample + _ONE_INSERTION_S * self._rate_hz:
+            self._second_pore = None
+
+
+def _in_words(change: LevelChange) -> str:
+    return f"The open current went from {change.before_pa:.4g} to {change.after_pa:.4g} pA"

@@ -9,14 +9,29 @@ from poreloop.units import Seconds
 
 
 class DetectorSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    # Events lower the size of the current, raise it, or may do either.
-    direction: Literal["blockade", "enhancement", "both"] = "blockade"
+    # Events lower the size of the current, raise it, or may do either. Left out, a file shows which; a run lowers it.
+    direction: Literal["blockade", "enhancement", "both"] | None = None
     # The least depth of an event, as a fraction of the open current. Noise sets a floor of its own.
-    min_depth: Annotated[float, Meta(gt=0, lt=1)] = 0.03
+    min_depth: Annotated[float, Meta(gt=0, lt=1)] | None = None
     # A blockade that stands at one level for this long is a clog. One that keeps changing level is a molecule.
-    # Left out, it is 1.5 s, or 10,000 samples where that is longer.
+    # Left out, it is 1.5 s or 10,000 samples, and a molecule that is seen to enter and leave is never a clog.
     clog_after: Seconds | None = None
+    # The open current, signed, in place of the one that is learnt and followed.
+    open_pa: Annotated[float, Meta(ge=-1e12, le=1e12)] | None = None
+    # The depth at which a single sample starts an event, in place of the test at six widths.
+    threshold_pa: Annotated[float, Meta(gt=0, le=1e12)] | None = None
+    threshold_sd: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    # Events with less than this between them are one.
+    merge_gap: Seconds | None = None
+    # Whether mains hum is learnt and taken out.
+    hum: bool = True
 
     def __post_init__(self) -> None:
         if self.clog_after is not None and not 0.001 <= self.clog_after <= 86_400:
             raise PoreloopError(f"clog_after must be from 1ms to 24h, not {self.clog_after:g}s")
+        if self.merge_gap is not None and not 0 <= self.merge_gap <= 1:
+            raise PoreloopError(f"merge_gap must be from 0s to 1s, not {self.merge_gap:g}s")
+        if self.open_pa == 0:
+            raise PoreloopError("open_pa cannot be 0. For a file whose baseline was subtracted, give --offset")
+        if self.threshold_pa and self.threshold_sd:
+            raise PoreloopError("give threshold_pa or threshold_sd, not both")

@@ -47,7 +47,7 @@ class Scout:
                 return at
             self._searching_from = at
         while not (ends := self._ahead["stop"][self._ahead["end"] == _NATURAL]).size:
-            if detector.pore == "open" or detector.position == total:
+            if (detector.pore == "open" and detector.residual == 1) or detector.position == total:  # not at 0 mV
                 return detector.position
             self._feed(stride if detector.capture else stride // 10 + 1, at)
             if detector.position > give_up:

@@ -6,16 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector.state import CLOG, ENDS, FRAME, ROW
-from poreloop.engine.detector.steering import Steering
+from poreloop.engine.detector.control import Control
+from poreloop.engine.detector.event import ENDS, ROW
+from poreloop.engine.detector.frames import FRAME
+from poreloop.engine.detector.hum import Interference
+from poreloop.engine.detector.model import LevelChange
+from poreloop.engine.detector.phases import Settling
+from poreloop.engine.detector.states import BLOCKED
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError
 from poreloop.records import Blank, Event, GainChange, Gap, Mark, Pore, Samples, Source, VoltageChange
 
-__all__ = ["ENDS", "ROW", "Detector", "OpenCapture", "as_events", "warm_up"]
+__all__ = ["ENDS", "ROW", "Detector", "Interference", "LevelChange", "OpenCapture", "Reading", "as_events", "warm_up"]
 
 _DEFAULTS = DetectorSettings()
-_NO_ROWS = np.empty(0, ROW)
+_READING_S = 0.1  # whole cycles of either mains
+_EVENT_FIELDS = ["start", "stop", "open_pa", "noise_pa", "residual", "bias_mv", "end", "exit_mv"]
 
 
 class OpenCapture(NamedTuple):
@@ -25,6 +31,15 @@ class OpenCapture(NamedTuple):
     open_pa: float
     noise_pa: float
     sure_until: int
+    residual: float  # its mean so far, at the voltage of its capture
+
+
+class Reading(NamedTuple):
+    """The last tenth of a second, whatever was in the pore."""
+
+    mean_pa: float
+    rms_pa: float  # about that mean
+    conductance_ns: float  # of the open pore; NaN until that is known
 
 
 class Detector:
@@ -35,16 +50,16 @@ class Detector:
     """
 
     def __init__(self, source: Source, settings: DetectorSettings = _DEFAULTS) -> None:
-        self._steering = Steering(source, settings)
-        self._machine = self._steering.machine
-        self._state = self._machine.state
+        self._control = control = Control(source, settings)
+        self._model, self._state, self._event = control.model, control.automaton.state, control.automaton.event
+        self._window = self._state.window
         self._filler_pa, self._fill_until = 0.0, 0
         self.position = 0  # samples fed so far
         self.lookback = self._state.lookback  # the most that a capture's start lies behind its first showing
 
     def feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> np.ndarray:
         """Take the next samples, with the marks that fall on them, and return the events that ended."""
-        steering = self._steering
+        control = self._control
         for mark in marks:
             if not isinstance(mark, VoltageChange | Gap | GainChange | Blank):
                 continue
@@ -53,15 +68,15 @@ class Detector:
             pa = pa[before:]
             match mark:
                 case VoltageChange():
-                    steering.change_voltage(mark, self.position)
+                    control.change_voltage(mark, self.position)
                 case Gap():
-                    steering.interrupt(self.position)
+                    control.interrupt(self.position)
                 case GainChange():
-                    steering.change_gain(mark.scaling, self.position)
-                case Blank() if (filler_pa := steering.filler_pa(self.position)) is not None:
+                    control.change_gain(mark.scaling, self.position)
+                case Blank() if (filler_pa := control.filler_pa(self.position)) is not None:
                     self._filler_pa, self._fill_until = filler_pa, mark.sample + mark.samples
         self._run(pa)
-        return self._take_rows() if self._machine.found else _NO_ROWS
+        return control.screen.take()
 
     def _run(self, pa: Samples) -> None:
         if self._fill_until > self.position:
@@ -71,43 +86,82 @@ class Detector:
         if pa.ndim != 1:
             raise PoreloopError(f"The detector takes one channel, not an array of the shape {pa.shape}.")
         self.position += len(pa)
-        self._steering.run(pa, self.position)
+        self._control.run(pa, self.position)
 
     def finish(self) -> np.ndarray:
         """The events that were still undecided when the signal ended."""
-        self._steering.interrupt(self.position)
-        return self._take_rows()
-
-    def _take_rows(self) -> np.ndarray:
-        found, self._machine.found = self._machine.found, bytearray()
-        return np.frombuffer(found, ROW)
+        self._control.interrupt(self.position)
+        self._control.screen.release()
+        return self._control.screen.take()
 
     @property
     def capture(self) -> OpenCapture | None:
-        s = self._state
-        return OpenCapture(s.start, s.open_pa, s.noise_pa, s.sure_until) if s.live else None
+        e = self._event
+        if not e.live:
+            return None
+        return OpenCapture(e.start, e.open_pa, e.noise_pa, e.sure_until, self._control.automaton.residual)
 
     def position_when_sure(self, sample: int) -> int:
         """How far the signal must be fed, as things stand, for the capture's `sure_until` to reach that sample."""
-        s = self._state
-        return s.cursor + FRAME * math.ceil((sample - s.sure_until) / FRAME)
+        return self._state.cursor + FRAME * math.ceil((sample - self._event.sure_until) / FRAME)
+
+    def interference(self, start: int) -> Interference:
+        """The hum on the capture that began at `start`. Its row holds the same."""
+        return self._control.mains.at(start)
 
     @property
     def pore(self) -> Pore:
-        if self._steering.idle:
-            return self._steering.idle
-        if self._state.start < 0:
-            return "open"
-        return "clogged" if self._state.end == CLOG else "blocked"
+        phase = self._control.phase
+        if phase and phase.pore:
+            return phase.pore
+        if self._event.start >= 0:
+            return "clogged" if self._event.clogged else "blocked"
+        return "railed" if self._control.trace.is_stuck_at_rail(self._model.step_look) else "open"
 
     @property
     def open_pa(self) -> float:
         """The open pore's current, signed; NaN until it is known at the present voltage."""
-        return self._state.polarity * self._state.open if self._steering.known else math.nan
+        if self._model.known:
+            return self._model.state.polarity * self._model.open_at(self.position)
+        phase = self._control.phase
+        return phase.current_pa if isinstance(phase, Settling) else math.nan
 
     @property
     def noise_pa(self) -> float:
-        return self._state.noise[0] if self._steering.known else math.nan
+        if self._model.known:
+            return self._model.state.noise[0]
+        return self._model.quiet.noise_pa if self._model.quiet and math.isfinite(self.open_pa) else math.nan
+
+    @property
+    def residual(self) -> float:
+        """The present current ÷ the open current at the present voltage; NaN during a transient."""
+        if self._control.phase:
+            return math.nan
+        if self._state.mode != BLOCKED:
+            return 1.0
+        open_pa = self._model.open_at(self._state.cursor)
+        return 1 - self._event.sign * self._event.depth / open_pa if open_pa > 0 else math.nan
+
+    def watch_level(self, low: float, high: float, samples: int) -> None:
+        """From now on, watch for the residual to stay in this window for so long."""
+        window = self._window
+        window.low, window.high, window.samples, window.since, window.met_at = low, high, samples, self.position, -1
+
+    @property
+    def level_met_at(self) -> int | None:
+        """The sample at which what `watch_level` asked for came true."""
+        return self._window.met_at if self._window.met_at > 0 else None
+
+    def reading(self) -> Reading:
+        trace = self._control.trace
+        pa = trace.recent(trace.samples(_READING_S, FRAME))
+        if not len(pa):
+            return Reading(math.nan, math.nan, math.nan)
+        return Reading(float(pa.mean(dtype=np.float64)), float(pa.std()), self._model.conductance_ns)
+
+    def take_changes(self) -> list[LevelChange]:
+        """The changes of the open level since the last call, each with its explanation."""
+        return self._model.take_changes(self.position)
 
     @property
     def open_samples(self) -> int:
@@ -117,23 +171,25 @@ class Detector:
     @property
     def clipped_samples(self) -> int:
         """How many samples have been at a rail, or no number."""
-        return self._state.clipped
+        return self._control.trace.state.clipped
 
 
 def as_events(rows: np.ndarray) -> list[Event]:
     """Rows as journal entries."""
     return [
-        Event(start, stop, open_pa, noise_pa, residual, None if math.isnan(bias_mv) else bias_mv, ENDS[end])
-        for start, stop, open_pa, noise_pa, residual, bias_mv, end, _ in rows.tolist()
+        Event(start, stop, open_pa, noise_pa, residual, _known(bias_mv), ENDS[end], _known(exit_mv))
+        for start, stop, open_pa, noise_pa, residual, bias_mv, end, exit_mv in rows[_EVENT_FIELDS].tolist()
     ]
+
+
+def _known(mv: float) -> float | None:
+    return None if math.isnan(mv) else mv
 
 
 def warm_up() -> None:
     """Compile every kernel, or load it from the cache, so that none is first needed in a run."""
-    # A start in mid-blockade, a glitch in a blockade, a reversal, and a baseline step that withdraws a capture.
-    pa = np.full(20_000, 100, np.float32)
-    pa[3000:3300], pa[5000:5100], pa[6000:6200], pa[9000:] = 10, -100, 10, 80
-    pa[:100], pa[3150] = 10, 1000
+    pa = 100 + 5 * np.sin(np.arange(3000) * np.pi / 10, dtype=np.float32)  # with hum, and ending in a blockade
+    pa[-100:] = 10
     detector = Detector(Source(1000.0))
     detector.feed(pa)
     detector.finish()

@@ -1,5 +1,6 @@
-"""The ring of recent samples, and sums over its frames."""
+"""Sums over a frame of the ring of recent samples, and what else the detector's kernels share."""
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,27 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from poreloop.engine.detector.state import CHUNK, FRAME, State, bare_kernel, inlined_kernel
+from poreloop.compiled import kernel
 from poreloop.records import Samples
+
+FRAME = 32
+CHUNK = 2048  # samples copied into the ring at a time: so few that they are still in the nearest cache when scanned
+REACH = 2048  # the farthest that the search for an edge goes
+NEVER = 1 << 62
+
+Record = Any  # one element of a structured array, or Python's view of it
+
+# Nothing here allocates, and counting references to the arrays would cost more than a frame's work.
+entry_kernel = kernel(_nrt=False, no_cfunc_wrapper=True)  # only these can be called from Python
+bare_kernel = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+inlined_kernel = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+
+
+def fields_of(dtype: np.dtype) -> type[ctypes.Structure]:
+    """For Python's view of a record, whose fields it reads and writes ten times as fast as NumPy's."""
+    fields = [(name, np.ctypeslib.as_ctypes_type(dtype[name])) for name in dtype.names or ()]
+    return type("Fields", (ctypes.Structure,), {"_fields_": fields})
+
 
 _intrinsic: Any = intrinsic  # its typed signature counts the typing context as an argument
 
@@ -92,53 +112,27 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 @inlined_kernel
-def is_within(s: State, ring: Samples, first: int, low_pa: np.float32, high_pa: np.float32) -> bool:
-    """Whether all of a frame lies between two currents."""
-    _prefetch(ring, (first + CHUNK) & s.mask)  # where `take` will write next
-    return _is_within(ring, first & s.mask, low_pa, high_pa)
+def place(ring: Samples, sample: int) -> int:
+    """Where a sample is kept. The ring's first frame is repeated after its end, so that any frame is in one piece."""
+    return sample & (len(ring) - FRAME - 1)
 
 
 @inlined_kernel
-def frame_depths(s: State, ring: Samples, first: int, level: float, sign: float) -> tuple[float, float, float, float]:
-    """The least, greatest and mean depth of a frame below `level`, and the mean of its square."""
-    low, high, total, squares = _frame_sums(ring, first & s.mask, np.float32(level * s.polarity if level else 0.0))
-    if sign * s.polarity > 0:
+def pa_at(ring: Samples, sample: int) -> float:
+    return ring[np.uint64(place(ring, sample))]
+
+
+@inlined_kernel
+def is_within(ring: Samples, first: int, low_pa: np.float32, high_pa: np.float32) -> bool:
+    """Whether all of a frame lies between two currents."""
+    _prefetch(ring, place(ring, first + CHUNK))  # where the next samples will be written
+    return _is_within(ring, place(ring, first), low_pa, high_pa)
+
+
+@inlined_kernel
+def frame_stats(ring: Samples, first: int, centre_pa: float, sign: float) -> tuple[float, float, float, float]:
+    """The least, greatest and mean of sign × (current − centre) over a frame, and the mean of its square."""
+    low, high, total, squares = _frame_sums(ring, place(ring, first), np.float32(centre_pa))
+    if sign < 0:
         return -high, -low, -total / FRAME, squares / FRAME
     return low, high, total / FRAME, squares / FRAME
-
-
-@inlined_kernel
-def depth_at(s: State, ring: Samples, sample: int, sign: float) -> float:
-    return sign * (s.open - s.polarity * ring[np.uint64(sample & s.mask)])
-
-
-@bare_kernel
-def total_depth(s: State, ring: Samples, first: int, stop: int, sign: float) -> float:
-    total = 0.0
-    for sample in range(first, stop):
-        total += depth_at(s, ring, sample, sign)
-    return total
-
-
-@bare_kernel
-def repeat_first_frame(s: State, ring: Samples) -> None:
-    """So that a frame that wraps round can be read in one piece."""
-    for index in range(FRAME):
-        ring[s.mask + 1 + index] = ring[index]
-
-
-@bare_kernel
-def take(s: State, ring: Samples, pa: Samples) -> None:
-    """Copy samples that do not wrap into the ring. Clipped ones, and those that are no number, are put at a rail."""
-    at = s.position & s.mask
-    low, high, clipped = s.low_rail, s.high_rail, np.int32(0)
-    into = ring[at : at + len(pa)]
-    for index in range(len(pa)):
-        value = pa[index] if pa[index] < high else high
-        value = value if value > low else low
-        clipped = np.int32(clipped + np.int32((value == low) | (value == high)))
-        into[index] = value
-    if at < FRAME:
-        repeat_first_frame(s, ring)
-    s.position += len(pa)
-    s.clipped += clipped

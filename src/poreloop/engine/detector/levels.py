@@ -1,14 +1,20 @@
 """Finding the open level and its noise in a stretch of signal that may be mostly blockade."""
 
 import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector.state import FRAME, FRAME_SCALE, WIDTHS
+from poreloop.engine.detector.frames import FRAME
+from poreloop.engine.detector.open_level import FRAME_SCALE, NOISE_MEMORY, RESOLUTION, WIDTHS
+from poreloop.engine.detector.tuning import T
 from poreloop.records import Samples
 
 _MOST_POINTS = 4096
+_CELL = FRAME // 2
+_LARGEST_STEP = 0.15  # of the current; a larger least step is a noiseless event's, and no converter's
+_STILL_RISING = 1.35  # differences grow by more than this with each doubling of a lag that the filter smooths over
 
 
 class Level(NamedTuple):
@@ -19,7 +25,7 @@ class Level(NamedTuple):
     variances: np.ndarray  # of means over each of WIDTHS
     roughness: float  # variance within a frame
     step_pa: float  # of the converter; 0 where it cannot be told
-    lessons: int  # how many frames' worth of measurement the variances are
+    measurements: int  # how many frames' worth the variances are
 
     @property
     def noise_pa(self) -> float:
@@ -27,8 +33,12 @@ class Level(NamedTuple):
 
     def after(self, former: "Level | None") -> "Level":
         """This level with the better known noise of the one before it, if the noise has not changed."""
-        if former and former.lessons > self.lessons and abs(self.noise_pa / former.noise_pa - 1) < 0.1:
-            return former._replace(pa=self.pa)
+        if (
+            former
+            and former.measurements > self.measurements
+            and abs(self.noise_pa / former.noise_pa - 1) < T.same_noise
+        ):
+            return former._replace(polarity=self.polarity, pa=self.pa)
         return self
 
     def scaled(self, factor: float) -> "Level":
@@ -40,38 +50,41 @@ class Level(NamedTuple):
             step_pa=self.step_pa * factor,
         )
 
+    def matches(self, other: "Level") -> bool:
+        return self.polarity == other.polarity and abs(self.pa - other.pa) < T.same_level_share * other.pa
 
-class Survey(NamedTuple):
+
+class LevelFit(NamedTuple):
     level: Level
     share: float  # of the samples that are at the level
     rest_pa: float  # median of the others
+    independent: float  # samples of noise in the stretch
+
+    @property
+    def may_be_a_molecule(self) -> bool:
+        """Whether this could be the top one of a blockade's own levels, so that the open pore is yet to be seen."""
+        return self.share < T.resting_share and T.sub_level_ratio * self.level.pa < self.rest_pa < self.level.pa
 
 
-def _means(pa: Samples, width: int) -> np.ndarray:
+def means_of(pa: np.ndarray, width: int) -> np.ndarray:
     return np.add.reduceat(pa, np.arange(0, len(pa), width), dtype=np.float64)[: len(pa) // width] / width
 
 
-def least_pore_pa(level: Level, bias_mv: float | None) -> float:
-    """The current under which there is no pore to speak of."""
-    # A file may say 0 mV of a bias that came from the amplifier's knob, so the current has the last word.
-    return (10 if bias_mv == 0 else 2) * level.noise_pa
+def middle(values: np.ndarray) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
 def before_reversal(pa: Samples, polarity: float | None) -> tuple[float, int]:
     """The current's sign, unless that is given, and for how many samples it keeps that sign."""
-    means = _means(pa, FRAME // 2)
-    jitter = _middle(np.abs(np.diff(means))) if len(means) > 1 else 0.0
-    middle = _middle(means)
-    polarity = polarity or math.copysign(1.0, middle if abs(middle) > jitter else means.mean())
-    reversals = np.flatnonzero(polarity * means < -0.3 * abs(middle) - 10 * jitter)
-    return polarity, max(0, int(reversals[0]) - 1) * FRAME // 2 if len(reversals) else len(pa)
+    means = means_of(pa, _CELL)
+    jitter = middle(np.abs(np.diff(means))) if len(means) > 1 else 0.0
+    usual = middle(means)
+    polarity = polarity or math.copysign(1.0, usual if abs(usual) > jitter else means.mean())
+    reversals = np.flatnonzero(polarity * means < -T.mirrored_share * abs(usual) - T.stray_sd * jitter)
+    return polarity, max(0, int(reversals[0]) - 1) * _CELL if len(reversals) else len(pa)
 
 
-def _middle(values: np.ndarray) -> float:
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
-
-
-def survey(pa: Samples, polarity: float, direction: int) -> Survey:
+def fit_level(pa: Samples, polarity: float, direction: int) -> LevelFit:
     """The outermost level at which the current rests: the highest where events lower it, and the reverse.
 
     With events in both directions (`direction` 0) it is the level around the median.
@@ -81,32 +94,61 @@ def survey(pa: Samples, polarity: float, direction: int) -> Survey:
     values = np.sort(heights[:: len(heights) // _MOST_POINTS + 1]).astype(np.float64)
     steps = np.abs(np.diff(heights[:_MOST_POINTS]))
     step_pa = _converter_step(steps, max(-values[0], values[-1]))
-    level, noise = _outer_mode(_spread_ties(values, step_pa), 0.98 if direction else 0.5, float(steps.mean()))
-    variances = np.full(len(WIDTHS), noise**2)
-    for scale in range(1, len(WIDTHS)):
-        variances[scale] = variances[scale - 1]  # until measured, no gain from averaging is taken on trust
-        if scale <= FRAME_SCALE:
-            beyond = _means(heights[: _MOST_POINTS * WIDTHS[scale]], WIDTHS[scale]) - level
-            beyond = beyond[(beyond > 0) & (beyond < 4 * noise)]
+    correlated, slow_noise = _oversampling(heights)
+    independent = len(pa) / correlated
+    slow_noise *= 1 + 2 / math.sqrt(independent)
+    measurements = min(len(pa) // 256, 32) + 4
+    if clipped := _clipped_level(values, step_pa):
+        level, noise = clipped
+    else:
+        least_width = max(float(steps.mean()), 1.4 * slow_noise)
+        level, noise = _outer_mode(_spread_ties(values, step_pa), T.top_quantile if direction else 0.5, least_width)
+    variances = np.full(len(WIDTHS), noise**2)  # until measured, no gain from averaging is taken on trust
+    if clipped or slow_noise:
+        measurements = NOISE_MEMORY  # the next frames would tell less
+    else:
+        for scale in range(1, FRAME_SCALE + 1):
+            beyond = means_of(heights[: _MOST_POINTS * WIDTHS[scale]], WIDTHS[scale]) - level
+            beyond = beyond[(beyond > 0) & (beyond < T.stray_sd * noise)]
             if len(beyond) >= 16:
                 measured = np.square(beyond).mean() * (1 + 3 / len(beyond) ** 0.5)
-                variances[scale] = min(max(measured, noise**2 / WIDTHS[scale]), variances[scale])
+                variances[scale:] = min(max(measured, noise**2 / WIDTHS[scale]), variances[scale])
     frames = heights[: min(len(heights) // FRAME, 512) * FRAME].reshape(-1, FRAME)
-    frames = frames[np.abs(frames - level).max(axis=1, initial=0) < 4 * noise]
+    frames = frames[np.abs(frames - level).max(axis=1, initial=0) < T.stray_sd * noise]
     roughness = max(float(frames.var(axis=1).mean()), 1e-4 * noise**2) if len(frames) else noise**2
     first, stop = np.searchsorted(values, (level - 3 * noise, level + 3 * noise))
-    rest_pa = side * float(values[first // 2])
-    return Survey(
-        Level(polarity, side * level, variances, roughness, step_pa, min(len(pa) // 256, 32) + 4),
-        (stop - first) / len(values),
-        rest_pa,
-    )
+    found = Level(polarity, side * level, variances, roughness, step_pa, measurements)
+    return LevelFit(found, (stop - first) / len(values), side * float(values[first // 2]), independent)
+
+
+def _oversampling(pa: Samples) -> tuple[int, float]:
+    """Over how many samples the noise is correlated, and its size; or 1 and 0 if that is within a few frames."""
+    cells = means_of(pa[: 64 * _MOST_POINTS], _CELL)
+    lag, apart = 1, 0.0
+    while 4 * lag < len(cells):
+        wider = middle(np.abs(cells[lag :: lag // 4 + 1] - cells[: -lag : lag // 4 + 1]))
+        if wider <= _STILL_RISING * apart:
+            break
+        lag, apart = 2 * lag, wider
+    return (lag * _CELL // 2, apart / 0.85) if lag >= 16 else (1, 0.0)  # 0.95 for samples that are fully independent
+
+
+def _clipped_level(values: np.ndarray, step_pa: float) -> tuple[float, float] | None:
+    """If sorted values pile up at their top, as at a rail: their level, and the noise that they had before clipping."""
+    top = float(values[-1])
+    first_near, first_top = values.searchsorted((top - _LARGEST_STEP * abs(top), top))
+    under, tied = top - values[first_near:first_top], len(values) - first_top
+    if tied < len(values) / 100 or len(under) < 8 or middle(under) < 2 * step_pa or under[-1] > middle(under) / 2:
+        return None
+    free = len(under) / (len(under) + tied)
+    rail_sds = NormalDist().inv_cdf(free)
+    noise = middle(under) / (rail_sds - NormalDist().inv_cdf(free / 2))
+    return top - max(rail_sds, 0.0) * noise, noise
 
 
 def _converter_step(steps: np.ndarray, largest_pa: float) -> float:
-    """The least step between samples, unless steps are so rare or large that they are those of noiseless events."""
     moves = steps[steps > 0]
-    return float(moves.min()) if len(moves) > len(steps) / 200 and moves.min() < 0.1 * largest_pa else 0.0
+    return float(moves.min()) if len(moves) and moves.min() < _LARGEST_STEP * largest_pa else 0.0
 
 
 def _spread_ties(values: np.ndarray, step_pa: float) -> np.ndarray:
@@ -125,7 +167,7 @@ def _outer_mode(values: np.ndarray, quantile: float, least_width: float) -> tupl
     level = float(values[int(quantile * (len(values) - 1))])
     offsets = values - level
     sums, squares = (np.concatenate([[0.0], np.cumsum(powers)]) for powers in (offsets, offsets * offsets))
-    floor = max(1e-5 * abs(level), 1e-18)
+    floor = max(RESOLUTION * abs(level), 1e-18)
     centre, width = 0.0, max(least_width / 2, floor)
     for _ in range(60):
         first, stop = offsets.searchsorted((centre - 2 * width, centre + 2 * width))

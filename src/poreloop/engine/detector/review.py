@@ -2,106 +2,185 @@
 
 import math
 
-from poreloop.engine.detector import automaton as fsa
+from poreloop.engine.detector.automaton import Automaton
+from poreloop.engine.detector.event import CLOG, NATURAL, UNLISTED
+from poreloop.engine.detector.frames import FRAME, Record
 from poreloop.engine.detector.levels import Level
-from poreloop.engine.detector.machine import Machine
-from poreloop.engine.detector.settling import Memory
-from poreloop.engine.detector.state import BLOCKED, CLOG, FRAME, UNLISTED
-
-_LONGEST_CAPTURE_S = 120.0  # past this even a blockade that keeps moving is a clog
-_TOGGLES_OF_A_MOLECULE = 6
-_LOWEST_STEP = 0.65  # of the open current; a lasting level below it is a blockade, and above it a new baseline
-_LOWEST_UNSEEN_STEP = 0.4  # the same where the voltage may have been lowered, or a second pore may have left
+from poreloop.engine.detector.model import Why, is_gain_change
+from poreloop.engine.detector.states import BLOCKED
+from poreloop.engine.detector.tuning import T
 
 
 class Reviewer:
-    def __init__(self, machine: Machine, memory: Memory, clog_after_s: float | None) -> None:
-        self._machine, self._memory, self._state = machine, memory, machine.state
-        self._clog_after = machine.samples(1.5, 10_000) if clog_after_s is None else machine.samples(clog_after_s, 1)
-        self._period = machine.samples(0.25, 1024)
-        self._longest = machine.samples(_LONGEST_CAPTURE_S, 2 * self._clog_after)
-        self._after_pulse_pa = 0.0
-        self._suspect = (-1, 0)  # a blockade's start, and since when it has looked like a baseline
-        self._state.first_review = min(self._period, self._clog_after)
+    def __init__(self, automaton: Automaton, clog_after_s: float | None) -> None:
+        self._automaton, self._model, self._event = automaton, automaton.model, automaton.event
+        samples = automaton.trace.samples
+        self._told_of_clogs = clog_after_s is not None
+        self.clog_after = samples(T.clog_s, 10_000) if clog_after_s is None else samples(clog_after_s, 1)
+        self._period = samples(T.review_s, 1024)
+        self._early = samples(T.early_review_s, 1024)
+        self._longest = samples(T.longest_capture_s, 2 * self.clog_after)
+        # The longest wait that loses none of the events on a new baseline.
+        self._patience = min(automaton.trace.kept, samples(T.history_s, 2 * self.clog_after)) - 2 * self._period
+        self._risen = (-1, 0)  # a blockade's start, and since when it has been high enough to be a baseline
+        self.plan()
 
-    def review(self, now: int) -> None:
-        if self._replays(now):
-            return
-        s = self._state
-        start = s.start
-        still = s.toggles < _TOGGLES_OF_A_MOLECULE or s.end == UNLISTED
-        due = start + self._clog_after if still else s.toggled_at + 4 * self._clog_after
-        if now >= min(due, start + self._longest):
-            self._mark_clog()
-        s.reviewed_at, s.shallowest = now, s.depth
-        s.review_after = min(self._period, due - now) if due > now else self._period
+    def plan(self) -> None:
+        """Set the age of the first review."""
+        first = min(self._period, self.clog_after)
+        self._automaton.state.first_review = min(self._early, first) if self._model.former else first
 
-    def review_last(self, now: int) -> bool:
-        """Review a blockade that is about to be cut short. True if it is being replayed with a new baseline."""
-        s = self._state
-        worth_it = now - s.start >= self._machine.first_look and s.toggles >= _TOGGLES_OF_A_MOLECULE
-        return s.mode == BLOCKED and worth_it and self._replays(now)
+    def review_soon(self) -> None:
+        a = self._automaton.state
+        if a.mode == BLOCKED:
+            a.review_at = min(a.review_at, a.cursor + self._early)
+
+    def review(self, now: int) -> Why | None:
+        """If the blockade proves to be a new open level, go over it again, and say why the level changed."""
+        if why := self.find_baseline(now, last=False):
+            return why
+        a, e = self._automaton.state, self._event
+        still = e.toggles < T.molecule_toggles or e.end == UNLISTED
+        due = e.start + self.clog_after if still else e.toggled_at + round(T.moving_clog_times * self.clog_after)
+        deep = self._told_of_clogs or e.depth > (1 - T.shallow_ratio) * self._model.open_at(now)
+        overdue = now >= e.start + self._longest
+        if overdue or (now >= due and deep):
+            e.clogged = 1
+            # A molecule that was seen to enter, and that leaves, was an event however still it stood.
+            if overdue or self._told_of_clogs or e.end == UNLISTED:
+                self._mark_clog()
+        wait = min(self._period, max(now - e.since, self._early))
+        e.shallowest, a.review_at = e.depth, now + (min(wait, due - now) if due > now else wait)
+        return None
 
     def end_sweep(self, stepped_at: int, now: int) -> None:
-        """A pore that was shut for nearly all of the time at one voltage was clogged, however it flickered."""
-        s = self._state
-        if s.mode == BLOCKED and now - s.start > max(0.9 * (now - stepped_at), s.first_review):
-            self._mark_clog()
+        """A pore that was shut from a change of voltage until the next was clogged, however it flickered."""
+        e = self._event
+        if self._automaton.state.mode == BLOCKED and self._automaton.entry != "seen" and not e.carried:
+            unlisted = e.end == UNLISTED and now - e.start > max(0.9 * (now - stepped_at), self._period)
+            if unlisted or (self._automaton.entry == "step" and now - e.start > self.clog_after):
+                self._mark_clog()
 
     def _mark_clog(self) -> None:
-        s = self._state
-        if s.end == UNLISTED:  # shut since a voltage step, whose tail is no part of any row
-            s.start = min(s.start + self._machine.step_look, s.sure_until - 1)
-        s.end = CLOG
+        e = self._event
+        if e.end == UNLISTED:  # shut since a voltage step, whose tail is no part of any row
+            e.start = min(e.start + self._model.step_look, e.sure_until - 1)
+        e.end = CLOG
 
-    def _replays(self, now: int) -> bool:
-        begin = max(self._state.start, now - self._period)
-        level, patience = self._as_baseline(begin, now)
-        if level is None:
-            self._suspect = (-1, 0)
+    def find_baseline(self, now: int, last: bool) -> Why | None:
+        """`last` says that the blockade is about to be cut short, so no more evidence will come."""
+        e, p = self._event, self._model.state
+        begin = max(e.since, now - self._period)
+        top = 1 - e.sign * e.shallowest / p.open if p.open else 0.0
+        quieter = e.roughness < p.roughness / T.gain_step**2 / T.gain_noise**2
+        if p.fixed or p.ramp_mv or now - begin < 8 * FRAME or (top < T.lowest_ratio and not quieter):
+            self._risen = (-1, 0)
+            return None
+        if self._risen[0] != e.start:
+            self._risen = (e.start, e.since if now - e.since <= 2 * self._period else begin)
+        if not (quieter or self._model.former or self._is_worth_fitting(top, now)):
+            return None
+        fit = self._model.fit(begin, now, p.polarity)
+        level = fit.level.after(self._model.level)
+        if level.pa < self._model.least_pore_pa(level) or not self._is_baseline(level, fit.share, now, last):
+            return None
+        return self._replay(level)
+
+    def _is_unusual(self, samples: int, times: float) -> bool:
+        """Whether a blockade has outlasted the usual event by so many times."""
+        usual = self._automaton.state.found
+        return not usual.count or samples > times * math.exp(usual.log_samples)
+
+    def _is_worth_fitting(self, top: float, now: int) -> bool:
+        e = self._event
+        if top > T.shallow_ratio or now - e.start > self._longest:
+            return True
+        if self._automaton.entry == "transient" or self._model.state.doubt:
+            return top > T.unseen_ratio
+        precedent = self._automaton.state.found.count > 1
+        return self._is_unusual(now - e.start, T.unusual_dwells) if precedent else top > T.halved_ratio
+
+    def _is_baseline(self, level: Level, share: float, now: int, last: bool) -> bool:
+        model, e, p, entry = self._model, self._event, self._model.state, self._automaton.entry
+        age, ratio, rate_hz = now - self._risen[1], level.pa / p.open, self._automaton.trace.rate_hz
+        if model.is_return(level, now) and share > T.baseline_time_share:
+            return age >= self._period or self._is_unusual(age, T.unusual_dwells)
+        if ratio < 1 and is_gain_change(model.level, level):
+            return entry == "pulse" or age >= T.gain_wait_s * rate_hz
+        if abs(level.pa - p.open) < p.noise[len(p.noise) - 1]:  # a burst, with the open pore between its events
             return False
-        if self._suspect[0] != self._state.start:
-            self._suspect = (self._state.start, begin)
-        if now - self._suspect[1] < patience * self._clog_after:
+
+        # Where the voltage has changed, the prediction may be what is wrong.
+        unlike_molecule = not e.carried or ratio > self._automaton.residual + T.known_doubt
+        noisy = level.noise_pa > T.louder_level * p.noise[0] * max(ratio, 1.0)
+        if (e.end == UNLISTED or p.doubt) and unlike_molecule and not noisy:
+            lowest = T.unseen_ratio if entry == "transient" else T.sub_level_ratio if p.doubt else T.shallow_ratio
+            if ratio > (lowest if share > 0.5 else T.shallow_ratio):
+                survived = entry == "pulse" and model.pulses_survived(level.pa, e.since) > 1
+                return survived or age >= T.unseen_wait_s * rate_hz
+        if now - e.start > self._longest:
+            return ratio > T.unseen_ratio
+        # What crept in, or hardly stands out of the noise, is drift.
+        step_pa = abs(level.pa - p.open)
+        if ratio > T.shallow_ratio and min(step_pa, e.first_depth) < min(
+            T.stray_sd * p.noise[0], T.known_doubt * p.open
+        ):
+            return age >= self._period
+        if ratio < T.lowest_ratio or noisy:
+            return ratio > T.shallow_ratio and age >= T.shallow_clog_times * self.clog_after
+
+        # A baseline has events of its own.
+        events = self._automaton.events_under(level, max(self._risen[1], now - self._patience), now)
+        resting = share > T.baseline_time_share
+        if self._are_like_the_usual(events) and (resting or ratio > T.shallow_ratio):
+            return ratio > T.shallow_ratio or self._is_unlike_a_molecule(ratio, age, events)
+        if ratio > T.shallow_ratio:
+            flat_for = self.clog_after * (1 if last else T.shallow_clog_times)
+            return (events.count > last and (last or age >= self._patience)) or age >= flat_for
+        many = events.count >= T.molecule_toggles and math.exp(events.log_samples) > T.spike_s * rate_hz
+        return ratio > T.halved_ratio and many and resting and (last or age >= self._patience)
+
+    def _is_unlike_a_molecule(self, ratio: float, age: int, events: Record) -> bool:
+        """A stuck molecule has dips too. Among events of every depth, those look usual by chance."""
+        usual = self._automaton.state.found
+        spread = T.return_sd * math.sqrt(max(usual.residual_variance, events.residual_variance))
+        if spread < T.known_doubt:
+            return self._is_unusual(age, T.unusual_dwells)
+        apart = ratio > T.stuck_ratio or abs(ratio - usual.residual) > spread
+        return apart and events.count >= T.molecule_toggles and self._is_unusual(age, T.unusual_dwells)
+
+    def _are_like_the_usual(self, events: Record) -> bool:
+        usual = self._automaton.state.found
+        if min(events.count, usual.count) < 2:
             return False
-        self._replay(level)
-        return True
+        variance = (events.residual_variance + usual.residual_variance) / 2
+        chance = T.return_sd * math.sqrt(variance * (1 / events.count + 1 / usual.count))
+        as_long = abs(events.log_samples - usual.log_samples) < math.log(T.like_dwell)
+        return as_long and abs(events.residual - usual.residual) < T.like_residual + chance
 
-    def _as_baseline(self, begin: int, now: int) -> tuple[Level | None, float]:
-        """The level that could be a new baseline, and for what share of a clog's time it must last to be one."""
-        s, cause = self._state, self._machine.cause
-        lowest = _LOWEST_UNSEEN_STEP if cause == "transient" or now - s.start > self._longest else _LOWEST_STEP
-        quieter = s.blocked_roughness < 0.5 * s.roughness
-        if s.sign > 0 and s.shallowest > (1 - lowest) * s.open and not quieter:
-            return None, 0.0
-        level, share, _ = self._machine.survey(begin, now, s.polarity)
-        if self._memory.is_absent(level) or not s.open:
-            return None, 0.0
-        ratio = level.pa / s.open
-        # A gain knob scales the noise with the current; a molecule does not.
-        if quieter and 0.8 < math.sqrt(level.roughness / s.roughness) / ratio < 1.25:
-            return level, 0.0 if cause == "pulse" else 0.3
-        if ratio <= (lowest if share > 0.5 else _LOWEST_STEP):
-            return None, 0.0
-        if cause == "pulse":  # a level that two pulses in a row leave as it was is no molecule's
-            same, self._after_pulse_pa = abs(level.pa - self._after_pulse_pa) < 0.04 * level.pa, level.pa
-            return level, 0.0 if same else 0.03
-        has_events = s.toggles >= _TOGGLES_OF_A_MOLECULE and share > 0.6
-        if has_events or cause != "edge":
-            return level, 0.03
-        return level, 0.3 if abs(1 - ratio) < 0.1 else 1.0
-
-    def _replay(self, level: Level) -> None:
-        """Go through the blockade again with a new open level, from its start if that is still kept."""
-        machine, s = self._machine, self._state
-        start, end, seen_to = s.start, s.end, s.summed_to
-        again = machine.rewind(max(start, self._suspect[1] - 2 * self._period), seen_to - FRAME)
-        machine.retract(start + 1)
-        fsa.sum_up_to(machine.states, machine.ring, again)
-        before = s.open_pa, s.noise_pa, s.total, s.summed_from
-        s.start, self._suspect = -1, (-1, 0)
-        machine.resume(level.after(machine.level), again, "edge")
-        s.high_ignored_until = seen_to
-        if s.mode == BLOCKED:  # a true blockade came first, and ends at the new level
-            s.start, s.end = start, end
-            s.open_pa, s.noise_pa, s.total, s.summed_from = before
+    def _replay(self, level: Level) -> Why:
+        """Go through the blockade again with a new open level, from where it rose to that if this is still kept."""
+        automaton, model, a, e = self._automaton, self._model, self._automaton.state, self._event
+        seen_to = a.cursor
+        again = automaton.rewind(max(e.since, self._risen[1] - self._period), seen_to - FRAME)
+        guessed = model.state.doubt > 0
+        why: Why = "baseline" if guessed else model.change_to(level, again)
+        if e.carried and again == e.since:
+            automaton.withdraw(e.start + 1)
+            automaton.close(again, NATURAL if e.end == NATURAL else e.end)
+        else:
+            automaton.withdraw(e.start + 1)
+            automaton.sum_to(again)
+        model.use(level, again)
+        depth = e.sign * (level.pa - level.polarity * automaton.trace.span(again, again + FRAME // 2)[0])
+        blocked = depth > max(model.state.least_depth, T.stray_sd * level.noise_pa)
+        if e.start >= 0 and blocked:  # a true blockade came first, and ends at the new level
+            automaton.resume_blocked(again, "seen")
+            if again == e.start:
+                e.open_pa, e.clogged = level.polarity * level.pa, 0
+        else:
+            e.start = -1
+            automaton.resume_open(again)
+        a.high_ignored_until, self._risen = seen_to, (-1, 0)
+        self.plan()
+        return why

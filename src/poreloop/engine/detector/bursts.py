@@ -1,0 +1,61 @@
+"""Telling a burst of brief, faint events from one event. Averaging finds the burst, but hides the gaps in it."""
+
+import math
+
+import numpy as np
+
+from poreloop.engine.detector.frames import Record, bare_kernel
+from poreloop.engine.detector.open_level import correlated_samples, depth_at
+from poreloop.engine.detector.tuning import T
+from poreloop.records import Samples
+
+LONGEST_BURST = 1 << 18  # samples
+
+
+@bare_kernel
+def _beyond(p: Record, ring: Samples, start: int, stop: int, sign: float, least: float) -> tuple[float, float]:
+    """The mean and variance of the depths over `least`."""
+    count, total, squares = 0, 0.0, 0.0
+    for sample in range(start, stop):
+        depth = depth_at(p, ring, sample, sign)
+        if depth > least:
+            count, total, squares = count + 1, total + depth, squares + depth * depth
+    mean = total / max(count, 1)
+    return mean, squares / max(count, 1) - mean * mean
+
+
+@bare_kernel
+def split_burst(p: Record, ring: Samples, start: int, stop: int, sign: float, blocked: np.ndarray) -> bool:
+    """Whether switching between one level and the open pore explains an event better than one noisy level does.
+
+    If so, `blocked` has the likeliest path, by Viterbi's algorithm: 1 for each sample from `start` on that is blocked.
+    """
+    count, noise, correlated = stop - start, p.noise[0], max(correlated_samples(p), 1.0)
+    if not 3 * correlated <= count <= LONGEST_BURST:
+        return False
+    mean, variance = _beyond(p, ring, start, stop, sign, -math.inf)
+    if variance < T.burst_variance * noise * noise:
+        return False
+    level = _beyond(p, ring, start, stop, sign, mean)[0]
+    for _ in range(2):
+        level = _beyond(p, ring, start, stop, sign, level / 2)[0]
+    if level < T.burst_least_sd * noise:
+        return False
+
+    weight, switch = 1 / (correlated * noise * noise), math.log(T.burst_switch_odds)
+    lead = -switch  # of the best path that ends blocked over the best that ends open
+    for index in range(count):
+        blocked[index] = (lead > switch) + 2 * (lead > -switch)  # the state before an open and a blocked sample
+        lead = max(-switch, min(lead, switch)) + weight * level * (depth_at(p, ring, start + index, sign) - level / 2)
+    state, pieces, gap_samples, gap_total, squares = int(lead > switch), 0, 0, 0.0, 0.0
+    for index in range(count - 1, -1, -1):
+        depth, before = depth_at(p, ring, start + index, sign), (blocked[index] >> state) & 1
+        squares += (depth - state * level) ** 2
+        gap_samples, gap_total = gap_samples + 1 - state, gap_total + (1 - state) * depth
+        pieces += state > before
+        blocked[index], state = state, before
+    if pieces < 2 or gap_total > gap_samples * max(T.burst_gap_sd * noise, T.negligible_of_depth * 2 * level):
+        return False
+    independent, switches = count / correlated, 2 * (pieces - 1)
+    fit = independent * (1 + math.log(variance / (noise * noise))) / 2 - weight * squares / 2
+    return fit - switches * (1 + math.log(independent / switches)) > T.burst_evidence

@@ -1,0 +1,272 @@
+"""What ties the parts together: it runs the automaton, and acts on marks and on what the automaton hands back."""
+
+import math
+
+import numpy as np
+
+from poreloop.engine.detector.automaton import NO_SAMPLES, Automaton
+from poreloop.engine.detector.event import CLOG, EJECTED, ROW, TRUNCATED
+from poreloop.engine.detector.excursion import Excursion
+from poreloop.engine.detector.frames import CHUNK, FRAME, NEVER
+from poreloop.engine.detector.hum import Mains
+from poreloop.engine.detector.model import PoreModel
+from poreloop.engine.detector.phases import Change, Learning, Parts, Phase, Rescaling, Resuming, Settling
+from poreloop.engine.detector.review import Reviewer
+from poreloop.engine.detector.screening import Screen
+from poreloop.engine.detector.states import BLOCKED, CARRIED, EXCURSION, OPEN, RISE, WAITING
+from poreloop.engine.detector.trace import Trace
+from poreloop.engine.detector.tuning import T
+from poreloop.engine.detector_settings import DetectorSettings
+from poreloop.records import Samples, Scaling, Source, VoltageChange
+
+
+class Control:
+    def __init__(self, source: Source, settings: DetectorSettings) -> None:
+        self.trace = trace = Trace(source)
+        self.model = model = PoreModel(trace, source.bias_mv, settings)
+        self.automaton = automaton = Automaton(trace, model, settings.merge_gap)
+        self.screen = Screen(source.rate_hz)
+        self.mains = Mains(trace, settings.hum, model.first_look)
+        self._reviewer = Reviewer(automaton, settings.clog_after)
+        self._parts = Parts(trace, model, automaton, self._reviewer, self.screen)
+        self.phase: Phase | None = Learning(self._parts, 0)  # None while events are looked for
+
+        self._voltage = VoltageChange(0, source.bias_mv)  # the last change
+        self._from_mv = source.bias_mv  # where that began, if it is a ramp
+        self._turn_at = NEVER  # when the ramp ends, or passes zero
+        self._emptied = source.bias_mv == 0  # whether the pore was open when last seen
+        self._before_pulse_pa = 0.0
+        self._screen_every = trace.samples(T.review_s, 1024)
+        self._screen_at = self._screen_every
+        self._plan()
+
+    def run(self, pa: Samples, stop: int) -> None:
+        """Work through contiguous samples, the last of which is the one before `stop`."""
+        automaton, position = self.automaton, self.trace.state
+        while True:
+            phase = self.phase
+            limit = min(stop, self._tick_at, phase.due) if phase else min(stop, self._tick_at)
+            why = automaton.scan(pa, stop, limit)
+            if automaton.found or self.screen.holding:
+                self._screen_rows()
+            if why:
+                self._answer(why)
+            elif limit == stop < self._tick_at and not phase:
+                return
+            elif phase and phase.due < self._tick_at and phase.due <= position.position:
+                self._look(phase, phase.due)
+            elif self._tick_at <= position.position:
+                self._tick(self._tick_at)
+            elif position.position >= stop:
+                return
+
+    def _screen_rows(self) -> None:
+        if self.automaton.found:
+            rows, self.automaton.found = np.frombuffer(self.automaton.found, ROW), bytearray()
+            self.mains.note_on(rows)
+            self.screen.add(rows)
+        if self.automaton.event.live:
+            self.screen.release()
+
+    def _look(self, phase: Phase, now: int) -> None:
+        a = self.automaton.state
+        a.horizon = max(a.horizon, now)
+        holding = self.screen.holding
+        self.phase = phase.look(now)
+        if self.screen.holding and not holding:
+            self._choose_captures()
+
+    def _answer(self, why: int) -> None:
+        automaton, a, e = self.automaton, self.automaton.state, self.automaton.event
+        if why == EXCURSION:
+            self.phase = Excursion(self._parts)
+        elif why == RISE:
+            if e.start >= 0:
+                automaton.close(e.stop, e.end)
+                self._screen_rows()
+            self.phase = Learning(self._parts, automaton.rewind(a.high_from, a.cursor - FRAME), self.model.level)
+            self.mains.suspect(a.horizon + max(self.model.first_look - FRAME, CHUNK + 2 * FRAME))
+            self._plan()
+        elif self._reviewer.review(a.cursor) == "return":
+            self._screen_rows()
+            self.screen.discard_start()
+
+    # What is done by the clock.
+
+    def _plan(self) -> None:
+        self._tick_at = min(self._turn_at, self.mains.due, self._screen_at)
+
+    def _tick(self, now: int) -> None:
+        if now >= self._turn_at:
+            self._turn(now)
+        if now >= self.mains.due:
+            self._follow_hum(now)
+        if now >= self._screen_at:
+            self.screen.review(now)
+            self._choose_captures()
+            self._screen_at = now + self._screen_every * (1 if self.screen.holding or self.phase else 8)
+        self._plan()
+
+    def _choose_captures(self) -> None:
+        """What the screen may hold back or throw out must not have been a capture."""
+        a, screen = self.automaton.state, self.screen
+        a.least_live = math.ceil(screen.spike) if screen.holding or screen.resets.found else 0
+        a.least_live_share = T.sub_level_share if screen.holding else 0.0
+
+    def _follow_hum(self, now: int) -> None:
+        model, automaton, a, e = self.model, self.automaton, self.automaton.state, self.automaton.event
+        oldest = now - self.trace.kept
+        self.mains.forget_before(min(oldest, e.start) if e.start >= 0 else oldest)
+        replay = e.start < 0 and a.mode != WAITING and not model.state.ramp_mv
+        since = max(oldest, a.found.last_stop, a.open_from if replay else self._voltage.sample) if e.start < 0 else now
+        if not self.mains.look(now, since, model.state.noise[0]):
+            return
+        if isinstance(self.phase, Learning):
+            self.phase.forget_top()
+        elif model.known and a.mode != WAITING:
+            model.lower_noise(model.fit(max(0, now - model.first_look), now, model.state.polarity).level, now)
+            if replay:  # the hum may have hidden events
+                a.horizon = max(a.horizon, now)
+                automaton.resume_open(since)
+
+    # Marks.
+
+    def mv_at(self, sample: int) -> float | None:
+        last, from_mv = self._voltage, self._from_mv
+        if not last.ramp_samples or last.mv is None or from_mv is None:
+            return last.mv
+        return from_mv + (last.mv - from_mv) * min((sample - last.sample) / last.ramp_samples, 1.0)
+
+    def _turn(self, now: int) -> None:
+        last = self._voltage
+        left, self._turn_at = last.sample + last.ramp_samples - now, NEVER
+        self._plan()
+        self._change(VoltageChange(now, last.mv, last.uncertainty, ramp_samples=left), 0.0 if left else last.mv, now)
+
+    def change_voltage(self, change: VoltageChange, now: int) -> None:
+        last = self._voltage
+        steady = not (change.pulse or last.pulse or last.ramp_samples)
+        if not (steady and change.mv is not None and change.mv == last.mv):
+            self._change(change, self.mv_at(now), now)
+            self._plan()
+
+    def _change(self, change: VoltageChange, from_mv: float | None, now: int) -> None:
+        model, automaton, a, e, last = (
+            self.model,
+            self.automaton,
+            self.automaton.state,
+            self.automaton.event,
+            self._voltage,
+        )
+        ramp = bool(
+            change.ramp_samples and not change.pulse and None not in (from_mv, change.mv) and from_mv != change.mv
+        )
+        first_mv = (from_mv or 0.0) if ramp else change.mv or 0.0
+        stays = not (change.pulse or last.pulse) and (from_mv or 0.0) * first_mv > 0
+        pulse = self._pulse_end(last, now) if last.pulse else None
+
+        at = self._conclude(now, change.pulse)
+        if not change.pulse:
+            self._reviewer.end_sweep(last.sample, at)
+        if a.mode != WAITING:
+            self._before_pulse_pa = abs(e.open_pa) if e.live and not e.carried else model.level.pa
+            blocked, rows_end = a.mode == BLOCKED, a.found.last_stop
+            model.remember()
+            automaton.cut(at, CARRIED if stays else EJECTED)
+            self._emptied = not (blocked or e.start >= 0 or rows_end < a.found.last_stop >= at)
+        elif e.start >= 0 and not stays:
+            automaton.close(at, e.end or EJECTED)
+        self._screen_rows()
+        model.end_ramp()
+        self._emptied |= pulse is not None and model.was_emptied(*pulse)
+
+        begin = now + change.uncertainty
+        self._voltage = VoltageChange(now, change.mv, change.uncertainty, change.pulse, change.ramp_samples * ramp)
+        self._from_mv, self._turn_at = from_mv, NEVER
+        if change.pulse:
+            self.phase = Phase(self._parts)
+            return
+        back = last.pulse and change.mv == model.bias_mv
+        if not back:
+            model.known = False
+            model.forget_former()
+            self._reviewer.plan()
+        if not ramp:
+            model.set_bias(change.mv)
+            told = Change(begin, "pulse" if back else "step", self._emptied, self._before_pulse_pa * back, pulse)
+            self.phase = Settling(self._parts, told)
+            return
+        assert from_mv is not None and change.mv is not None
+        samples, to_mv = change.ramp_samples, change.mv
+        if from_mv * to_mv < 0:
+            samples, to_mv = max(1, round(samples * from_mv / (from_mv - to_mv))), 0.0
+        self._turn_at = now + samples
+        model.set_bias(None)
+        if not (expected := model.start_ramp(now + change.uncertainty // 2, samples, from_mv, to_mv)) and e.start >= 0:
+            automaton.close(at, e.end or EJECTED)
+        self.phase = Settling(self._parts, Change(begin, "step", self._emptied, ramp=expected))
+
+    def _pulse_end(self, pulse: VoltageChange, now: int) -> tuple[float | None, float] | None:
+        """Its voltage and its last current, unless that is at a rail."""
+        samples = min((now - pulse.sample) // 8, self.model.step_look)
+        if samples < 4:
+            return None
+        mean, least, most = self.trace.span(now - samples, now)
+        return None if least == most or self.trace.is_at_rail(least, most) else (pulse.mv, mean)
+
+    def interrupt(self, now: int) -> None:
+        """The next sample does not follow the last."""
+        a, e = self.automaton.state, self.automaton.event
+        if isinstance(self.phase, Excursion):
+            self.phase = self.phase.conclude(now, False)
+        at = self._conclude(now, False)
+        looking = a.mode != WAITING
+        if looking:
+            self.model.remember()
+            self.automaton.cut(at, CLOG if e.clogged else TRUNCATED)
+        elif e.start >= 0:
+            self.automaton.close(at, e.end or TRUNCATED)
+        self._screen_rows()
+        self._emptied = False
+        if self.model.state.ramp_mv:
+            self.phase = Phase(self._parts)
+        elif looking or isinstance(self.phase, Resuming):
+            self.phase = Resuming(self._parts, now)
+        elif not self._voltage.pulse:
+            self.phase = Settling(self._parts, Change(now, "step"))
+
+    def change_gain(self, scaling: Scaling, now: int) -> None:
+        factor = abs(scaling.coefficients[1] / self.trace.scaling.coefficients[1])
+        self.interrupt(now)
+        self.trace.set_scaling(scaling)
+        if self.model.known and not (self._voltage.pulse or self._voltage.ramp_samples):
+            self.phase = Rescaling(self._parts, now, factor)
+
+    def filler_pa(self, now: int) -> float | None:
+        """What to put for blanked samples: the open level if the pore is open, since one held sample is all noise."""
+        p = self.model.state
+        open_pa = p.polarity * p.open
+        near = abs(self.trace.read(now - 1, now)[0] - open_pa) < T.resolved_gap_sd * p.noise[0]
+        plain = not (p.ramp_mv or self.mains.following)
+        return open_pa if self.automaton.state.mode == OPEN and near and plain else None
+
+    def _conclude(self, now: int, pulse: bool) -> int:
+        """Decide all that is undecided with the samples before `now`, and say where the change truly began."""
+        a, e = self.automaton.state, self.automaton.event
+        a.horizon = max(now, a.horizon)
+        for may_replay in (True, False):
+            while phase := self.phase:
+                if isinstance(phase, Excursion) and not pulse and phase.due > now:  # the mark is a little late
+                    phase.step_back()
+                    if a.mode == BLOCKED and e.sure_until > phase.foot:
+                        return now
+                    return phase.foot
+                due = phase.due
+                self.phase = phase.conclude(now, pulse)
+                if self.phase is phase and phase.due == due:
+                    break
+                self.run(NO_SAMPLES, now)
+            long_enough = a.mode == BLOCKED and now - e.since >= self.model.first_look and not pulse
+            if may_replay and long_enough and self._reviewer.find_baseline(a.cursor, last=True):
+                self.run(NO_SAMPLES, now)
+        return now

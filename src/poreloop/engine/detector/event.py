@@ -1,0 +1,207 @@
+"""The event under way: opening it, summing its current, and closing it into rows."""
+
+import math
+from typing import get_args
+
+import numpy as np
+
+from poreloop.engine.detector.bursts import split_burst
+from poreloop.engine.detector.edges import foot_length
+from poreloop.engine.detector.frames import Record, bare_kernel, inlined_kernel
+from poreloop.engine.detector.hum import HUM_FIELDS
+from poreloop.engine.detector.open_level import drift_over, mv_at, open_at, total_depth
+from poreloop.engine.detector.tuning import T
+from poreloop.records import End, Samples
+
+ENDS: tuple[End, ...] = get_args(End)
+NATURAL, EJECTED, CLOG, TRUNCATED, WITHDRAWN = range(len(ENDS))
+UNLISTED = -1  # the end of a blockade that gets no row
+
+ROW = np.dtype(
+    [
+        ("start", "i8"),
+        ("stop", "i8"),
+        ("open_pa", "f8"),
+        ("noise_pa", "f8"),
+        ("residual", "f8"),
+        ("bias_mv", "f8"),
+        ("exit_mv", "f8"),
+        ("capacitance_pf", "f8"),
+        *HUM_FIELDS,
+        ("end", "i1"),
+        ("live", "?"),
+    ]
+)
+
+EVENT = np.dtype(
+    [
+        ("start", "i8"),  # negative for no event
+        ("stop", "i8"),
+        ("end", "i8"),
+        ("live", "i8"),
+        ("sure_until", "i8"),
+        ("since", "i8"),  # the first sample that the present open level holds for
+        ("outside", "i8"),  # samples of open pore before it
+        ("sign", "f8"),
+        ("open_pa", "f8"),
+        ("noise_pa", "f8"),
+        ("bias_mv", "f8"),
+        ("total", "f8"),  # of the current's size from `summed_from` to `summed_to`
+        ("summed_from", "i8"),
+        ("summed_to", "i8"),
+        ("carried", "i8"),  # 1 once it has outlasted its capture voltage; `total` is then the mean
+        ("depth", "f8"),  # lately
+        ("first_depth", "f8"),
+        ("deepest", "f8"),  # sample
+        ("shallowest", "f8"),  # frame since the last review
+        ("scale", "i8"),
+        ("edge_samples", "i8"),
+        ("roughness", "f8"),  # variance within a frame; kept from event to event
+        ("last_roughness", "f8"),
+        ("plateau", "f8"),  # depth at the last change of level
+        ("toggles", "i8"),
+        ("toggled_at", "i8"),
+        ("clogged", "i8"),
+    ],
+    align=True,
+)
+
+# The rows that wait to be collected, and what the events so far were like.
+FOUND = np.dtype(
+    [
+        ("rows", "i8"),
+        ("last_stop", "i8"),
+        ("count", "i8"),
+        ("log_samples", "f8"),
+        ("residual", "f8"),
+        ("residual_variance", "f8"),
+    ],
+    align=True,
+)
+USUAL_EVENTS = 32  # the memory of those means
+
+
+@inlined_kernel
+def loudness(e: Record, p: Record) -> float:
+    """The variance of a blockade's noise ÷ the open pore's."""
+    return max(1.0, e.roughness / p.roughness)
+
+
+@bare_kernel
+def negligible_depth(e: Record, p: Record, sample: int) -> float:
+    """What is left of the event's edge, or drift, and no level of it."""
+    return min(T.negligible_of_depth * e.deepest, drift_over(p, sample - e.start))
+
+
+@bare_kernel
+def sum_to(e: Record, p: Record, ring: Samples, sample: int) -> None:
+    """Make the event's total run up to `sample`, be that ahead or behind."""
+    if not e.carried:
+        depths = total_depth(p, ring, e.summed_to, sample, 1.0) - total_depth(p, ring, sample, e.summed_to, 1.0)
+        e.total += (sample - e.summed_to) * p.open - depths
+        e.summed_to = sample
+
+
+@bare_kernel
+def open_event(e: Record, p: Record, start: int, depth: float, sign: float) -> None:
+    e.end, e.live, e.sign, e.outside = NATURAL, 0, sign, 0
+    e.start = e.since = e.summed_from = e.summed_to = e.toggled_at = start
+    e.sure_until, e.carried = start + 1, 0
+    # A molecule outlasts a pulse's tail, and would look too deep beside the current at which it came in.
+    in_tail = start - p.unsure_since < p.memory and 0 < p.open - p.before_pulse < min(T.guess_doubt * p.open, depth / 2)
+    e.open_pa = np.float32(p.polarity * (p.before_pulse if in_tail else max(open_at(p, start), 1e-3 * p.noise[0])))
+    e.noise_pa, e.bias_mv = p.noise[0], mv_at(p, start)
+    e.depth = e.first_depth = e.plateau = e.shallowest = e.deepest = depth
+    e.roughness += (p.roughness - e.roughness) / 8
+    e.total, e.toggles, e.scale, e.edge_samples, e.clogged = 0.0, 0, 0, 0, 0
+
+
+@bare_kernel
+def mean_size(e: Record, p: Record) -> float:
+    """Of the event's current at its capture voltage."""
+    if e.carried:
+        return e.total
+    size = e.total / (e.summed_to - e.summed_from) if e.summed_to > e.summed_from else p.open - e.sign * e.depth
+    if p.ramp_mv:
+        middle_pa = max(open_at(p, (e.summed_from + e.summed_to) // 2), p.noise[0])
+        return abs(e.open_pa) * (1 - (p.open - size) / middle_pa)
+    return size
+
+
+@bare_kernel
+def _add_row(found: Record, rows: np.ndarray, e: Record, p: Record, start: int, stop: int, size: float) -> None:
+    row = rows[found.rows]
+    row.start, row.stop, row.end, row.live = start, stop, e.end, e.live > 0
+    row.open_pa, row.noise_pa, row.residual = e.open_pa, e.noise_pa, size / abs(e.open_pa)
+    row.bias_mv, row.exit_mv, row.capacitance_pf = e.bias_mv, mv_at(p, stop), p.capacitance_pf
+    found.rows += 1
+    if e.end == WITHDRAWN:
+        return
+    found.last_stop = stop
+    if e.end <= EJECTED:
+        found.count += 1
+        gain, off = 1 / min(found.count, USUAL_EVENTS), row.residual - found.residual
+        found.log_samples += gain * (math.log(stop - start) - found.log_samples)
+        found.residual += gain * off
+        found.residual_variance = (1 - gain) * (found.residual_variance + gain * off * off)
+
+
+@bare_kernel
+def withdraw(found: Record, rows: np.ndarray, e: Record, p: Record) -> None:
+    """End the capture, if the event is one. The event itself goes on."""
+    if e.live:
+        end, e.end = e.end, WITHDRAWN
+        _add_row(found, rows, e, p, e.start, e.sure_until, mean_size(e, p))
+        e.end, e.live = end, 0
+
+
+@inlined_kernel
+def _is_too_slight(e: Record, p: Record) -> bool:
+    """Whether an event, now that all of it is seen, may be the open level's own wander or a blip of interference."""
+    samples, depth = e.stop - e.start, abs(abs(e.open_pa) - mean_size(e, p))
+    if samples <= min(4, T.blip_s * p.second) and depth * math.sqrt(samples) < T.blip_sd * e.noise_pa:
+        return True
+    return depth < p.least_depth and e.deepest < max(2 * p.least_depth, T.clear_sd * e.noise_pa)
+
+
+@bare_kernel
+def _trim_feet(found: Record, rows: np.ndarray, e: Record, p: Record, ring: Samples, seen: int) -> None:
+    longest, lead = int(T.foot_s * p.second), 0
+    if e.depth < T.foot_of_peak * e.deepest:
+        foot = foot_length(p, ring, e.stop, -1, min(e.stop - e.start, 2 * longest), seen - e.stop, e.sign)
+        e.stop = max(e.stop - foot, e.sure_until)
+        sum_to(e, p, ring, e.stop)
+    if e.first_depth < T.foot_of_peak * e.deepest and seen - e.start < len(ring) // 2:
+        lead = foot_length(p, ring, e.start, 1, min(e.stop - e.start, 2 * longest), e.outside, e.sign)
+    if lead:
+        withdraw(found, rows, e, p)
+        e.total -= lead * p.open - total_depth(p, ring, e.start, e.start + lead, 1.0)
+        e.start = e.summed_from = e.start + lead
+
+
+@bare_kernel
+def close_event(
+    found: Record, rows: np.ndarray, e: Record, p: Record, ring: Samples, seen: int, split: bool, scratch: np.ndarray
+) -> None:
+    """Write the rows of an event whose `stop` and `end` are set. The signal is known up to `seen`."""
+    sum_to(e, p, ring, e.stop)
+    whole = e.end == NATURAL and e.since == e.start and not e.carried and not p.ramp_mv
+    chosen = p.threshold_pa > 0 or p.threshold_sd > 0
+    faint = whole and split and not chosen and e.deepest < T.burst_most_sd * p.noise[0]
+    if e.end == UNLISTED or (not chosen and not e.carried and _is_too_slight(e, p)):
+        withdraw(found, rows, e, p)
+    elif faint and seen - e.start < len(ring) // 2 and split_burst(p, ring, e.start, e.stop, e.sign, scratch):
+        withdraw(found, rows, e, p)
+        first = -1
+        for sample in range(e.start, e.stop + 1):
+            if sample < e.stop and scratch[sample - e.start]:
+                first = sample if first < 0 else first
+            elif first >= 0:
+                size = p.open - total_depth(p, ring, first, sample, 1.0) / (sample - first)
+                _add_row(found, rows, e, p, first, sample, size)
+                first = -1
+    else:
+        if whole and not chosen:
+            _trim_feet(found, rows, e, p, ring, seen)
+        _add_row(found, rows, e, p, e.start, e.stop, mean_size(e, p))
+    e.start, e.live = -1, 0

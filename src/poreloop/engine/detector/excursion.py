@@ -1,0 +1,93 @@
+"""Currents that no molecule seemed able to give."""
+
+import numpy as np
+
+from poreloop.engine.detector.event import EJECTED
+from poreloop.engine.detector.frames import FRAME
+from poreloop.engine.detector.levels import means_of
+from poreloop.engine.detector.open_level import RESOLUTION
+from poreloop.engine.detector.phases import Change, Learning, Parts, Phase, Settling
+from poreloop.engine.detector.states import BLOCKED, OPEN
+from poreloop.engine.detector.tuning import T
+
+
+class Excursion(Phase):
+    """Judges a current that no molecule seemed able to give: a reset, a blockade past zero, or a change of voltage."""
+
+    pore = None
+
+    def __init__(self, parts: Parts) -> None:
+        a = parts.automaton.state
+        self._mode, self.foot, self._crossing = a.mode, a.foot, a.crossing
+        super().__init__(parts)
+        self.due = a.crossing + self._trace.samples(2 * T.glitch_s, 6)
+        self._longest = a.crossing + self._trace.samples(T.crossing_look_s, 2 * FRAME)
+
+    def look(self, now: int) -> Phase | None:
+        if self._may_be_a_blockade(now):
+            if now < self._longest:
+                self.due = self._longest
+                return self
+            if not self._relaxes(now):
+                self._model.state.lowest = T.mirrored_share
+                self._automaton.state.mode = BLOCKED if self._mode == BLOCKED else OPEN
+                return None
+        return self.conclude(now, False)
+
+    def _sizes(self, first: int, stop: int) -> np.ndarray:
+        return self._model.state.polarity * self._trace.read(first, stop)
+
+    def _may_be_a_blockade(self, now: int) -> bool:
+        p, sizes = self._model.state, self._sizes(self._crossing, now)
+        lowest = max(-T.mirrored_share * p.open - T.return_sd * p.noise[0], p.far_rail + RESOLUTION * p.open)
+        highest = T.highest_tail * p.open + T.stray_sd * p.noise[0]
+        return bool(p.lowest < T.mirrored_share and lowest < sizes.min() < 0 and sizes.max() < highest)
+
+    def _relaxes(self, now: int) -> bool:
+        p, means = self._model.state, means_of(self._sizes(self._crossing, now), 4)
+        final = float(means[-len(means) // 4 :].mean())
+        return bool(means.min() + T.relaxed_share * p.open + T.return_sd * p.noise[0] < final < p.open / 2)
+
+    def step_back(self) -> None:
+        """Put the automaton as it was at the foot of the edge, which may have seemed to begin or end an event."""
+        automaton, a, e, foot = self._automaton, self._automaton.state, self._automaton.event, self.foot
+        blocked = self._mode == BLOCKED
+        if not blocked and e.start >= 0 and e.stop >= foot - 2:
+            blocked, a.cursor, e.depth = True, e.stop, e.plateau
+        if blocked and foot < a.cursor:
+            a.cursor = self.foot = foot = max(foot, e.since)
+            e.stop = min(e.stop, foot)
+            automaton.sum_to(foot)
+        if blocked and foot - e.start <= 2 + (self._crossing - foot) // 4:
+            automaton.drop()
+            blocked, a.cursor, a.open_from = False, foot, foot
+        a.mode, a.mid, a.slow = BLOCKED if blocked else OPEN, 0, 0
+
+    def conclude(self, now: int, pulse: bool) -> Phase | None:
+        automaton, a, e, trace = self._automaton, self._automaton.state, self._automaton.event, self._trace
+        self.step_back()
+        foot, crossing = self.foot, self._crossing
+        looked = min(now, crossing + trace.samples(2 * T.glitch_s, 6))
+        over = max((crossing + looked + 1) // 2, foot + 1)
+        if automaton.bridged_until <= crossing and over < looked and self._is_as_before(over, looked):
+            automaton.bridged_until = over
+            trace.overwrite(foot, np.full(over - foot, trace.span(over, looked)[0], np.float32))
+            return None
+        if a.mode == BLOCKED and e.toggles >= T.molecule_toggles and self._parts.reviewer.find_baseline(foot, True):
+            return None
+        if a.mode == BLOCKED and e.sure_until > foot:  # a slow edge was taken for part of the event
+            automaton.withdraw(foot)
+        leapt = self._model.direction > 0 and (self._sizes(crossing, looked) > self._model.state.open).all()
+        self._model.remember()
+        automaton.cut(foot, EJECTED)
+        if leapt:  # this may be the true open pore, seen for the first time
+            return Learning(self._parts, crossing, self._model.level, leapt=True)
+        return Settling(self._parts, Change(crossing, "transient"))
+
+    def _is_as_before(self, first: int, stop: int) -> bool:
+        p, e, sizes = self._model.state, self._automaton.event, self._sizes(first, stop)
+        if self._automaton.state.mode == BLOCKED:
+            before, leeway = p.open - e.sign * e.depth, T.glitch_share * p.open
+        else:
+            before, leeway = p.open, max(T.stray_sd * p.noise[0], p.least_depth, T.unsure_share * p.open)
+        return bool(abs(sizes.mean() - before) < leeway and np.ptp(sizes) < p.open + T.clear_sd * p.noise[0])

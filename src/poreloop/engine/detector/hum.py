@@ -1,0 +1,205 @@
+"""Mains hum: finding it, following its wandering phase, and taking it out.
+
+It is measured on the signal with the edges of events cut out and the pieces joined, so a long blockade does not
+hide it. Each measurement is of what the last estimate left, and corrects that through a Kalman filter.
+"""
+
+import math
+from bisect import bisect_right
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from poreloop.engine.detector.frames import NEVER
+from poreloop.engine.detector.trace import HUM_POINTS, Trace
+from poreloop.engine.detector.tuning import T
+from poreloop.records import Samples
+
+HARMONICS = 16
+HUM_FIELDS: list[Any] = [("hum_at", "i8"), ("hum_cycles", "f8"), ("hum_pa", "c8", (HARMONICS,))]  # of a row
+
+_MAINS_HZ = (50.0, 60.0)
+_BINS = 64  # in a cycle
+_CYCLES = 4  # in a measurement
+_COHERENT_CYCLES = 100.0  # for so long the phase of the mains can be foretold
+_SEARCH_POINTS = 8192
+_ORDERS = np.arange(1, HARMONICS + 1)
+
+
+class Interference(NamedTuple):
+    """The hum as it was known when an event began, and so the same live and offline."""
+
+    at: int = 0
+    cycles_per_sample: float = 0.0  # 0 for no hum
+    harmonics_pa: np.ndarray = np.zeros(HARMONICS, np.complex64)  # amplitude and phase of each, at the sample `at`
+
+    @classmethod
+    def of(cls, row: Any) -> "Interference":
+        return cls(int(row["hum_at"]), float(row["hum_cycles"]), row["hum_pa"])
+
+    def removed(self, pa: Samples, first: int) -> Samples:
+        """The samples from `first` on, less the hum. Far from `at` its phase is unknown, so less is taken out."""
+        if not self.cycles_per_sample or not len(pa):
+            return pa
+        stride = max(1, int(1 / (16 * HARMONICS * self.cycles_per_sample)))
+        knots = np.arange(first // stride * stride, first + len(pa) + stride, stride)
+        cycles = (knots - self.at) * self.cycles_per_sample
+        fading, hum = np.square(cycles / _COHERENT_CYCLES), np.zeros(len(knots))
+        for order, size in enumerate(self.harmonics_pa.tolist(), 1):
+            if size:
+                angle = 2 * np.pi * order * cycles + math.atan2(size.imag, size.real)
+                hum += abs(size) * np.cos(angle) / (1 + order * fading)
+        return (pa - np.interp(np.arange(first, first + len(pa)), knots, hum)).astype(np.float32)
+
+
+def _without_edges(pa: Samples, bins: int) -> np.ndarray:
+    """Means of so many equal parts, with the jumps between levels and the overall slope taken out."""
+    edges = np.arange(bins + 1) * len(pa) // bins
+    means = np.add.reduceat(pa, edges[:-1]) / np.maximum(edges[1:] - edges[:-1], 1)
+    steps = np.append(0.0, means[1:] - means[:-1])
+    sizes = np.abs(steps)
+    usual = np.partition(sizes, 3 * bins // 4)[3 * bins // 4] / 1.15  # a Gaussian's standard deviation
+    steps[np.convolve(sizes > T.edge_sd * usual, (1, 1, 1), "same") > 0] = 0
+    return (steps - steps.sum() / bins).cumsum()
+
+
+def _search(pa: Samples, rate_hz: float) -> float | None:
+    """The frequency of the mains, if the signal has hum."""
+    seconds = len(pa) / rate_hz
+    bins = round(seconds * _BINS * _MAINS_HZ[0])
+    joined = _without_edges(pa, bins)
+    joined -= joined.mean()
+    resolved = seconds > T.hum_search_s / 2
+    window = np.hanning(bins) if resolved else np.ones(bins)
+    power = np.square(np.abs(np.fft.rfft(joined * window, _SEARCH_POINTS)) / window.sum())  # (amplitude / 2)²
+    per_hz = _SEARCH_POINTS * seconds / bins
+    if not resolved:
+        mains_hz = max(_MAINS_HZ, key=lambda hz: power[round(hz * per_hz)])
+        return mains_hz if 2 * power[round(mains_hz * per_hz)] > T.hum_dominant * joined.var() > 0 else None
+    best, best_hz = T.hum_line, None
+    for mains_hz in _MAINS_HZ:
+        for order in (1, 2, 3):
+            centre, reach, side = (round(hz * per_hz) for hz in (order * mains_hz, T.mains_off_hz, 25))
+            peak = centre - reach + int(power[centre - reach : centre + reach + 1].argmax())
+            beside = np.partition(power[centre - side : centre + side], side * 3 // 4)[side * 3 // 4]
+            if order * mains_hz < rate_hz / 2 and power[peak] > best * beside > 0:
+                best, best_hz = power[peak] / beside, peak / per_hz / order
+    return best_hz
+
+
+class Mains:
+    def __init__(self, trace: Trace, wanted: bool, first_look: int) -> None:
+        self._trace = trace
+        self._search = trace.samples(T.hum_search_s, 256)
+        self._search_every = trace.samples(T.hum_search_every_s, first_look)
+        self._usable = _ORDERS * _MAINS_HZ[1] < 0.45 * trace.rate_hz
+        self.due = first_look if wanted and self._usable[0] else NEVER  # when `look` is next wanted
+        self._eager_from = 0  # searches are frequent just after this
+        self._known: list[Interference] = []  # in order of `at`
+        self.following = False
+        self._at = 0  # where the hum's phase is `_phase`, and the next measurement begins
+
+    def at(self, sample: int) -> Interference:
+        index = bisect_right(self._known, sample, key=lambda known: known.at)
+        return self._known[index - 1] if index else Interference()
+
+    def note_on(self, rows: np.ndarray) -> None:
+        if self._known:
+            for row in rows:
+                row["hum_at"], row["hum_cycles"], row["hum_pa"] = self.at(row["start"])
+
+    def forget_before(self, sample: int) -> None:
+        while len(self._known) > 1 and self._known[1].at <= sample:
+            del self._known[0]
+
+    def suspect(self, sample: int) -> None:
+        """The signal has changed, perhaps because something was switched on. Search at that sample, and soon after."""
+        if not self.following and self.due != NEVER:
+            self._eager_from, self.due = sample - self._search // 4, min(self.due, sample)
+
+    def look(self, now: int, since: int, noise_pa: float) -> bool:
+        """Measure up to `now`. True if hum is newly found; it is then taken out from `since` on."""
+        if self.following:
+            self._correct(self._at, now, noise_pa)
+            return False
+        trace, begin = self._trace, max(0, now - self._search)
+        self.due = now + min(max(now - self._eager_from, self._search // 8), self._search_every)
+        mains_hz = _search(trace.read(begin, now), trace.rate_hz)
+        if mains_hz is None:
+            return False
+        self._step, self._phase = mains_hz / trace.rate_hz, 0.0
+        cycles = min(_CYCLES, int(now * self._step))
+        self._at = start = min(since, now - round(cycles / self._step))
+        self._shape, self._shape_error = self._measure(start, cycles)
+        self._noise = self._shape_error.copy()
+        self._errors = (1e-4, 0.0, (T.mains_off_hz / 10 / trace.rate_hz) ** 2)  # of phase, of both, of step
+        known, self._known = self._known, []
+        self._apply(noise_pa)
+        while self.following:
+            trace.take_hum_off_past(self._at, min(self.due, now))
+            if self.due > now:
+                break
+            self._correct(self._at, self.due, noise_pa)
+        # Events that began before `since` keep the hum that they began with.
+        self._known = known + [self._moved(one, since) for one in self._known]
+        if not self.following:
+            self.due = now + self._search_every
+        return self.following
+
+    @staticmethod
+    def _moved(known: Interference, earliest: int) -> Interference:
+        turn = np.exp(2j * np.pi * _ORDERS * known.cycles_per_sample * max(earliest - known.at, 0))
+        return known._replace(at=max(known.at, earliest), harmonics_pa=(known.harmonics_pa * turn).astype(np.complex64))
+
+    def _measure(self, start: int, cycles: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each harmonic that is left in so many cycles, at phase zero, and the variance of that."""
+        bins, samples = cycles * _BINS, round(cycles / self._step)
+        spectrum = np.fft.rfft(_without_edges(self._trace.read(start, start + samples), bins)) * (2 / bins)
+        power, lines = np.square(np.abs(spectrum)), cycles * _ORDERS
+        phase = self._phase + self._step * (samples / bins - 1) / 2
+        noise = (power[lines - 1] + power[lines + 1]) / 2 + 1e-30
+        return spectrum[lines] * np.exp(-2j * np.pi * phase * _ORDERS) * self._usable, noise
+
+    def _correct(self, start: int, stop: int, noise_pa: float) -> None:
+        left, noise = self._measure(start, _CYCLES)
+        self._noise += (np.minimum(noise, T.noise_cap * self._noise) - self._noise) / 8
+        noise = np.maximum(noise, self._noise)
+        seen, half = self._used + left, (stop - start) / 2
+        weights = _ORDERS * np.square(np.abs(self._used)) / noise
+        information = float(weights @ _ORDERS) + 1e-30
+        lag = float(weights @ np.angle(seen * self._used.conj())) / information / (2 * np.pi)  # in cycles, at mid-way
+
+        phase_error, both, step_error = self._errors
+        with_phase, with_step = phase_error + half * both, both + half * step_error
+        total = with_phase + half * with_step + 1 / (8 * np.pi**2 * information)
+        self._step += with_step / total * lag
+        self._phase += with_phase / total * lag + self._step * 2 * half
+        phase_error, both = phase_error - with_phase**2 / total, both - with_phase * with_step / total
+        step_error += (T.mains_wander_hz / self._trace.rate_hz) ** 2 * 2 * half / self._trace.rate_hz
+        step_error -= with_step**2 / total
+        self._errors = (phase_error + 4 * half * (both + half * step_error), both + 2 * half * step_error, step_error)
+
+        self._shape_error += np.square(T.hum_change * np.abs(self._shape)) + T.hum_change**2 * self._noise
+        gain = self._shape_error / (self._shape_error + noise)
+        turned = lag * (with_phase + half * with_step) / total
+        self._shape += gain * (seen * np.exp(-2j * np.pi * turned * _ORDERS) - self._shape)
+        self._shape_error *= 1 - gain
+        self._at = stop
+        self._apply(noise_pa)
+
+    def _apply(self, noise_pa: float) -> None:
+        """Take out, from here on, the harmonics that stand clear of their errors."""
+        power = np.square(np.abs(self._shape))
+        self._used = self._shape * (power > T.stray_sd * self._shape_error)
+        off_hz = min(abs(self._step * self._trace.rate_hz - hz) for hz in _MAINS_HZ)
+        self.following = bool(power.sum() > (T.least_hum_sd * noise_pa) ** 2 and off_hz < 1.5 * T.mains_off_hz)
+        if not self.following:
+            self._trace.set_hum(self._at, 0.0, 0.0, 0.0)
+            self._known.append(Interference(self._at))
+            self.due = self._at + self._search_every
+            return
+        cycle_pa = np.fft.irfft(np.append(0, self._used), HUM_POINTS) * (HUM_POINTS / 2)
+        self._trace.set_hum(self._at, self._phase + 0.5 / HUM_POINTS, self._step, cycle_pa)
+        turn = np.exp(2j * np.pi * self._phase * _ORDERS)
+        self._known.append(Interference(self._at, self._step, (self._used * turn).astype(np.complex64)))
+        self.due = self._at + round(_CYCLES / self._step)

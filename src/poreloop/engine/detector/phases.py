@@ -1,0 +1,454 @@
+"""The times in which no events are looked for: a level is being learnt, or a transient has yet to pass.
+
+Each look at the signal comes at a sample that the automaton or a mark names, and reads no later sample, so that its
+verdict too is the same for any cutting into blocks.
+"""
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from poreloop.engine.detector.automaton import Automaton, Entry
+from poreloop.engine.detector.event import EJECTED, NATURAL
+from poreloop.engine.detector.frames import FRAME, NEVER
+from poreloop.engine.detector.levels import Level, LevelFit, before_reversal, means_of
+from poreloop.engine.detector.model import Expected, PoreModel, is_gain_change
+from poreloop.engine.detector.open_level import FRAME_SCALE, RESOLUTION
+from poreloop.engine.detector.review import Reviewer
+from poreloop.engine.detector.screening import Screen
+from poreloop.engine.detector.trace import Trace
+from poreloop.engine.detector.tuning import T
+from poreloop.records import Pore
+
+_FEWEST = 8 * FRAME  # samples that show a level
+
+
+class Parts(NamedTuple):
+    trace: Trace
+    model: PoreModel
+    automaton: Automaton
+    reviewer: Reviewer
+    screen: Screen
+
+
+class Phase:
+    """This one, a pulse, lasts until the next mark. Each method returns what follows: None to look for events."""
+
+    due = NEVER  # when to call `look`
+    pore: Pore | None = "settling"  # None for what the automaton last saw
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._trace, self._model, self._automaton = parts[:3]
+        self._automaton.wait()
+
+    def look(self, now: int) -> "Phase | None":
+        return self
+
+    def conclude(self, now: int, pulse: bool) -> "Phase | None":
+        """This voltage or the signal ends: decide with what there is."""
+        return self
+
+
+class Change(NamedTuple):
+    """A change of voltage, as far as it is known."""
+
+    begin: int
+    entry: Entry
+    emptied: bool = False  # the pore was open before it, so a blockade after it is a new molecule
+    before_pulse_pa: float = 0.0  # the size of the open current
+    pulse: tuple[float | None, float] | None = None  # its voltage, and the current at its end
+    ramp: Expected | None = None
+
+
+class Learning(Phase):
+    """Finds the open level at the start, or after the current has risen above `former`."""
+
+    pore: Pore | None = "learning"
+
+    def __init__(
+        self, parts: Parts, begin: int, former: Level | None = None, change: Change | None = None, leapt: bool = False
+    ) -> None:
+        """`leapt` says that the rise may be a transient. With a `change`, the level is found for its `Settling`."""
+        super().__init__(parts)
+        self._begin, self._former, self._change, self._leapt = begin, former, change, leapt
+        self._look = self._model.first_look
+        self._top_pa = 0.0  # of what seems to be a molecule
+        self.due = begin + self._look
+
+    def forget_top(self) -> None:
+        self._top_pa, self.pore = 0.0, "learning"
+
+    def look(self, now: int) -> Phase | None:
+        return self._learn(now, patient=now + self._look - self._begin < self._trace.kept)
+
+    def conclude(self, now: int, pulse: bool) -> Phase | None:
+        if pulse and self._top_pa:  # the pulse will tell
+            return self
+        # A moment of filtered noise looks like a level, and every run begins with one at 0 mV.
+        if now - self._begin < FRAME // 2 or (self._model.bias_mv == 0 and not self._former):
+            return self
+        return self._learn(now, patient=False)
+
+    def _learn(self, now: int, patient: bool) -> Phase | None:
+        model, former = self._model, self._former
+        first = max(self._begin, now - self._look) if patient else self._begin
+        polarity, usable = self._usable(first, now)
+        fit = model.fit(first, first + usable, polarity) if usable >= min(now - first, _FEWEST) else None
+        whole = patient and first + usable == now
+        if fit and whole and fit.independent < T.independent_samples:
+            self._look *= 2
+            self.due = max(self._begin + self._look, now + self._look // 2)
+            return self
+        if fit and whole and self._is_suspect(fit):
+            self._top_pa, self.due = max(self._top_pa, fit.level.pa), now + self._look
+            self.pore = "blocked" if now - self._begin > T.review_s * self._trace.rate_hz else "learning"
+            return self
+        a = self._automaton.state
+        a.high_ignored_until = max(first + usable, a.high_ignored_until)
+        if former and not self._top_pa and not (fit and self._has_risen(former, fit.level, first, first + usable)):
+            if self._leapt:
+                return Settling(self._parts, Change(self._begin, "transient"))
+            model.use(former, self._begin)
+            self._automaton.resume_open(self._begin)
+            return None
+        if not fit or fit.level.pa < model.least_pore_pa(fit.level):
+            return Settling(self._parts, Change(first + usable % (now - first), "transient"))
+        return self._adopt(fit.level.after(former), now)
+
+    def _usable(self, first: int, now: int) -> tuple[float, int]:
+        """The current's sign, and how many samples come before it reverses or leaps to a rail."""
+        pa = self._trace.read(first, now)
+        polarity, usable = before_reversal(pa, self._former.polarity if self._former else None)
+        low_rail, high_rail = self._trace.rails_pa
+        clipped = (pa[:usable] <= low_rail) | (pa[:usable] >= high_rail)
+        # Noise that reaches a rail keeps leaving it.
+        stays = clipped.sum() > usable / 100 and np.count_nonzero(np.diff(clipped)) < FRAME
+        return polarity, int(clipped.argmax()) if stays else usable
+
+    def _is_suspect(self, fit: LevelFit) -> bool:
+        model = self._model
+        confirmed = self._former is not None and self._parts.screen.learnt_at is None
+        pulsed = self._change and self._change.entry == "pulse"
+        same = pulsed and model.pulses_survived(max(fit.level.pa, self._top_pa), self._begin) >= T.pulses_to_trust
+        if confirmed or same or model.direction <= 0 or model.is_fixed(fit.level.polarity):
+            return False
+        return fit.may_be_a_molecule or fit.level.pa < (1 - T.same_level_share) * self._top_pa
+
+    def _has_risen(self, former: Level, level: Level, first: int, stop: int) -> bool:
+        """Tell a new baseline from a burst of current that came and went, and from a transient."""
+        if level.pa > (T.most_second_pore if self._parts.screen.learnt_at is None else T.molecule_rise) * former.pa:
+            louder = level.noise_pa / former.noise_pa  # a rail has no noise, and a tail seems to have much
+            return T.unseen_ratio < louder < T.leap_ratio or is_gain_change(former, level)
+        late = former.polarity * self._trace.read((first + stop) // 2, stop)
+        reach = min(T.return_sd * former.noise_pa, abs(level.pa - former.pa) / 2) + 10 * RESOLUTION * former.pa
+        return bool((abs(late - level.pa) < reach).sum() > (abs(late - former.pa) < reach).sum())
+
+    def _adopt(self, level: Level, now: int) -> Phase | None:
+        model, automaton, screen, former = self._model, self._automaton, self._parts.screen, self._former
+        if self._change:
+            model.keep(level._replace(pa=T.tail_allowance * level.pa))
+            return Settling(self._parts, self._change, learnt_to=now)
+        begin, start = self._begin, None
+        if not former:
+            screen.begin_probation(begin)
+        elif screen.learnt_at is not None and self._was_a_molecule(former, level, begin - screen.learnt_at):
+            doubled = T.gain_step < level.pa / former.pa < T.most_second_pore
+            lone_pore = doubled and begin - screen.learnt_at > T.lone_pore_s * self._trace.rate_hz
+            model.change_to(level, begin, was_a_molecule=not lone_pore)
+            start = max(screen.learnt_at, automaton.state.found.last_stop if not screen.holds_rows else 0)
+            begin = max(start, now - self._trace.kept) if now - begin < self._trace.kept // 2 else begin
+            screen.discard()
+            screen.begin_probation(self._begin)
+        else:
+            model.change_to(level, begin)
+        model.use(level, begin)
+        self._parts.reviewer.plan()
+        automaton.resume(begin, "seen" if former and start is None else "break", start)
+        return None
+
+    def _was_a_molecule(self, former: Level, level: Level, lasted: int) -> bool:
+        """Whether a level that no event has confirmed was itself a blockade."""
+        ratio = level.pa / former.pa
+        if self._model.direction <= 0 or is_gain_change(former, level):
+            return False
+        if ratio > T.most_second_pore or self._top_pa:
+            return lasted < T.longest_capture_s * self._trace.rate_hz
+        longest = T.shallow_clog_times * self._parts.reviewer.clog_after
+        return ratio > 1 + T.sub_level_share and lasted < longest and not self._parts.screen.holds_rows
+
+
+class Resuming(Phase):
+    """Waits for enough samples after a gap to tell whether the pore is open."""
+
+    pore = None
+
+    def __init__(self, parts: Parts, begin: int) -> None:
+        super().__init__(parts)
+        self.due = begin + FRAME
+
+    def look(self, now: int) -> None:
+        self._model.use(self._model.level, now - FRAME)
+        self._automaton.resume(now - FRAME, "break")
+
+
+class Rescaling(Phase):
+    """After a told change of gain: corrects the levels if they were learnt with the wrong one."""
+
+    def __init__(self, parts: Parts, begin: int, factor: float) -> None:
+        super().__init__(parts)
+        self._factor, self.due = factor, begin + _FEWEST
+
+    def look(self, now: int) -> Phase:
+        # Noise tells, whatever is in the pore.
+        roughness = np.median(self._trace.read(now - _FEWEST, now).reshape(-1, FRAME).var(axis=1))
+        if (roughness / self._model.state.roughness - self._factor) * (self._factor - 1) > 0:
+            self._model.rescale(self._factor)
+            self._model.known = False
+        return Settling(self._parts, Change(now, "step"))
+
+
+Verdict = Literal["open", "blocked"]
+
+
+class Settling(Phase):
+    """Compares the means of ever longer spans after a change of voltage with the levels that the model expects."""
+
+    def __init__(self, parts: Parts, change: Change, learnt_to: int | None = None) -> None:
+        super().__init__(parts)
+        self._change = change
+        p = self._model.state
+        self._shortest = self._trace.samples(T.shortest_span_s, FRAME // 2)
+        self._longest = self._trace.samples(T.longest_span_s, FRAME)
+        # Where a file does not name its rails, a large current with no noise on it is at one.
+        has_noise = p.noise[0] > max(100 * RESOLUTION * p.open, p.step_pa)
+        self._noiseless_rail_pa = (1 + T.known_doubt) * p.open if has_noise else math.inf
+        self._unlearnt_from = change.begin if learnt_to is None else learnt_to
+        self._on_probation = learnt_to is not None
+        self.current_pa = math.nan  # where the voltage is too low for the pore to show
+        self._expect()
+        self._restart(change.begin)
+
+    def _expect(self) -> None:
+        model, ramp = self._model, self._change.ramp
+        either = [ramp] if ramp else filter(None, (model.expected(sign, model.bias_mv) for sign in (1.0, -1.0)))
+        self._undriven = not ramp and model.is_undriven
+        self._expected = [one for one in either if one.level.pa > model.least_pore_pa(one.level)]
+        self._quiet_pa = model.least_pore_pa(model.quiet) if model.quiet and not ramp else 0.0
+
+    def _restart(self, begin: int) -> None:
+        self.pore = "blocked" if self._automaton.event.start >= 0 else "settling"
+        self._settling = True
+        self._stepped_at = self._calm_from = self._steady_from = begin
+        self._sign, self._plateau_pa, self._before_pa, self._span = 0.0, 0.0, math.inf, self._shortest
+        self.due = begin + 2 * self._span
+
+    def look(self, now: int) -> Phase | None:
+        span, trace = self._span, self._trace
+        earlier, earlier_least, earlier_most = trace.span(now - 2 * span, now - span)
+        mean, least, most = trace.span(now - span, now)
+        least, most = min(least, earlier_least), max(most, earlier_most)
+        moved = max(abs(mean - earlier), abs(mean - self._before_pa))
+        self._before_pa, sign = earlier, math.copysign(1.0, mean)
+        if self._is_railed(mean, least, most):
+            self._calm_from, self._before_pa = now, math.inf
+            if now - self._stepped_at > self._model.step_look:
+                self.pore, self._settling = "railed", False
+                self._end_molecule()
+        elif max(abs(mean), abs(earlier)) < self._quiet_pa:
+            self._be_quiet(now, mean)
+        elif not self._settling:
+            self._restart(now - span)
+            return self
+        elif self._change.ramp:
+            if self._join_ramp(self._change.ramp, mean, moved, now):
+                return None
+        elif any(self._join(expected, earlier, mean, moved, now) for expected in self._expected):
+            return None
+        elif sign != self._sign and least * most > 0:
+            self._sign, self._plateau_pa = sign, 0.0
+            self._stepped_at = self._calm_from = self._steady_from = now - span
+        elif samples := self._new_level_samples(abs(mean), least < most and moved < T.steady_share * abs(mean), now):
+            return self._learn(now - samples, now)
+        longest = self._longest if self._settling else 4 * self._longest
+        self._span = max(min((now - self._stepped_at) // 4, longest), self._shortest)
+        self.due = now + self._span
+        return self
+
+    def conclude(self, now: int, pulse: bool) -> Phase | None:
+        run = now - max(self._calm_from, self._unlearnt_from)
+        if self._settling and self._change.entry != "transient" and not self._expected and run >= 2 * _FEWEST:
+            return self._learn(now - run // 2, now, patient=False)
+        return self
+
+    def _is_railed(self, mean: float, least: float, most: float) -> bool:
+        if least == most:
+            return abs(mean) > self._noiseless_rail_pa or self._trace.is_at_rail(least, most)
+        # The open pore's own noise may reach a rail.
+        near_open = any(abs(abs(mean) - one.level.pa) < T.stray_sd * one.level.noise_pa for one in self._expected)
+        steady = most - least < T.sub_level_share * abs(mean)
+        return self._trace.is_at_rail(least, most) and not (near_open or steady)
+
+    def _be_quiet(self, now: int, mean: float) -> None:
+        model = self._model
+        self._settling, self._calm_from, model.known = False, now, False
+        if not self._undriven:
+            self._end_molecule()
+            self.pore, model.has_pore = "absent", False
+            return
+        self.current_pa = mean if math.isnan(self.current_pa) else self.current_pa + (mean - self.current_pa) / 8
+        offset = model.quiet is not None and model.quiet.pa > model.quiet.noise_pa / 2
+        if self._automaton.event.start < 0:
+            self.pore = "open" if model.has_pore or (model.has_pore is None and offset) else "absent"
+
+    def _end_molecule(self) -> None:
+        if self._automaton.event.start >= 0:
+            self._automaton.close(self._change.begin, self._automaton.event.end or EJECTED)
+
+    # Joining a level that is expected.
+
+    def _noise_pa(self, level: Level) -> float:
+        return math.sqrt(level.variances[FRAME_SCALE if self._span >= FRAME else FRAME_SCALE - 1])
+
+    def _doubt(self, expected: Expected) -> float:
+        """The same, but never so much that the molecule in the pore would pass for the open pore."""
+        if self._automaton.event.start < 0:
+            return expected.doubt
+        return min(expected.doubt, T.return_of_depth * abs(1 - self._automaton.residual))
+
+    def _join(self, expected: Expected, earlier: float, mean: float, moved: float, now: int) -> bool:
+        """Look for events again, if the current is that of the expected pore, open or blocked."""
+        level, doubt, e = expected.level, self._doubt(expected), self._automaton.event
+        first, last, stray_pa = level.polarity * earlier, level.polarity * mean, T.stray_sd * self._noise_pa(level)
+        steady = moved < max(T.steady_share * level.pa, stray_pa)
+        allowed = max(doubt, T.known_doubt)
+        if e.start >= 0:
+            allowed = min(allowed, T.return_of_depth * abs(1 - self._automaton.residual))
+        lowest_open = level.pa - max(allowed * level.pa, stray_pa)
+        enhanced = e.start >= 0 and e.sign < 0 and last > 2 * level.pa - lowest_open
+        if lowest_open <= last <= T.highest_tail * level.pa and steady and not enhanced:
+            self._resume("open", level, doubt, last, now)
+            return True
+        if not enhanced:
+            floor_pa = -max(self._model.state.lowest * level.pa, T.clear_sd * level.noise_pa)
+            if self._model.direction < 0 or max(first, last) >= lowest_open or min(first, last) < floor_pa / 1.5:
+                return False
+            _, least, most = self._trace.span(now - FRAME // 2, now)
+            if min(level.polarity * least, level.polarity * most) < floor_pa:
+                return False
+        # A molecule that never stands still is not waited for.
+        if (e.start >= 0 or self._change.emptied) and not steady and now - self._stepped_at < self._model.step_look:
+            return False
+        self._resume("blocked", level, doubt, last, now)
+        return True
+
+    def _join_ramp(self, expected: Expected, mean: float, moved: float, now: int) -> bool:
+        """The same once the current that charges the membrane is steady. It is what the pore does not account for."""
+        model, automaton, level = self._model, self._automaton, expected.level
+        open_pa, noise_pa = model.open_at(now - self._span // 2), self._noise_pa(level)
+        blocked = 1 - automaton.residual if automaton.event.start >= 0 else 0.0
+        excess = level.polarity * mean - (level.pa - blocked * open_pa)
+        moved -= 2 * self._span * blocked * abs(model.state.ramp_pa)
+        if moved > max(T.steady_share * max(open_pa, abs(excess) / 4), T.stray_sd * noise_pa):
+            return False
+        known = automaton.event.start >= 0 or self._change.emptied
+        error_pa = 2 * noise_pa + abs(open_pa) * (T.steady_share if not blocked and known else T.sub_level_share)
+        charging_pa = model.charging_pa(excess, error_pa if known else error_pa + open_pa)
+        model.take_off_ramp(level.polarity * charging_pa)
+        begin = now - 2 * self._span
+        self._trace.overwrite(begin, self._trace.read(begin, now) - np.float32(level.polarity * charging_pa))
+        size_pa, doubt = level.polarity * mean - charging_pa, self._doubt(expected)
+        driven = open_pa > T.least_pore_sd * level.noise_pa
+        is_open = level.pa - size_pa < doubt * open_pa + T.return_sd * noise_pa if driven else not blocked
+        self._resume("open" if is_open else "blocked", level, doubt, size_pa, now, begin)
+        return True
+
+    def _resume(
+        self, verdict: Verdict, level: Level, doubt: float, size_pa: float, now: int, since: int | None = None
+    ) -> None:
+        model, automaton, change, e = self._model, self._automaton, self._change, self._automaton.event
+        at = now - FRAME // 2
+        since = self._stepped_at if since is None else since
+        if self._on_probation:
+            self._parts.screen.begin_probation(self._stepped_at)
+        if abs(change.before_pulse_pa - level.pa) < T.known_doubt * level.pa:  # a busy pore is seen only on tails
+            level = level._replace(pa=change.before_pulse_pa)
+        model.use(level, at, doubt)
+        if verdict == "open":
+            if e.start >= 0:
+                left = self._last_beyond(level, size_pa - e.sign * abs(1 - automaton.residual) * model.open_at(now) / 2,
+                                         -e.sign, since, now)  # fmt: skip
+                automaton.close(left or (self._stepped_at + now - 3 * self._span) // 2, e.end)
+            if change.pulse:
+                model.keep_emptied(*change.pulse)
+            model.follow_tail(size_pa, self._stepped_at, change.entry == "pulse", change.before_pulse_pa)
+            automaton.resume_open(now)
+            return
+        if e.start >= 0:
+            automaton.resume_blocked(at, "seen")
+        elif change.emptied:  # it came in on the tail
+            margin_pa = max(T.sub_level_share * model.open_at(now), T.stray_sd * level.noise_pa)
+            came = self._last_beyond(level, size_pa + margin_pa, 1.0, since, at)
+            model.state.unsure_since = self._stepped_at
+            automaton.resume_blocked(at, change.entry, NATURAL, max(came or since, automaton.state.found.last_stop))
+        else:
+            model.state.unsure_since = self._stepped_at
+            automaton.resume_blocked(at, change.entry)
+        if change.entry == "pulse" or doubt:  # a turned gain knob must be known before a retry
+            self._parts.reviewer.review_soon()
+
+    def _last_beyond(self, level: Level, size_pa: float, side: float, first: int, stop: int) -> int | None:
+        """The end of the last few samples whose size was beyond this one, on that side."""
+        first = max(first, stop - self._model.step_look)
+        means = level.polarity * means_of(self._trace.read(first, stop), 4) if stop > first else np.empty(0)
+        beyond = np.flatnonzero(side * (means - size_pa) > 0)
+        return first + 4 * (int(beyond[-1]) + 1) if len(beyond) else None
+
+    # Learning a level that is not.
+
+    def _new_level_samples(self, size_pa: float, steady: bool, now: int) -> int:
+        """How many samples there are to learn a new level from; 0 if too few."""
+        look = self._model.step_look
+        if not steady:
+            self._steady_from = now - self._span
+        elif size_pa > T.gain_noise * self._plateau_pa:  # a tail falls gently from one steady span to the next
+            self._plateau_pa = size_pa
+        # A second pore must be learnt in the short time for which a busy pore is open after a pulse.
+        samples = now - max(self._steady_from, self._unlearnt_from)
+        near_known = any(size_pa < T.leap_ratio * one.level.pa for one in self._expected)
+        if self._change.entry == "pulse" and near_known and samples > max(look // 4, 2 * _FEWEST):
+            return samples
+        # Untold, this may be a pulse's own current, which is not worth learning.
+        needed = 3 * look if self._change.entry == "transient" else 3 * look // 2
+        return look if now - max(self._calm_from, self._unlearnt_from) >= needed else 0
+
+    def _learn(self, begin: int, now: int, patient: bool = True) -> Phase:
+        model = self._model
+        fit = model.fit(begin, now, before_reversal(self._trace.read(begin, now), None)[0])
+        level, calm_from = fit.level, max(self._calm_from, self._unlearnt_from)
+        if level.pa < model.least_pore_pa(level):
+            mean = self._trace.span(begin, now)[0]
+            model.keep_quiet(level, mean)
+            self._expect()
+            self._be_quiet(now, mean)
+            self.due = now + self._span
+            return self
+        if self._plateau_pa > level.pa / T.shallow_ratio and model.direction >= 0:  # a molecule came in the meantime
+            level = level._replace(pa=(1 - T.known_doubt) * self._plateau_pa)
+        expected = model.expected(level.polarity, model.bias_mv)
+        change = self._change._replace(begin=calm_from)
+        if expected and not expected.doubt and self._change.entry != "transient":
+            model.use(expected.level, now)
+            model.change_to(level, calm_from, self._parts.screen.learnt_at is not None)
+            self._parts.reviewer.plan()
+        unsure = fit.may_be_a_molecule or fit.independent < T.independent_samples
+        if unsure and patient and not expected and level is fit.level and self._change.entry != "transient":
+            return Learning(self._parts, calm_from, change=change)
+        # The tail may not be over, so the level is taken a little low.
+        model.keep(level._replace(pa=T.tail_allowance * level.pa) if model.direction >= 0 else level)
+        inserted = model.has_pore is False and self._change.begin < calm_from - model.step_look
+        self._change, self._unlearnt_from, self._on_probation = change, now, not expected and not inserted
+        self._expect()
+        self._restart(calm_from)
+        return self
