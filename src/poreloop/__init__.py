@@ -7,7 +7,9 @@ if TYPE_CHECKING:
     from poreloop import models
     from poreloop.analysis.classify import classify
     from poreloop.analysis.events import detect
+    from poreloop.analysis.kinetics import kinetics
     from poreloop.analysis.proteins.search import identify
+    from poreloop.analysis.report.page import report
     from poreloop.analysis.train import train
     from poreloop.drivers.amplifier import Amplifier
     from poreloop.drivers.rig import Rig, RigSettings
@@ -40,8 +42,10 @@ __all__ = [
     "connect",
     "detect",
     "identify",
+    "kinetics",
     "models",
     "open",
+    "report",
     "start",
     "train",
 ]
@@ -66,7 +70,9 @@ _HOMES = {
     "connect": "wire.client",
     "detect": "analysis.events",
     "identify": "analysis.proteins.search",
+    "kinetics": "analysis.kinetics",
     "open": "recordings.formats:open_recording",
+    "report": "analysis.report.page",
     "start": "wire.launch",
     "train": "analysis.train",
 }
