@@ -6,37 +6,25 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
 
 from poreloop.daemon.alarms import WATCH_EVERY_S, PoreWatch
-from poreloop.daemon.catalog import Program, as_typed, fit_values
+from poreloop.daemon.catalog import as_typed
 from poreloop.daemon.gate import Gate
 from poreloop.daemon.link import LoopState
 from poreloop.daemon.observer import Observer
 from poreloop.daemon.outputs import Outputs
 from poreloop.daemon.runner import Runner
 from poreloop.daemon.schema import refuse
-from poreloop.daemon.settings import Ejection, Settings
+from poreloop.daemon.selection import MAKE_IT_REAL, Selection
+from poreloop.daemon.settings import Settings
 from poreloop.daemon.unattended import Caretaker
-from poreloop.drivers.rig import Pulse, Rig
+from poreloop.drivers.rig import Rig
 from poreloop.engine.engine import Engine
-from poreloop.engine.policy import Rules
-from poreloop.errors import PoreloopError, suggest
+from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Classifier
 from poreloop.programs.upkeep import schedule
-from poreloop.records import (
-    Alarm,
-    GainChange,
-    Gap,
-    JournalEntry,
-    Mark,
-    Note,
-    ProgramStart,
-    Samples,
-    Step,
-    VoltageChange,
-)
+from poreloop.records import Alarm, GainChange, Gap, JournalEntry, Mark, Note, Samples, VoltageChange
 from poreloop.wire import messages
 
 _LONGEST_READ_S = 0.1
@@ -53,16 +41,6 @@ class LoadedModel(NamedTuple):
     keep: list[str] | None = None  # its own labels, in place of those that the rules name
 
 
-class _Chosen(NamedTuple):
-    program: Program
-    parameters: Struct
-    shown: dict[str, Any]
-
-
-class _Mode(Struct):
-    dry_run: bool
-
-
 class Loop:
     def __init__(
         self,
@@ -73,16 +51,13 @@ class Loop:
         dry_run: bool = False,
         duration_s: float | None = None,
     ) -> None:
-        self._rig, self._settings, self._model, self._dry_run = rig, settings, model, dry_run
+        self._rig, self._settings, self._model = rig, settings, model
         self._rate_hz = rig.source.rate_hz
         self._raw: list[np.ndarray] = []
         self._entries: list[JournalEntry] = []
         self._alarms: dict[str, Alarm] = {}
         self._armed = settings.armed
         self._withheld: str | None = None
-        self._rules = settings.rules  # kept for `sort` while another program runs
-        self._chosen: _Chosen | None = None
-        self._measuring: _Chosen | None = None
         self._seen_mv = rig.source.bias_mv  # the voltage at the last sample read
         self._block = max(1, round(settings.block * self._rate_hz))
         longest_s = _LONGEST_PACED_READ_S if rig.paced else _LONGEST_READ_S
@@ -93,15 +68,12 @@ class Loop:
         self.engine = Engine(rig.source, settings.detector, model.classifier if model else None)
         self.gate = Gate(rig, settings.limits)
         refuse(replace(settings, limits=self.gate.limits).conflicts(), "past what the card's output can give")
-        self.catalog = settings.catalog()
         self._observer = Observer(self.engine, rig.source, self._journal)
         self._outputs = Outputs(rig, self.gate, self.engine, settings.ejection, self._block, self._journal)
         self.runner = Runner(self._observer, self._outputs)
+        self.selection = Selection(settings, dry_run, self.engine, self._outputs, self.runner, self._journal)
         self._caretaker = Caretaker(self._observer, self._outputs, self.runner, settings.unattended)
         self._watch = PoreWatch(self.engine.detector, self._rate_hz)
-        self._first = settings.first_program(self.catalog)
-        if self._first:
-            self._check_start(*self._first)
 
     def start(self) -> None:
         """Apply the bias, and start the program. The rig has been started."""
@@ -111,10 +83,7 @@ class Loop:
             if steps := [(step.at, step.bias_mv) for step in settings.schedule]:
                 self.runner.run_schedule(partial(schedule, steps=steps, set_bias=self._set_scheduled_bias))
         self._outputs.load_pulse()
-        if self._rules and self._first and self._first[0].name != "sort":
-            self._journal(Note(0, f"[rules] belong to sort, and are not in force while {self._first[0].name} runs."))
-        if self._first:
-            self._start(*self._first)
+        self.selection.start_first()
         self._update_arming()
         self.runner.advance()
 
@@ -150,8 +119,7 @@ class Loop:
         return raw, entries
 
     def state(self, backlog: int) -> LoopState:
-        detector, classifier, chosen = self.engine.detector, self.engine.classifier, self._measuring or self._chosen
-        running = bool(self._measuring or self.runner.main)
+        detector, classifier = self.engine.detector, self.engine.classifier
         return LoopState(
             armed=not self._withheld,
             zeroed=self.gate.zeroed,
@@ -167,12 +135,11 @@ class Loop:
             classes=[str(name) for name in classifier.classes_] if classifier else [],
             rules=self.engine.rules,
             alarms=list(self._alarms.values()),
-            dry_run=self._dry_run,
+            dry_run=self.selection.dry_run,
             resume_mv=self.gate.resume_mv,
             output_mv=self.gate.output_mv,
             offset_mv=self.gate.offset_mv,
-            program=chosen
-            and messages.ProgramState(chosen.program.name, chosen.shown, self.runner.describe(), running),
+            program=self.selection.state(),
             ejection=as_typed(self._outputs.ejection),
         )
 
@@ -233,7 +200,7 @@ class Loop:
         return "Noted."
 
     def _eject(self) -> str:
-        if reason := "this is a dry run" if self._dry_run else self.gate.hindrance():
+        if reason := "this is a dry run" if self.selection.dry_run else self.gate.hindrance():
             raise PoreloopError(f"No pulse: {reason}.")
         capture = self.engine.in_pore
         self.runner.end_interruption()
@@ -243,8 +210,8 @@ class Loop:
         return "A pulse was played."
 
     def _arm(self) -> str:
-        if self._dry_run:
-            raise PoreloopError("A dry run cannot be armed. Make it a real one with `poreloop ctl set dry_run=false`.")
+        if self.selection.dry_run:
+            raise PoreloopError(f"A dry run cannot be armed. {MAKE_IT_REAL}")
         if self._rig.objection:
             raise PoreloopError(self._rig.objection)
         self.gate.check_unlatched()
@@ -259,111 +226,30 @@ class Loop:
 
     def _choose(self, name: str, values: Mapping[str, Any]) -> str:
         if name.lower() == "none":
-            if not (stopped := self._measuring or self._chosen):
-                return "No program was running."
-            if self._measuring:
-                self.runner.end_interruption()
-            else:
-                self._chosen = None
-                self.engine.configure(self.engine.classifier, None)
-                self.runner.run(None)
-            return f"{stopped.program.name} has been stopped."
-        self.gate.check_unlatched()
-        program = self.catalog.find(name)
-        parameters = program.fit(values, self.gate.limits, self._rules if program.name == "sort" else None)
-        self._check_start(program, parameters)
-        self.runner.end_interruption()
-        self._start(program, parameters)
+            return self.selection.stop()
+        program = self.selection.choose(name, values)
+        self._dismiss("program")
         self._update_arming()
         idle = self._withheld and not program.measurement
         return f"{program.name} has started{f', with no output ({self._withheld})' if idle else ''}."
 
     def _set(self, values: Mapping[str, Any], done: str) -> str:
-        """Change parameters of the program, the rules, the pulse or the dry run: all of them, or none."""
-        if not values:
-            raise PoreloopError("Say what to set, as KEY=VALUE.")
-        chosen = self._chosen
-        now: dict[str, Any] = {"program": chosen.parameters} if chosen and chosen.program.name != "sort" else {}
-        now |= {"rules": self._rules or Rules(), "ejection": self._outputs.ejection, "run": _Mode(self._dry_run)}
-        homes = {key.lower(): table for table in reversed(now) for key in now[table].__struct_fields__}
-        given: dict[str, dict[str, Any]] = {}
-        for key, value in values.items():
-            table, _, name = key.lower().rpartition(".")
-            if (table := table or homes.get(name, "")) not in now:
-                raise PoreloopError(f"{key!r} cannot be set. {suggest(key, homes)}")
-            given.setdefault(table, {})[name] = value
-        new = {table: fit_values(type(now[table]), given[table], table, now[table]) for table in given}
-        ejection: Ejection = new.get("ejection", self._outputs.ejection)
-        self.gate.limits.check_pulse(Pulse(ejection.pulse_mv or 0.0, ejection.duration))
-        sort, start = self.catalog.find("sort"), None
-        if "rules" in new:
-            self._check_start(sort, new["rules"])
-            start = None if "program" in now else (sort, new["rules"])
-        if chosen and "program" in new:
-            start = chosen.program, chosen.program.fit(given["program"], self.gate.limits, chosen.parameters)
-            self._check_start(*start)
-        self._rules, self._outputs.ejection = new.get("rules", self._rules), ejection
-        if "run" in new and new["run"].dry_run != self._dry_run:
-            self._dry_run, self._armed = new["run"].dry_run, False
-            self.runner.end_interruption()
-        if start:
-            self._start(*start)
-        self._outputs.load_pulse()
-        later = (
-            " The rules take effect with `poreloop ctl program sort`." if "rules" in new and "program" in now else ""
-        )
-        return done + later
-
-    def _check_start(self, program: Program, parameters: Any) -> None:
-        program.check_labels(parameters, self.engine.classifier)
-        if program.measurement and not self._rig.adjustable:
-            raise PoreloopError("A recording takes no voltage, so it cannot be measured. Try `poreloop report`.")
-        if program.measurement and self._dry_run:
-            raise PoreloopError("A dry run measures nothing. Make it a real one with `poreloop ctl set dry_run=false`.")
-
-    def _start(self, program: Program, parameters: Any) -> None:
-        chosen = _Chosen(program, parameters, as_typed(parameters))
-        self._dismiss("program")
-        if program.measurement:
-            self.runner.interrupt(program.name, program.bound(parameters), measurement=True)
-            self._measuring = chosen
-        else:
-            rules = parameters if isinstance(parameters, Rules) else None
-            self._chosen, self._rules = chosen, rules or self._rules
-            if rules != self.engine.rules:
-                self.engine.configure(self.engine.classifier, rules)
-            self.runner.run((program.name, program.bound(parameters)))
-        self._journal_start(chosen)
-
-    def _journal_start(self, chosen: _Chosen) -> None:
-        self._journal(ProgramStart(self._rig.acquired, chosen.program.name, chosen.shown, chosen.program.text))
+        was_dry = self.selection.dry_run
+        remark = self.selection.set(values)
+        if self.selection.dry_run != was_dry:
+            self._armed = False
+        return done + remark
 
     def _change_model(self, model: LoadedModel) -> str:
-        rules, done = self._rules, f"The model is {model.path} (SHA-256 {model.sha256})."
-        if model.keep is not None:
-            rules = rules or Rules()
-            holds = {label: hold for label, hold in rules.hold_by_label.items() if label in model.classifier.classes_}
-            rules = replace(rules, keep=tuple(model.keep), hold_by_label=holds)
-            done += f" Keeping {', '.join(model.keep) or 'nothing'}."
-        sort, chosen = self.catalog.find("sort"), self._chosen
-        sorting = chosen.program is sort if chosen else model.keep is not None
-        try:
-            if sorting or model.keep is not None:
-                sort.check_labels(rules, model.classifier)
-            if chosen and not sorting:
-                chosen.program.check_labels(chosen.parameters, model.classifier)
-        except PoreloopError as error:
-            raise PoreloopError(f"{error} Name those to keep with `ctl model FILE --keep LABEL`.") from None
-        self.engine.configure(model.classifier, rules if sorting else None)
-        self._model, self._rules = model, rules
-        if sorting and model.keep is not None:
-            self._start(sort, rules)
+        self.selection.change_model(model.classifier, model.keep)
+        self._model = model
         self._dismiss("classifier", "model-bias")
-        return done
+        keeping = "" if model.keep is None else f" Keeping {', '.join(model.keep) or 'nothing'}."
+        return f"The model is {model.path} (SHA-256 {model.sha256}).{keeping}"
 
     def _set_scheduled_bias(self, mv: float) -> None:
         if not self.gate.zeroed:
-            self.gate.set_bias(mv, apply=self.gate.output_mv == self.gate.bias_mv and not self._measuring)
+            self.gate.set_bias(mv, apply=self.gate.output_mv == self.gate.bias_mv and not self.runner.measuring)
             self._outputs.load_pulse()
 
     def _zero(self) -> None:
@@ -372,10 +258,10 @@ class Loop:
 
     def _update_arming(self) -> None:
         """Work out why programs' outputs are not carried out, if they are not."""
-        by_default = self._chosen is not None and not self._rig.hardware
+        by_default = self.selection.chosen is not None and not self._rig.hardware
         if self.gate.zeroed:
             self._withheld = "0 V is latched"
-        elif self._dry_run:
+        elif self.selection.dry_run:
             self._withheld = "dry run"
         elif "gain" in self._alarms or not (by_default if self._armed is None else self._armed):
             self._withheld = "disarmed"
@@ -488,7 +374,3 @@ class Loop:
             if standing and standing.text == entry.text:
                 return
         self._entries.append(entry)
-        if self._measuring and type(entry) is Step and not self.runner.interruption:
-            self._measuring = None
-            if self._chosen:
-                self._journal_start(self._chosen)

@@ -98,7 +98,7 @@ class _Runner:
         path = plan.settings.model
         model = _load_model(open_model(path), path, rig, self._biases_mv(plan.settings.first_bias_mv)) if path else None
         self._loop = Loop(rig, plan.settings, model, dry_run=plan.dry_run, duration_s=plan.duration_s)
-        offers = self._loop.catalog.offers()
+        offers = self._loop.selection.catalog.offers()
         sys.setswitchinterval(SWITCH_S)
         gc.collect()
         gc.freeze()  # a full collection over the libraries' objects would take tens of milliseconds

@@ -20,8 +20,8 @@ _KEPT_S = 0.2  # of samples: longer than any read, so that a wait can begin wher
 class Task:
     """One start of a program."""
 
-    def __init__(self, function: Function, pore: Pore, journalled: bool) -> None:
-        self.pore, self.journalled = pore, journalled
+    def __init__(self, function: Function, pore: Pore) -> None:
+        self.pore = pore
         self._function = function
         self._coroutine: Coroutine[Any, Any, object] | None = None
 
@@ -52,13 +52,14 @@ class Runner:
         self._program: tuple[str, Function] | None = None
         self._withheld: str | None = None
         self._schedule: Task | None = None
+        self._after_measurement: Callable[[], None] | None = None
         self._tasks: list[Task] = []  # those that are not interrupted
         self._interrupted_at, self._interrupted_mv = 0, self._gate.output_mv  # None: at the bias
         self._kept = round(_KEPT_S * observer.rate_hz)
 
     @property
     def measuring(self) -> bool:
-        return bool(self.interruption and self.interruption.journalled)
+        return self._after_measurement is not None
 
     @property
     def has_a_molecule(self) -> bool:
@@ -75,7 +76,7 @@ class Runner:
         self._stop_main("stopped")
         if program and not self._gate.zeroed:
             self._observer.forget_the_past()
-            self.main = self._new_task(*program, self._withheld, journalled=True)
+            self.main = self._new_task(*program, self._withheld)
             self._interrupted_at = self._observer.engine.position
         self._list_tasks()
 
@@ -98,24 +99,30 @@ class Runner:
             self.restart()
 
     def run_schedule(self, function: Function) -> None:
-        self._schedule = self._new_task("schedule", function, None, journalled=False)
+        self._schedule = self._new_task("schedule", function, None)
         self._list_tasks()
 
-    def interrupt(self, name: str, function: Function, *, measurement: bool = False) -> None:
-        """Run this, armed or not, and then go on with the main program at the voltage that it held."""
+    def interrupt(self, name: str, function: Function, after_measurement: Callable[[], None] | None = None) -> None:
+        """Run this, and then go on with the main program at the voltage that it held.
+
+        A measurement says what to call at its end, and outlasts disarming.
+        """
         self.end_interruption()
         if self._gate.ramping:  # which cannot be taken up again
             self.restart()
         self._interrupted_at = self._observer.engine.position
         self._interrupted_mv = None if self._gate.output_mv == self._gate.bias_mv else self._gate.output_mv
-        self.interruption = self._new_task(name, function, None, journalled=measurement)
+        self.interruption, self._after_measurement = self._new_task(name, function, None), after_measurement
         self._list_tasks()
 
     def end_interruption(self, *, at_the_bias: bool = False) -> None:
         task, self.interruption = self.interruption, None
         if task is None:
             return
-        self._close(task, task.journalled)
+        after, self._after_measurement = self._after_measurement, None
+        self._close(task, after is not None)
+        if after:
+            after()
         self._list_tasks()
         if self.main:
             self._observer.forget_the_past()
@@ -176,10 +183,10 @@ class Runner:
             words += f" {'to' if words in ('ramping', 'stepping') else 'at'} {mv:.4g} mV"
         return f"{words} (no output: {pore._not_done})" if pore._withheld else words
 
-    def _new_task(self, name: str, function: Function, withheld: str | None, *, journalled: bool) -> Task:
+    def _new_task(self, name: str, function: Function, withheld: str | None) -> Task:
         pore = Pore(name, self._observer, self._outputs, withheld)
         pore._wakes_on = BLOCK
-        return Task(function, pore, journalled)
+        return Task(function, pore)
 
     def _list_tasks(self) -> None:
         self._tasks = [task for task in (self._schedule, self.interruption or self.main) if task]

@@ -75,7 +75,7 @@ def measure(
             with supervisor.guarding(rig):
                 if "loopback" not in names:
                     loop.start()
-                    loop.runner.interrupt("check", partial(_verify_command, rig=rig), measurement=True)
+                    loop.runner.interrupt("check", partial(_verify_command, rig=rig), lambda: None)
                     _run_to_its_end(loop, supervisor.beat)
                 for index, name in enumerate(names):
                     progress(index / len(names))
