@@ -1,6 +1,6 @@
 """The monitor's frame rate, memory and zoom, and what it costs a daemon. All signals are synthetic or simulated.
 
-python benchmarks/monitor.py [--long] [frames] [zoom] [daemon]
+python benchmarks/monitor.py [--long] [frames] [filter] [zoom] [daemon]
 
 `--long` watches for ten minutes and zooms an hour (2.5 GB of scratch files); otherwise one minute and ten.
 With no display, Qt draws offscreen.
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -83,12 +84,12 @@ def write_model(path):
     save_model(path, train(blockades, labels, conditions=Conditions(RATE_HZ))[0])
 
 
-def frames(folder, long):
+def frames(folder, long, cutoff="No filter"):
     """A replay of 250 events a second, with a model. The window begins with 100,000 earlier events."""
     seconds = 600 if long else 60
     write_signal(folder / "busy.bin", seconds + 120, 250)
     settings = f'[rig]\nkind = "replay"\npath = "../busy.bin"\nrate_hz = {RATE_HZ}\ndtype = "int16"\nscale = {1 / 30}\n'
-    with daemon(folder / "replay", settings, "--model", folder / "model.npz") as run:
+    with daemon(folder / cutoff, settings, "--model", folder / "model.npz") as run:
         window = LiveWindow(Finder(run.client.address, None, run.client.key))
         window.resize(*SIZE)
         window.show()
@@ -100,7 +101,9 @@ def frames(folder, long):
             stop, residual = start + 1 + int(rng.lognormal(4.5, 0.7)) % 990, rng.normal(DEPTHS[label], 0.05)
             earlier.add(Event(start, stop, 120.0, 2.7, residual, None, "natural"))
             earlier.add(Decision(stop, start, "keep", "wanted", label, 0.9))
-        spin(12)  # until 10 s of signal are on show
+        spin(1)
+        window.filter.setCurrentText(cutoff)
+        spin(11)  # until 10 s of signal are on show
         paints, process, memory_mb = Paints(window.trace), psutil.Process(), []
         began_s, began_cpu_s = time.perf_counter(), time.process_time()
         for _ in range(10):
@@ -108,7 +111,7 @@ def frames(folder, long):
             memory_mb.append(process.memory_info().rss / 1e6)
         elapsed_s, cpu_s = time.perf_counter() - began_s, time.process_time() - began_cpu_s
         slow_ms = 1000 * np.percentile(np.diff(paints.times_s), 99)
-        print(f"\n| live, {seconds} s | |\n|---|---|")
+        print(f"\n| live, {seconds} s, {cutoff.lower()} | |\n|---|---|")
         print(f"| events on show at the end | {len(window.state.experiment.events):,} |")
         print(f"| frames a second | {len(paints.times_s) / elapsed_s:.1f} |")
         print(f"| 99% of frames follow the last within | {slow_ms:.0f} ms |")
@@ -194,7 +197,7 @@ def cost_to_daemon(folder, long):
 
 
 def main():
-    parts = {"frames": frames, "zoom": zoom, "daemon": cost_to_daemon}
+    parts = {"frames": frames, "filter": partial(frames, cutoff="Filter 1 kHz"), "zoom": zoom, "daemon": cost_to_daemon}
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["PORELOOP_HOME"] = scratch
         if not has_display():

@@ -98,7 +98,7 @@ def test_cursors_give_their_differences(user, window):
     user.drag(window.trace, [(2.4, 50), (2.42, 50), (2.45, 50)])
     user.settle(window)
     assert window.state.start_s == 2.2 and window.state.cursors_s == pytest.approx([2.45, 2.6], abs=1e-3)
-    words = window.trace.cursor_text.split()
+    words = window.trace.caption.lines[0].split()
     assert float(words[words.index("ΔI") + 1]) == pytest.approx(70, abs=2)
     assert float(words[words.index("Δt") + 1]) == pytest.approx(150, abs=1)
     assert float(words[words.index("mean") + 1]) == pytest.approx(100 - 70 / 3, abs=1)

@@ -8,8 +8,11 @@ from PyQt5.QtCore import Qt
 from PyQt5.QtTest import QTest
 
 import poreloop
+from poreloop.analysis.labels import read_labels
+from poreloop.gui.files.window import FileWindow
 from poreloop.gui.live.finder import Finder
 from poreloop.gui.live.window import LiveWindow
+from poreloop.recordings.formats import pores_in
 from poreloop.shipped import shipped_config
 from poreloop.wire.keys import load_key
 
@@ -103,3 +106,14 @@ def test_a_file_with_several_pores_has_an_overview(user, window, page, data):
     )
     user.until(lambda: overview.opened and overview.opened[1].labelling)
     assert len(overview.opened[1].state.experiment.events) == overview.events[1]
+
+
+def test_the_pores_of_a_file_share_a_labels_file(user, data, tmp_path):
+    pores = pores_in(data / "fast5" / "bulk_fast5_dummy.fast5")[::2]
+    for pore, name in zip(pores, "AB", strict=True):
+        window = user.open(FileWindow(pore.open()))
+        user.until(lambda window=window: window.labelling)
+        user.enter(window.name, name)
+        window.save_labels(tmp_path / "labels.csv")
+    labels = read_labels(tmp_path / "labels.csv")
+    assert labels[["channel", "label"]].to_numpy().tolist() == [["Channel_1", "A"], ["Channel_3", "B"]]

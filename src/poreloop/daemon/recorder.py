@@ -20,7 +20,7 @@ from poreloop.errors import PoreloopError, describe
 from poreloop.home import home
 from poreloop.recordings.formats import open_recording
 from poreloop.recordings.native.folder import RecordingWriter
-from poreloop.records import GainChange, JournalEntry, Note, ProgramStart, Source, VoltageChange
+from poreloop.records import GainChange, JournalEntry, Note, ProgramStart, Result, Source, VoltageChange
 
 SYNC_EVERY_S = 0.07  # with the wait for its batch, a sample is on the disk within 100 ms
 LOOK_BACK_S = 60.0  # how far in the past a recording on demand begins
@@ -71,6 +71,7 @@ class Recorder:
         self._first = 0  # the run's index of the present recording's first sample
         self._rescued = False
         self._program: ProgramStart | None = None  # as of `_source`; each recording holds its text
+        self._results: dict[str, Result] = {}  # the latest of each measurement that no recording has yet
         self._queue: queue.Queue[_Piece | _Request | None] = queue.Queue(batches)
         self._not_closing = threading.Lock()
         self._closed = threading.Event()
@@ -146,6 +147,8 @@ class Recorder:
                 self._source = replace(self._source, bias_mv=entry.mv)
             elif isinstance(entry, ProgramStart):
                 self._program = entry
+            elif isinstance(entry, Result) and not self._writer:
+                self._results[entry.name] = entry
 
     def _rescue(self, error: Exception) -> bool:
         """Save what has been read somewhere else, once, while the run is being stopped."""
@@ -181,8 +184,8 @@ class Recorder:
             self._finish_aside(old, Future())
         self._first = self.handled = self.handled - self._held_samples
         held, self._held, self._held_samples = self._held, deque(), 0
-        if self._program:
-            held.appendleft(_Piece(np.empty(0), [replace(self._program, sample=self._first)]))
+        earlier, self._results = [*self._results.values(), *filter(None, [self._program])], {}
+        held.appendleft(_Piece(np.empty(0), [replace(entry, sample=self._first) for entry in earlier]))
         for piece in held:
             self._write(piece)
 

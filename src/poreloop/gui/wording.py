@@ -4,6 +4,9 @@ import math
 
 NOTHING = "–"
 _CONTROLS = {
+    "No daemon is running. Start one with `poreloop run`, `replay` or `demo`.": "No run has been found.",
+    "No daemon named": "No run named",
+    "is the daemon running": "is the run still going",
     "until `poreloop ctl resume`": "until you press Resume",
     "`poreloop ctl resume`, or the monitor's Resume,": "Resume",
     "`poreloop ctl gain MV_PER_PA`": "you type the new gain under Pore",
@@ -50,7 +53,7 @@ def title_of(name: str) -> str:
 
 
 def without_commands(text: str) -> str:
-    """A run's words, with the window's controls in place of the commands that it advises."""
+    """A run's words, with the window's controls and terms in place of the command line's."""
     for command, control in _CONTROLS.items():
         text = text.replace(command, control)
     return text

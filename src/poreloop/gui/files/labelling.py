@@ -2,6 +2,7 @@
 
 from collections import deque
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,13 +10,17 @@ from poreloop.errors import PoreloopError
 from poreloop.gui.data.experiment import Experiment
 from poreloop.records import UNKNOWN
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 _UNDO_STEPS = 50
 
 
 class Labelling:
-    def __init__(self, experiment: Experiment, recording: Path) -> None:
+    def __init__(self, experiment: Experiment, recording: Path, channel: str | None = None) -> None:
+        """`channel` names the pore in a file that has several."""
         self._experiment = experiment
-        self._recording = recording.resolve()
+        self._recording, self._channel = recording.resolve(), channel
         self._codes = experiment.events["name"]
         self._saved = self._codes.copy()
         self._undo: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_UNDO_STEPS)
@@ -56,10 +61,11 @@ class Labelling:
                 "dwell_s": (events["stop"] - events["sample"])[rows] / rate_hz,
                 "label": np.array(self._experiment.classes.names, object)[self._codes[rows]],
             }
+            | ({"channel": self._channel} if self._channel else {})
         )
         if path.exists():
             earlier = read_labels(path)
-            labels = pd.concat([earlier[~self._is_ours(earlier["file"].to_numpy())], labels])
+            labels = pd.concat([earlier[~self._is_ours(earlier)], labels])
         write_labels(labels, path)
         self._saved = self._codes.copy()
         return len(rows)
@@ -69,7 +75,7 @@ class Labelling:
         from poreloop.analysis.labels import read_labels
 
         labels = read_labels(path)
-        labels = labels[self._is_ours(labels["file"].to_numpy())]
+        labels = labels[self._is_ours(labels)]
         if not len(labels):
             raise PoreloopError(f"{path} has no labels for {self._recording.name}.")
         events, was_saved = self._experiment.events, not self.unsaved
@@ -81,9 +87,11 @@ class Labelling:
             self._saved = self._codes.copy()
         return int(fits.sum()), int((~fits).sum())
 
-    def _is_ours(self, files: np.ndarray) -> np.ndarray:
-        ours = {file for file in set(files) if Path(file).resolve() == self._recording}
-        return np.array([file in ours for file in files], bool)
+    def _is_ours(self, labels: "DataFrame") -> np.ndarray:
+        ours = labels["file"].isin({file for file in set(labels["file"]) if Path(file).resolve() == self._recording})
+        if self._channel and "channel" in labels:
+            ours &= labels["channel"] == self._channel
+        return ours.to_numpy(bool)
 
     def _set(self, rows: np.ndarray, codes: int | np.ndarray) -> None:
         self._undo.append((rows, self._codes[rows]))

@@ -1,11 +1,12 @@
 """An overview of a file with several pores. A click opens one of them."""
 
+import math
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from PyQt5.QtCore import QLineF, QRectF, QSize, QTimer
+from PyQt5.QtCore import QLineF, QRectF, QSize, Qt, QTimer
 from PyQt5.QtGui import QCloseEvent, QColor, QIcon, QPainter, QPixmap
 from PyQt5.QtWidgets import QListWidget, QListWidgetItem, QMainWindow, QWidget
 
@@ -18,7 +19,7 @@ from poreloop.gui.worker import Worker
 from poreloop.recordings.formats import RecordedPore
 from poreloop.recordings.recording import Recording
 
-_PICTURE = QSize(240, 70)
+_PICTURES = {4: QSize(1240, 104), 16: QSize(610, 100), math.inf: QSize(240, 70)}  # for up to so many pores
 _PIECE = 2048  # samples that are read for each column of a picture
 
 
@@ -36,9 +37,9 @@ def with_settings(recording: Recording, detection: dict[str, Any]) -> tuple[Reco
     return prepared(recording, **detection)
 
 
-def _sketch(pore: RecordedPore) -> _Sketch:
+def _sketch(pore: RecordedPore, columns: int) -> _Sketch:
     recording = pore.open()
-    edges = np.linspace(0, recording.samples, _PICTURE.width() + 1).astype(int).tolist()
+    edges = np.linspace(0, recording.samples, columns + 1).astype(int).tolist()
     pieces = [recording.read(at, min(max(end, at + 1), at + _PIECE)) for at, end in pairwise(edges)]
     return _Sketch(np.array([pa.min() for pa in pieces]), np.array([pa.max() for pa in pieces]))
 
@@ -53,24 +54,24 @@ def _figures(pore: RecordedPore, detection: dict[str, Any]) -> tuple[int, str]:
     return len(rows), f"{counted(len(rows), 'event')}, {duration(dwell_s)}; open {quantity(open_pa, 'pA', ',.0f')}"
 
 
-def _picture(sketch: _Sketch | None) -> QIcon:
-    picture = QPixmap(_PICTURE)
+def _picture(size: QSize, sketch: _Sketch | None = None) -> QIcon:
+    picture = QPixmap(size)
     picture.fill(QColor(DESK))
     if sketch is not None:
         bottom, top = min(np.quantile(sketch.low, 0.02), 0.0), max(np.quantile(sketch.high, 0.98), 0.0)
-        scale = (_PICTURE.height() - 8) / ((top - bottom) or 1.0)
-        low_px, high_px = ((4 + (top - pa) * scale).clip(-1, _PICTURE.height()).tolist() for pa in sketch)
+        scale = (size.height() - 8) / ((top - bottom) or 1.0)
+        low_px, high_px = ((4 + (top - pa) * scale).clip(-1, size.height()).tolist() for pa in sketch)
         with QPainter(picture) as painter:
-            painter.fillRect(QRectF(0, 4 + top * scale, _PICTURE.width(), 1), QColor(RULE))
+            painter.fillRect(QRectF(0, 4 + top * scale, size.width(), 1), QColor(RULE))
             painter.setPen(QColor(INK))
             painter.drawLines(
                 *(QLineF(x, low, x, high - 0.5) for x, (low, high) in enumerate(zip(low_px, high_px, strict=True)))
             )
             words = f"{quantity(bottom, '', ',.0f')} to {quantity(top, 'pA', ',.0f')}"
-            area = QRectF(painter.fontMetrics().boundingRect(words)).translated(3, _PICTURE.height() - 4)
+            area = QRectF(painter.fontMetrics().boundingRect(words)).translated(3, size.height() - 4)
             painter.fillRect(area, QColor(DESK))
             painter.setPen(QColor(MUTED))
-            painter.drawText(3, _PICTURE.height() - 4, words)
+            painter.drawText(3, size.height() - 4, words)
     return QIcon(picture)
 
 
@@ -83,17 +84,23 @@ class PoresWindow(QMainWindow):
         self._closed = False
         self._scanner, self._opener = Worker(), Worker()
         self.message = label()
+        size = next(size for most, size in _PICTURES.items() if len(pores) <= most)
         self.tiles = QListWidget()
         self.tiles.setViewMode(QListWidget.ViewMode.IconMode)
         self.tiles.setMovement(QListWidget.Movement.Static)
         self.tiles.setResizeMode(QListWidget.ResizeMode.Adjust)
         self.tiles.setSelectionMode(QListWidget.SelectionMode.NoSelection)
-        self.tiles.setIconSize(_PICTURE)
-        self.tiles.setGridSize(_PICTURE + QSize(20, 48))
+        self.tiles.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.tiles.setIconSize(size)
+        self.tiles.setGridSize(size + QSize(20, 48))
         self.tiles.itemClicked.connect(lambda item: self._open(self.tiles.row(item)))
-        items = [QListWidgetItem(_picture(None), f"{pore.channel}\n…", self.tiles) for pore in pores]
+        items = [QListWidgetItem(_picture(size), f"{pore.channel}\n…", self.tiles) for pore in pores]
         for pore, item in zip(pores, items, strict=True):
-            self._scan(partial(_sketch, pore), lambda sketch, item=item: item.setIcon(_picture(sketch)), lambda _: None)
+            self._scan(
+                partial(_sketch, pore, size.width()),
+                lambda sketch, item=item: item.setIcon(_picture(size, sketch)),
+                lambda _: None,
+            )
         for place, pore in enumerate(pores):
             show = partial(self._show_figures, place)
             self._scan(partial(_figures, pore, detection), show, lambda why, show=show: show((0, why)))

@@ -1,6 +1,5 @@
 """Browsing a recording, and labelling its events."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -59,10 +58,7 @@ class FileWindow(Window):
         self.folder = self.path.absolute().parent
         self.inputs = [self.path]
         self.labelling: Labelling | None = None
-        stem = (
-            re.sub(r"[^\w.-]+", "-", f"{self.path.stem}-{recording.channel}") if recording.channel else self.path.stem
-        )
-        self._labels_path = self.path.absolute().with_name(f"{stem}-labels.csv")
+        self._labels_path = self.path.absolute().with_name(f"{self.path.stem}-labels.csv")
         self._detection, self._arguments = detection, arguments
         self._closed = False
         self._shown: object = None
@@ -135,7 +131,7 @@ class FileWindow(Window):
 
     def _loaded(self, experiment: Experiment) -> None:
         self.state.experiment = experiment
-        self.labelling = Labelling(experiment, self.path)
+        self.labelling = Labelling(experiment, self.path, self.recording.channel)
         events, strip = experiment.events, self.strip
         strip.badge.show_state("FILE" if self.recording.journal is None else "PAST RUN", MUTED)
         strip.show_reading("Events", f"{len(events):,}")

@@ -12,6 +12,7 @@ from poreloop.gui.data.experiment import Experiment
 from poreloop.gui.data.rings import Rings
 from poreloop.gui.data.state import LIVE_SPAN_S, ViewState
 from poreloop.gui.live.finder import Finder, Joined
+from poreloop.gui.wording import without_commands
 from poreloop.gui.worker import Worker
 from poreloop.records import JournalEntry, VoltageChange
 from poreloop.wire import messages
@@ -116,7 +117,7 @@ class Connection:
         return next(worker for worker in self._zeroes if not worker.busy)
 
     def _not_joined(self, error_text: str) -> None:
-        self.error_text, self._join_at_s = error_text, time.monotonic() + _JOIN_EVERY_S
+        self.error_text, self._join_at_s = without_commands(error_text), time.monotonic() + _JOIN_EVERY_S
 
     def _joined(self, joined: Joined) -> None:
         state, status, envelope = self.state, joined.status, joined.snapshot.envelope

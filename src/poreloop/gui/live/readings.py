@@ -15,7 +15,7 @@ _READINGS = {
     "Open current": "The current through the empty pore",
     "Conductance": "Of the open pore. At 0 mV it is the last that was measured",
     "Noise (rms)": "Of the open pore. At 0 mV, or with no pore, of the last 0.1 s",
-    "Captures": "Molecules that have entered the pore. In brackets are those among them that came with a second pore",
+    "Captures": "Molecules that have entered. Those with a ? came while a second pore was open, and may be false",
     "Ejected": "Molecules that were pulsed out as not wanted",
     "Released": "Kept molecules that were pulsed out after their hold",
 }
@@ -46,8 +46,9 @@ class Readings(Strip):
             self.show_reading(name, text, warning=warning, current=connection.live)
         measured = "" if status.measured_mv is None else f" (reads {quantity(status.measured_mv, '', '.0f')})"
         self.retitle("Bias", f"Bias{measured}")
-        doubtful = len(connection.state.experiment.with_second_pore())
-        self.retitle("Captures", f"Captures ({doubtful:,} ?)" if doubtful else "Captures")
+        if doubtful := len(connection.state.experiment.with_second_pore()):
+            sure = max(status.summary.captures - doubtful, 0)
+            self.show_reading("Captures", f"{sure:,} + {doubtful:,}?", current=connection.live)
         self._show_recording(status, connection.live)
         alarms = [
             f"{clock(alarm.sample / status.rate_hz)}  {without_commands(alarm.text)}"

@@ -171,6 +171,8 @@ class LiveWindow(Window):
             self._begin_run()
         if self.start_page:
             self.start_page.refresh(can_go_back=status is not None)
+            if action := self.view_menu.menuAction():  # its keys, such as Space, are the forms' on the start screen
+                action.setEnabled(self._pages.currentWidget() is not self.start_page)
         if self.controls:
             self._refresh_controls(self.controls, status)
         if status is None:

@@ -21,6 +21,7 @@ from poreloop.shipped import shipped_config
 from poreloop.wire.launch import Run, start
 
 _PRACTICE = "sim-day"
+_OUTLIVES = "Closing this window does not end a run. Open it again to carry on."
 _WIDTH_PX = 820
 _ABOUT = {
     "Simulator": "Practise with no hardware. In sim-day, a pore inserts after 5 s. The hairpin 9GC is added at 1:00, "
@@ -64,7 +65,12 @@ class StartPage(QWidget):
             self.tabs.addTab(page, title)
         self._where = QWidget()
         self._where.setLayout(row(label("Save recordings in"), self.folder))
-        parts = label("What would you like to do?", "title"), self.tabs, self._where, row(self.back, 1, self.go)
+        parts = (
+            label("What would you like to do?", "title"),
+            self.tabs,
+            self._where,
+            row(self.back, label(_OUTLIVES, "small"), 1, self.go),
+        )
         (middle := QWidget()).setLayout(layout := column(*parts, scrolling(self.message), margin=16))
         layout.setSpacing(10)
         layout.setStretch(len(parts), 1)

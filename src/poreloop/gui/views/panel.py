@@ -113,7 +113,7 @@ class Caption(QGraphicsWidget):
         self.lines = tuple(line[:_MOST_CAPTION] for line in lines if line)
         self.setToolTip(tip("\n".join(self.lines)))
         # It seldom shrinks, so that the plot does not jump with each caption.
-        if not 0 <= self.minimumHeight() - (needed_px := self._needed_px()) <= _LINE_HEIGHT:
+        if not 0 <= self.minimumHeight() - (needed_px := self._needed_px()) <= _LINE_HEIGHT * bool(self.lines):
             self._set_height(needed_px)
         self.update()
 
@@ -205,8 +205,7 @@ class Panel(pg.GraphicsLayoutWidget):
         self.ci.setContentsMargins(6, 4, 12, 2)
         self.ci.setSpacing(5)
         self.caption = Caption(caption_lines)
-        if caption_lines:
-            self.ci.addItem(self.caption)
+        self.ci.addItem(self.caption)
 
     def add_plot(self, left: Axis, bottom: Axis, box: pg.ViewBox | None = None) -> pg.PlotItem:
         self.ci.nextRow()

@@ -73,7 +73,6 @@ class TraceView(Panel):
         self.outline = Outline(0, 1, np.empty(0, np.float32), np.empty(0, np.float32))
         self.voltage = self.outline
         self.warning = ""  # written across the plot
-        self.cursor_text = ""
         self._filter_worker = Worker()
         self.box, self._voltage_box = _TimeBox(self), _TimeBox(self)
         self._notes_box = _TimeBox(self)
@@ -121,9 +120,9 @@ class TraceView(Panel):
             low, high = float(np.nanmin(self.voltage.low, initial=0)), float(np.nanmax(self.voltage.high, initial=0))
             _fit(self._voltage_box, low - 0.1 * (high - low) - 1, high + 0.1 * (high - low) + 1)
         if state.cursors_s:
-            self.compute(partial(_between_cursors, state.displayed, *state.cursors_s), self._show_cursor_text)
-        else:
-            self.cursor_text = ""
+            self.compute(partial(_between_cursors, state.displayed, *state.cursors_s), self.caption.set_lines)
+        elif self.caption.lines:
+            self.caption.set_lines()
         for layer in self._layers:
             layer.update()
 
@@ -140,10 +139,6 @@ class TraceView(Panel):
         place = self.box.mapSceneToView(point)
         decimals = int(np.clip(np.ceil(-np.log10(self.state.span_s / 1000)), 0, 9))
         return f"{quantity(place.x(), 's', f',.{decimals}f')}, {quantity(place.y(), 'pA', ',.1f')}"
-
-    def _show_cursor_text(self, text: str) -> None:
-        self.cursor_text = text
-        self._layers[0].update()
 
     def _fix_scale(self) -> None:
         self.scale = SCALES[2]
@@ -221,10 +216,7 @@ class TraceView(Panel):
         for number, time_s in enumerate(self.state.cursors_s, 1):
             painter.fillRect(QRectF(canvas.x(time_s) - 7, 0, 14, 15), QColor(CURSOR))
             canvas.text(canvas.x(time_s) - 4, 12, str(number), PAPER)
-        if self.cursor_text:
-            painter.fillRect(QRectF(0, canvas.height - 17, canvas.text_width(self.cursor_text) + 12, 17), QColor(PAPER))
-            canvas.text(6, canvas.height - 4, self.cursor_text, CURSOR)
-        elif self.warning:
+        if self.warning:
             font = QFont(painter.font())
             font.setBold(True)
             painter.setFont(font)
