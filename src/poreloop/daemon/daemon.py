@@ -142,6 +142,7 @@ class Daemon:
             keep = state.rules.keep if state.rules else None
             summary = self._tally.summary(self._samples, keep, self._cpu_share)
             summary.card_delay_ms = round(self._card_delay_s * 1000, 2) or None
+            mean_pa, rms_pa, conductance_ns = (None if math.isnan(one) else one for one in state.reading)
             return messages.Status(
                 run=self._publisher.run,
                 seq=self._publisher.next_number("status"),
@@ -162,6 +163,9 @@ class Daemon:
                 pore=state.pore,
                 open_pa=None if math.isnan(state.open_pa) else state.open_pa,
                 noise_pa=None if math.isnan(state.noise_pa) else state.noise_pa,
+                mean_pa=mean_pa,
+                rms_pa=rms_pa,
+                conductance_ns=conductance_ns,
                 backlog_ms=state.backlog / rate_hz * 1000,
                 recording=str(self._recorder.folder or ""),
                 folder=str(self._folder),

@@ -60,6 +60,7 @@ class LoopState(Struct):
     pore: Pore
     open_pa: float
     noise_pa: float
+    reading: tuple[float, float, float]  # mean and rms in pA, and conductance in nS
     backlog: int
     model: str | None
     model_hash: str | None

@@ -129,6 +129,7 @@ class Loop:
             pore=detector.pore,
             open_pa=detector.open_pa,
             noise_pa=detector.noise_pa,
+            reading=detector.reading(),
             backlog=backlog,
             model=self._model.path if self._model else None,
             model_hash=self._model.sha256 if self._model else None,

@@ -184,7 +184,8 @@ class Recorder:
             self._finish_aside(old, Future())
         self._first = self.handled = self.handled - self._held_samples
         held, self._held, self._held_samples = self._held, deque(), 0
-        earlier, self._results = [*self._results.values(), *filter(None, [self._program])], {}
+        earlier: list[JournalEntry] = [*self._results.values(), *([self._program] if self._program else [])]
+        self._results = {}
         held.appendleft(_Piece(np.empty(0), [replace(entry, sample=self._first) for entry in earlier]))
         for piece in held:
             self._write(piece)
