@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from poreloop import models
     from poreloop.analysis.classify import classify
     from poreloop.analysis.events import detect
+    from poreloop.analysis.export import export
     from poreloop.analysis.kinetics import kinetics
     from poreloop.analysis.proteins.search import identify
     from poreloop.analysis.report.page import report
@@ -41,6 +42,7 @@ __all__ = [
     "classify",
     "connect",
     "detect",
+    "export",
     "identify",
     "kinetics",
     "models",
@@ -69,6 +71,7 @@ _HOMES = {
     "classify": "analysis.classify",
     "connect": "wire.client",
     "detect": "analysis.events",
+    "export": "analysis.export",
     "identify": "analysis.proteins.search",
     "kinetics": "analysis.kinetics",
     "open": "recordings.formats:open_recording",

@@ -1,3 +1,7 @@
+import gc
+from functools import partial
+from inspect import signature
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +9,8 @@ import pytest
 import poreloop
 from poreloop import PoreloopError
 from poreloop.analysis.batch import Batch
-from poreloop.cli import main
+from poreloop.cli import classify, detect, export, kinetics, main, protein, report, train
+from poreloop.cli.options import ChoiceOptions, FileOptions
 from poreloop.recordings.formats import pores_in
 
 RATE = 20_000
@@ -104,3 +109,28 @@ def test_a_channel_with_nothing_in_it_does_not_fail_the_job(tmp_path, name):
     events = poreloop.detect(tmp_path / name, RATE, channel="all")
     small, empty = events.attrs["dead_channels"].values()
     assert (len(events), "too small" in small, "NaN" in empty) == (4, True, True)
+
+
+def test_a_finished_pore_leaves_nothing_for_the_collector(four):
+    """A cycle would keep each pore's last block until the next full collection."""
+    np.load(four).T.tofile(path := four.with_suffix(".f32"))
+    detect_all = partial(poreloop.detect, path, RATE, interleaved=4, channel="all", levels=True)
+    detect_all()
+    gc.collect()
+    gc.disable()
+    try:
+        detect_all()
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(detect.detect, classify.classify, train.train, kinetics.kinetics, report.report, export.export),
+        *(protein.identify, protein.train, protein.split, protein.plot_known),
+    ],
+)
+def test_every_command_that_takes_events_has_the_same_options(command):
+    assert {ChoiceOptions, FileOptions} <= {each.annotation for each in signature(command).parameters.values()}

@@ -7,7 +7,6 @@ from recordings.makers import gaps, pore, voltages
 from scipy.ndimage import gaussian_filter1d
 
 import poreloop
-from poreloop.analysis.export import export
 from poreloop.recordings.abf import export as export_abf
 from poreloop.recordings.cutouts import write_cutouts
 from poreloop.recordings.formats import array_recording
@@ -124,7 +123,7 @@ def test_a_ramp_is_a_line_in_csv_and_unknown_in_abf(tmp_path):
     marks = [VoltageChange(10, 200.0, ramp_samples=100), VoltageChange(60, 50.0, ramp_samples=10)]
     with RecordingWriter(run := tmp_path / "run", Source(1000.0, bias_mv=100.0), {}) as writer:
         writer.write(pore(200), marks)
-    assert [export(run, tmp_path / name) for name in ("a.csv", "a.abf")] == [200, 200]
+    assert [poreloop.export(run, tmp_path / name) for name in ("a.csv", "a.abf")] == [200, 200]
     assert pd.read_csv(tmp_path / "a.csv")["voltage_mv"][[10, 35, 60, 65, 70, 150]].tolist() == [
         100,
         125,

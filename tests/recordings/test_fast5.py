@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tracemalloc
 
 import h5py
 import numpy as np
@@ -47,6 +48,18 @@ def test_an_unblock_has_no_known_voltage_and_another_well_is_another_pore(tmp_pa
     first, second = (poreloop.open(path, channel=f"Channel_{number}") for number in (1, 2))
     assert (voltages(first), gaps(first)) == ([(900, None), (1100, -150)], [(5000, 0)])
     assert (second.first_bias_mv, voltages(second), gaps(second)) == (-180, [(1000, -150)], [])
+
+
+def test_memory_does_not_grow_with_the_channels(tmp_path, monkeypatch):
+    monkeypatch.setattr("poreloop.analysis.jobs.usable_cores", lambda: 1)
+    peaks = []
+    for channels in (4, 4, 40):
+        path = fast5(tmp_path / f"{len(peaks)}.fast5", [np.tile(COUNTS, 10)] * channels)
+        tracemalloc.start()
+        assert len(poreloop.detect(path, channel="all", max_dwell_s=0)) == 0
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
 
 
 @pytest.mark.parametrize(("group", "cause"), [("read_0a/Raw", "single reads"), ("acquisition", "no bulk FAST5")])
