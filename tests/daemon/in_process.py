@@ -1,9 +1,21 @@
 """The loop in this process, unpaced, on a simulated pore."""
 
+from collections import defaultdict
+
 from poreloop.daemon.loop import LoadedModel, Loop
 from poreloop.daemon.settings import Settings
 from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import SimSettings
+from poreloop.records import Annotation
+
+
+def notes(entries):
+    """What programs noted, by capture."""
+    noted = defaultdict(dict)
+    for entry in entries:
+        if isinstance(entry, Annotation):
+            noted[entry.capture] |= entry.values
+    return noted
 
 
 class Bench:

@@ -281,7 +281,7 @@ class Loop:
         A read ends early where a decision or a timeout falls due, which would otherwise wait for the rest of it.
         """
         position, block = self.engine.position, self._block
-        most = min(max(1, self.runner.next_deadline() - position), self._left)
+        most = min(self.runner.next_deadline() - position, self._left)
         clear = self.runner.horizon() - position
         if self._rig.paced:
             count = max(block, int(min(clear - block, self._longest_idle_read)) // block * block)

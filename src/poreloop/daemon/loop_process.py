@@ -17,7 +17,7 @@ from typing import IO
 
 import psutil
 
-from poreloop.daemon import logoff, observer
+from poreloop.daemon import logoff
 from poreloop.daemon.children import pack, pipes_to_parent, receive, send
 from poreloop.daemon.link import BATCH_S, BUFFER_S, SWITCH_S, Answer, Batch, End, Ended, Order, Plan, Ready, Start
 from poreloop.daemon.loop import LoadedModel, Loop
@@ -94,7 +94,6 @@ class _Runner:
     def _prepare(self) -> None:
         plan, rig = self._plan, self._rig
         warm_up()
-        observer.warm_up()
         path = plan.settings.model
         model = _load_model(open_model(path), path, rig, self._biases_mv(plan.settings.first_bias_mv)) if path else None
         self._loop = Loop(rig, plan.settings, model, dry_run=plan.dry_run, duration_s=plan.duration_s)

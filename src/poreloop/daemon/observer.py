@@ -4,25 +4,19 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-import numpy as np
-
-from poreloop.compiled import kernel
 from poreloop.engine.engine import Engine
 from poreloop.engine.history import History
 from poreloop.programs.molecule import Molecule
 from poreloop.programs.pore import BLOCK, DECISION, MOLECULE
-from poreloop.records import Capture, Decision, Event, JournalEntry, Samples, Source
+from poreloop.records import Capture, Decision, Event, JournalEntry, Source
 
 _QUEUED = 10_000  # molecules that wait for a program: more than one read can bring
-_RESIDUAL_NOISE = 0.01  # rms, to which a residual is smoothed before it is held against a window
-_LONGEST_SMOOTHING_S = 0.002
 
 
 class Observer:
     def __init__(self, engine: Engine, source: Source, journal: Callable[[JournalEntry], None]) -> None:
         self.engine = engine
         self.rate_hz = source.rate_hz
-        self.bandwidth_hz = source.filter_hz or source.rate_hz / 2
         self.rails_pa = source.scaling.rails_pa
         self.journal = journal
         self.history = History()
@@ -38,11 +32,12 @@ class Observer:
     @property
     def residual(self) -> float:
         capture = self.engine.detector.capture
-        if capture is None:
-            return math.nan
-        return (
-            float(self.history.read(max(capture.start, self.history.start), self.history.stop).mean()) / capture.open_pa
-        )
+        return capture.residual if capture else math.nan
+
+    @property
+    def may_have_left(self) -> bool:
+        """Whether the current is back, and the detector is still making sure that the molecule has gone."""
+        return self.current is not None and self.engine.detector.residual == 1
 
     def take(self, entry: JournalEntry) -> None:
         """Follow one of the engine's entries."""
@@ -71,57 +66,7 @@ class Observer:
             self.molecules.append(current)
             self.decisions.extend((current, decision) for decision in current.decisions[-1:])
 
-    def window(self, low: float, high: float, samples: int, start: int) -> "Window":
-        return Window(self, low, high, samples, start)
-
     def _add(self, molecule: Molecule) -> Molecule:
         self.molecules.append(molecule)
         self.captured_at = molecule.start
         return molecule
-
-
-class Window:
-    """Finds where the smoothed residual has stayed from `low` to `high` for a number of samples."""
-
-    def __init__(self, observer: Observer, low: float, high: float, samples: int, start: int) -> None:
-        self._observer, self._bounds = observer, (float(low), float(high), max(samples, 1))
-        self._position = start
-        self._state = np.zeros(3)
-
-    def reached_at(self) -> int | None:
-        """Go through the samples that have come since the last call."""
-        observer = self._observer
-        start, stop = max(self._position, observer.history.start), observer.engine.position
-        if start >= stop:
-            return None
-        self._position = stop
-        detector = observer.engine.detector
-        open_pa = np.full(stop - start, detector.open_pa, np.float32)
-        # An exponential mean with the time constant t passes the noise of a band that is 1 / 4t wide.
-        excess = (detector.noise_pa / (_RESIDUAL_NOISE * (float(open_pa[-1]) or math.nan))) ** 2
-        smoothing_s = min(_LONGEST_SMOOTHING_S, excess / (4 * observer.bandwidth_hz))
-        pa = observer.history.read(start, stop)
-        index = _stay(pa, open_pa, self._state, max(1.0, smoothing_s * observer.rate_hz), *self._bounds)
-        return None if index < 0 else start + index + 1
-
-
-@kernel()
-def _stay(
-    pa: Samples, open_pa: Samples, state: np.ndarray, smoothing: float, low: float, high: float, count: int
-) -> int:
-    mean, averaged, inside = state
-    for index in range(len(pa)):
-        residual = pa[index] / open_pa[index]
-        if not math.isfinite(residual):
-            continue
-        averaged = min(averaged + 1, smoothing)
-        mean += (residual - mean) / averaged
-        inside = inside + 1 if low <= mean <= high else 0
-        if inside >= count and averaged >= smoothing:
-            return index
-    state[0], state[1], state[2] = mean, averaged, inside
-    return -1
-
-
-def warm_up() -> None:
-    _stay(np.ones(1, np.float32), np.ones(1, np.float32), np.zeros(3), 1.0, 0.0, 1.0, 1)

@@ -157,9 +157,9 @@ class Runner:
         observer.history.forget_before(kept_from)
 
     def next_deadline(self) -> float:
-        deadline = NEVER
+        position, deadline = self._observer.engine.position, NEVER
         for task in self._tasks:
-            if task.pore._deadline < deadline:
+            if position < task.pore._deadline < deadline:
                 deadline = task.pore._deadline
         return deadline
 

@@ -53,7 +53,7 @@ class Pore:
         self._doing = "starting"
         self._failure: Exception | None = None  # kept, since a program may catch what it must not survive
         self._needs_from: float = NEVER  # the first sample that it has yet to read
-        self._ejecting = self._reacting = self._seen_to_leave = False
+        self._ramp_to_halt = self._ejecting = self._reacting = self._seen_to_leave = False
         self._molecule: Molecule | None = None
         self._decision: Decision | None = None
         self._calls_read = self._idle_waits = 0
@@ -65,8 +65,8 @@ class Pore:
 
     @property
     def mv(self) -> float:
-        """The voltage that is held, or that a ramp is going to."""
-        return self._gate.output_mv or 0.0
+        """The voltage that is held."""
+        return self._gate.voltage_at(self._clock) if self._ramp_to_halt else self._gate.output_mv or 0.0
 
     @property
     def cap_mv(self) -> float:
@@ -124,10 +124,11 @@ class Pore:
         """True once the residual has stayed in this window for so long. False after the timeout, or once open."""
         if not low < high:
             self._fail(PoreloopError(f"A level's window needs low below high, not {low:g} and {high:g}."))
-        window = self._observer.window(low, high, self._samples(for_s), self._clock)
+        detector = self._engine.detector
+        detector.watch_level(float(low), float(high), self._samples(for_s))
 
         def reached() -> bool | None:
-            if (sample := window.reached_at()) is not None:
+            if (sample := detector.level_met_at) is not None:
                 return self._settle(sample)
             return False if until_open and self._opening() else None
 
@@ -166,8 +167,7 @@ class Pore:
         if not until_open:
             await self._wait("ramping", _nothing, 0, rest_s)
         elif await self._wait("ramping", self._opening, self._news_of_opening, rest_s):
-            if self.live:
-                self._act(self._gate.halt_ramp)
+            self._ramp_to_halt = self.live  # not yet, for the next step would only have to wait for that
             return True
         return False
 
@@ -215,16 +215,20 @@ class Pore:
         self, doing: str, find: Callable[[], _Found | None], wakes_on: int, timeout_s: float | None
     ) -> Generator["Pore", None, _Found | None]:
         """Give way to the loop until `find` finds something, or the timeout is over."""
+        observer = self._observer
         self._idle_waits += 1
         if self._failure or self._idle_waits > _MOST_IDLE_WAITS:
             self._fail(self._failure or PoreloopError("The program goes round and round, and never has to wait."))
         self._deadline = NEVER if timeout_s is None or timeout_s == NEVER else self._clock + self._samples(timeout_s)
         self._doing, self._wakes_on, self._reacting = doing, wakes_on, True
         while (found := find()) is None:
-            if self._engine.position >= self._deadline:
+            if self._engine.position >= self._deadline and not (wakes_on and self._molecule and observer.may_have_left):
                 self._clock = max(self._clock, int(self._deadline))
                 break
             self._idle_waits = 0
+            if self._ramp_to_halt:
+                self._ramp_to_halt = False
+                self._act(self._gate.halt_ramp)
             yield self
         return found
 
@@ -238,7 +242,7 @@ class Pore:
 
     def _next_molecule(self) -> Molecule | None:
         molecules = self._observer.molecules
-        while molecules and molecules[0].event and molecules[0].start < self._clock:
+        while molecules and molecules[0].event and molecules[0].event.stop <= self._clock:
             molecules.popleft()  # it came and went while the program did something else
         if not (molecules and self._settle(molecules[0].start)):
             return None
@@ -331,6 +335,7 @@ class Pore:
             sample, uncertainty, latency_ms = outputs.rig.acquired, 0, None
         else:
             sample, uncertainty = self._act(self._gate.step, mv, duration_s)
+            self._ramp_to_halt = False
             latency_ms = outputs.latency_ms(self._clock) if self._reacting else None
         kind: Literal["set", "ramp"] = "set" if duration_s is None else "ramp"
         self._observer.journal(
@@ -381,6 +386,8 @@ class Pore:
             nonlocal journalled, caught_up_once
             if needless():
                 return False
+            if self._observer.may_have_left:
+                return None
             hindrance = outputs.hindrance(caught_up_once)
             if not hindrance:
                 return True
