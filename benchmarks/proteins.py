@@ -33,7 +33,7 @@ from poreloop.models.proteins.significance import DecoyTest
 
 METHODS = ("best", "consensus")
 ONE_THREAD = Workers(threads=1)
-NEGATIVES = 50  # of each kind
+NEGATIVES = 40  # of each kind
 RANKED = 60  # proteins in each row
 RELATED = 80  # a BLOSUM62 score that unrelated proteins seldom reach
 
@@ -177,7 +177,7 @@ def negatives():
 
 
 def tail():
-    decoys, block, chances = 4_000_000, 20_000, (1e-3, 1e-4, 1e-5)
+    decoys, block, chances = 3_000_000, 20_000, (1e-3, 1e-4, 1e-5)
     table(
         f"Estimated ÷ counted p-value, from {decoys:,} decoys", "method", "protein", *(f"at {p:.0e}" for p in chances)
     )

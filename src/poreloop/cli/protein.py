@@ -50,7 +50,7 @@ def identify(
     method
         `best` sorts and aligns the molecules first. `consensus` is the paper's plain average, for a pure sample.
     decoys
-        Shuffles to count a p-value from. At least 1,000 are drawn; the consensus draws 100,000 unless told.
+        Shuffles to count a p-value from. At least 1,000 are drawn; unless told, up to 100,000.
     min_length
         Search only proteins with at least this many residues.
     max_length

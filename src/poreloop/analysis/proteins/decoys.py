@@ -31,7 +31,7 @@ _BLOCK_RESIDUES = 500_000  # of the decoys that are in memory at once
 _JOBS_PER_PROTEIN = 32
 _SETTLED = 100  # better decoys, after which more would change nothing that matters
 _TAIL_DECOYS = (300, 12_000)  # to a stage: the fewest, and the most
-_TAIL_BINS = 1_000_000  # decoys × bins to a stage, for the best hit; all other hits share as many
+_TAIL_BINS = (2_000_000, 700_000)  # decoys × bins to a stage: for each leading hit, and for all others together
 _FAR_OUT = 6.5  # a score whose p-value is so small that a rough one will do
 
 
@@ -107,10 +107,10 @@ def _count_piece(job: tuple[DecoyTest, int, int]) -> int:
 def add_tails(leading: Sequence[DecoyTest], others: Sequence[DecoyTest], workers: Workers, progress: Progress) -> None:
     """Estimate the tail of each test that is beyond counting. Fewer decoys make a tail err higher, never lower."""
     jobs = []
-    for group in (*([test] for test in leading), others):
+    for group, budget in (*(([test], _TAIL_BINS[0]) for test in leading), (others, _TAIL_BINS[1])):
         needy = [test for test in group if test.first_better < ENOUGH_BETTER]
         bins = sum(bins_for(len(test.codes)) for test in needy)
-        decoys = int(np.clip(_TAIL_BINS // max(bins, 1), *_TAIL_DECOYS))
+        decoys = int(np.clip(budget // max(bins, 1), *_TAIL_DECOYS))
         jobs += [(test, min(decoys, FIRST_DECOYS) if test.score > _FAR_OUT else decoys) for test in needy]
     for (test, _), tail in zip(jobs, workers.map(_tail, jobs, progress), strict=True):
         test.tail = tail

@@ -22,18 +22,21 @@ from poreloop.analysis.proteins.settings import Method
 from poreloop.errors import PoreloopError, suggest
 from poreloop.models.classifier import Blockade
 from poreloop.models.proteins.alignment import FINE_BINS
+from poreloop.models.proteins.binning import bins_for
 from poreloop.models.proteins.consensus import Consensus, TemperedConsensus
 from poreloop.models.proteins.fasta import Database, Sequences, as_sequences, within_lengths
 from poreloop.models.proteins.kinds import kinds_in
 from poreloop.models.proteins.matching import Matching
 from poreloop.models.proteins.quadromers import QuadromerModel, load_or_mean_volume
 from poreloop.models.proteins.residues import Codes
-from poreloop.models.proteins.significance import FIRST_DECOYS, DecoyTest, Scorer, corrected
+from poreloop.models.proteins.significance import ENOUGH_BETTER, FIRST_DECOYS, DecoyTest, Scorer, corrected
 
 MAX_DECOYS = 1_000_000_000
 MAX_TOP = 200
 
 _CONSENSUS_DECOYS = 100_000
+_BEST_HIT_BINS = 10_000_000  # decoys × bins that are counted for the best hit, since a count needs no margin
+_COUNTABLE_SCORE = 4.2
 _SPARE_CANDIDATES = 6  # for each kind, since the screen's order is rough
 
 
@@ -92,11 +95,11 @@ def identify_each(
 ) -> list[Identification]:
     """Several separate searches, which share the work of predicting the database."""
     workers = workers or Workers()
-    decoys = decoys or (_CONSENSUS_DECOYS if method == "consensus" else FIRST_DECOYS)
+    decoys = decoys or (_CONSENSUS_DECOYS if method == "consensus" else None)
     searches = [_Search(molecules, database, model, method, workers) for molecules in samples]
     rankers = [ranker for search in searches for ranker in search.rankers]
     screened = len(database) > top + _SPARE_CANDIDATES
-    screening, *stages = _stages(progress, screened * len(database), *[top * decoys] * len(searches))
+    screening, *stages = _stages(progress, screened * len(database), *[top * (decoys or FIRST_DECOYS)] * len(searches))
     rough = screen(rankers, list(database.values()), workers, screening) if screened else np.zeros((len(rankers), 0))
     parts = np.split(rough, np.cumsum([len(search.rankers) for search in searches])[:-1])
     return [
@@ -127,12 +130,15 @@ class _Search:
             self.rankers = [Matching(kind.average, kind.molecules, model) for kind in kinds]
             self._shares = [kind.share for kind in kinds]
 
-    def finish(self, rough: np.ndarray, top: int, decoys: int, progress: Progress) -> Identification:
-        testing, counting, estimating = _stages(progress, FIRST_DECOYS, decoys - FIRST_DECOYS, FIRST_DECOYS)
+    def finish(self, rough: np.ndarray, top: int, decoys: int | None, progress: Progress) -> Identification:
+        testing, counting, estimating = _stages(progress, FIRST_DECOYS, decoys or FIRST_DECOYS, FIRST_DECOYS)
         ranked = sorted(self._candidates(rough, top, testing), key=lambda each: -each.score)
         best_of_kinds, best_of_names = (_firsts(ranked, key) for key in ("kind", "name"))
         leading, others = best_of_kinds, [each for each in best_of_names[:top] if each not in best_of_kinds]
-        add_decoys([each.reported for each in leading + others], decoys, self._workers, counting)
+        if decoys:
+            add_decoys([each.reported for each in leading + others], decoys, self._workers, counting)
+        elif (best := ranked[0].reported).better < ENOUGH_BETTER and best.score < _COUNTABLE_SCORE:
+            add_decoys([best], _BEST_HIT_BINS // bins_for(max(len(best.codes), 100)), self._workers, counting)
         add_tails(_tests(leading), _tests(others), self._workers, estimating)
 
         named = [each for each in leading if each.significant]
@@ -204,9 +210,8 @@ def _check(method: Method, decoys: int | None, top: int) -> None:
 
 def _stages(progress: Progress, *costs: int) -> list[Progress]:
     """One bar's function for each stage of the work."""
-    sizes = [max(cost, 0) for cost in costs]
 
     def advance(before: int, cost: int, share: float) -> None:
-        progress((before + cost * share) / sum(sizes))
+        progress((before + cost * share) / sum(costs))
 
-    return [partial(advance, sum(sizes[:index]), cost) for index, cost in enumerate(sizes)]
+    return [partial(advance, sum(costs[:index]), cost) for index, cost in enumerate(costs)]

@@ -16,6 +16,7 @@ from poreloop.models.proteins.warping import Warp
 MAX_ALIGNED = 100  # molecules; more would add time and little else, since a model's misfit does not average out
 MAX_KINDS = 8
 
+_BLOCK = 1000  # molecules that are in memory at once, as rows
 _MIXTURE_ODDS = (4.0, 0.3)  # the log odds that a mixture must have over one kind, and how much more for each molecule
 _LEAST_LIKENESS = 1.3  # summed over a kind's molecules: the noisier they are, the more it takes
 _SAME_ODDS = 2.0  # the log odds at which two averages are of one kind
@@ -66,9 +67,9 @@ class _Group:
     def odds(self) -> np.ndarray:
         """The log odds that each molecule of the whole sample is of this kind."""
         odds, used = np.empty(len(self._sample)), self._comparison
-        if len(self.members) < len(odds):
-            whole = Comparison(self._sample, used.bins, used.unevenness, used.likeness)
-            odds[:] = either_way(self._alignment.odds_of(whole.rows, whole.fidelity))[0]
+        for first in range(0, len(odds) if len(self.members) < len(odds) else 0, _BLOCK):
+            block = Comparison(self._sample[first : first + _BLOCK], used.bins, used.unevenness, used.likeness)
+            odds[first : first + _BLOCK] = either_way(self._alignment.odds_of(block.rows, block.fidelity))[0]
         odds[self.members] = self._alignment.odds[0]  # each from the others alone
         return odds
 

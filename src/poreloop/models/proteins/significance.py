@@ -24,7 +24,7 @@ _ROTATION_BY_CHANCE = 3.5  # what the best rotation of a chain with no repeats s
 
 _STEP = 10  # each stage of a tail keeps the best of so many decoys
 _MOST_STAGES = 9
-_STAGE_VARIANCE = (30, 1500)  # of the log of a stage's share, times its decoys: this, plus that ÷ the length (measured)
+_STAGE_VARIANCE = (50, 1500)  # of the log of a stage's share, times its decoys: this, plus that ÷ the length (measured)
 _MARGIN = 2.5  # standard errors, by which a tail errs high
 _LEAST_MARGIN = 1.7  # times
 _ACCEPTED = 0.3  # the share of changes to a decoy that should leave it among the best
