@@ -51,7 +51,8 @@ def replay(hairpin_model):
     if REAL_RECORDING.exists():
         recording, model, keep = str(REAL_RECORDING), "depth.npz", "shallow"
         poreloop("detect", recording, "--out", "events.csv")
-        events = pd.read_csv("events.csv").query("bias_mv == -100 and end == 'natural' and dwell_s > 0.002")
+        events = pd.read_csv("events.csv")
+        events = events.query("start_s < 100 and bias_mv == -100 and end == 'natural' and dwell_s > 0.002")
         depth = np.where(events.residual < events.residual.median(), "deep", "shallow")
         events[["start_s", "dwell_s"]].assign(file=recording, label=depth).to_csv("labels.csv", index=False)
         poreloop("train", "labels.csv", "--out", model)
@@ -67,9 +68,10 @@ def sort_on_a_card(model):
     card = StandInCard.create(Path("card").resolve(), pore=SimSettings(capture_rate_hz=20), delivery_delay_s=0.004)
     os.environ.update(card.environment())
     rest = '[rules]\nkeep = ["9GC"]\nhold = "200ms"\n[limits]\nhang_after = "60s"\n'
-    Path("bench.toml").write_text(card.settings_text() + rest, encoding="utf-8")
+    top = f"bias_mv = 120\nmodel = '{model}'"
+    Path("bench.toml").write_text(card.settings_text(top=top) + rest, encoding="utf-8")
     assert "No problem found" in poreloop("check", "bench.toml")
-    command = [*PORELOOP, "run", "bench.toml", "--model", model, "--out", "sorted", "--json"]
+    command = [*PORELOOP, "run", "bench.toml", "--out", "sorted", "--json"]
     with Path("summary.json").open("wb") as out, subprocess.Popen(command, stdout=out) as run:
         try:
             wait_for(lambda: run.poll() is not None or living_daemons())
