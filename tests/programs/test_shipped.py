@@ -155,6 +155,20 @@ def test_measurements_interrupt_sorting_and_hand_back(more):
     assert bench.all(ProgramStart)[-1].name == "sort"
 
 
+@pytest.mark.parametrize("seed", [2, 3, 5])
+@pytest.mark.parametrize("mains_hz", [50, 60])
+def test_hum_molecules_and_a_second_pore_do_not_sway_the_measurements(seed, mains_hz):
+    rough = {"profile": "rough", "pore_spread": 0, "offset_drift_mv": 0, "second_pore_every": Seconds(4)}
+    bench = Bench(sim=rough | {"mains_hz": mains_hz, "rate_hz": 100_000, "capture_rate_hz": 8}, seed=seed)
+    for name in ("capacitance", "iv"):
+        bench.loop.obey(messages.Program(name))
+        while not bench.all(Result, name=name):
+            bench.play(0.2)
+    capacitance, iv = (result.values for result in bench.all(Result))
+    assert capacitance["capacitance_pf"] == pytest.approx(40, rel=0.03)
+    assert iv["current_pa"] == pytest.approx([mv if mv > 0 else 0.8 * mv for mv in iv["bias_mv"]], abs=4)
+
+
 def test_a_membrane_test_repeats_until_the_user_sets_a_bias():
     bench = Bench(sim={"capture_rate_hz": 0})
     bench.loop.obey(messages.Program("capacitance", {"repeat": "true"}))

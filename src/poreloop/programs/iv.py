@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta
 
 from poreloop.programs import Pore
-from poreloop.programs.measuring import LEAST_PORE_NS, Clipped, means, settle_at
+from poreloop.programs.measuring import LEAST_PORE_NS, Clipped, binned, means, settle_at
 from poreloop.records import Curve, Plot
 
 Positive = Annotated[float, Meta(gt=0, lt=1e6)]
@@ -15,7 +15,10 @@ Positive = Annotated[float, Meta(gt=0, lt=1e6)]
 _USUAL_MV = 100.0
 _STEPS_EACH_WAY = 5
 _SWEEPS = 2
-_DWELL_S = 0.15
+_RETRIES = 3  # of a voltage whose current strays from what the others of its sign suggest
+_STRAY_SHARE = 0.25
+_SAME_SHARE = 0.05
+_DWELL_S = 0.2  # whole periods of hum at 50 and at 60 Hz
 _BIN_S = 0.002
 
 
@@ -70,19 +73,48 @@ async def iv(
 async def _sweep(pore: Pore, up_to_mv: float) -> tuple[np.ndarray, np.ndarray, list[float]]:
     sizes_mv = np.linspace(0, up_to_mv, _STEPS_EACH_WAY + 1).tolist()
     # Each step reverses the last, which drives out whatever entered and spares the electrodes.
-    bins: dict[float, list[np.ndarray]] = {mv: [] for size in sizes_mv for mv in (size, -size)}
+    levels: dict[float, list[float]] = {mv: [] for size in sizes_mv for mv in (size, -size)}
     clipped_mv: list[float] = []
-    for mv in list(bins) * _SWEEPS:
-        if all(abs(mv) < abs(clipped) for clipped in clipped_mv):  # a membrane that may be failing gets nothing higher
-            try:
-                await settle_at(pore, mv)
-                bins[mv].append(await means(pore, _DWELL_S, _BIN_S))
-            except Clipped:
-                clipped_mv.append(mv)
-    bias_mv = np.array(sorted(mv for mv in bins if bins[mv] and bins[-mv]))
-    if len(bias_mv) < 3:
-        raise Clipped(clipped_mv[-1])
-    return bias_mv, np.array([open_level_pa(np.concatenate(bins[mv]), mv) for mv in bias_mv]), clipped_mv
+    wanted_mv = list(levels) * _SWEEPS
+    for _ in range(1 + _RETRIES):
+        for mv in wanted_mv:
+            if all(abs(mv) < abs(clipped) for clipped in clipped_mv):  # a failing membrane gets nothing higher
+                try:
+                    levels[mv].append(await _reading(pore, mv))
+                except Clipped:
+                    clipped_mv.append(mv)
+        whole = {mv: levels[mv] for mv in sorted(levels) if levels[mv] and levels[-mv]}
+        if len(whole) < 3:
+            raise Clipped(clipped_mv[-1])
+        current_pa, stray_mv = _one_pore(whole)
+        wanted_mv = [mv for stray in stray_mv for mv in (-stray, stray)]
+    return np.array(list(whole)), np.array(current_pa), clipped_mv
+
+
+async def _reading(pore: Pore, mv: float) -> float:
+    tail = await settle_at(pore, mv)
+    bins_pa = await means(pore, _DWELL_S, _BIN_S)
+    if pore.state in ("blocked", "clogged") and not tail.clipped:  # a busy pore is open only just after the step
+        bins_pa = np.concatenate([binned(tail.pa, _BIN_S * pore.rate_hz), bins_pa])
+    return open_level_pa(bins_pa, mv)
+
+
+def _one_pore(levels: dict[float, list[float]]) -> tuple[list[float], list[float]]:
+    """The current at each voltage, of the readings that fit the others best, and the voltages where none fits.
+
+    A molecule can stay for all of a reading, and so can a second pore.
+    """
+    zero_pa = float(np.median(levels[0]))
+    current_pa, stray_mv = [], []
+    for mv, readings in levels.items():
+        peers = [one for one in levels if one * mv > 0]
+        usual_ns = np.median([(pa - zero_pa) / one for one in peers for pa in levels[one]]) if mv else 0.0
+        errors_pa = np.abs(np.subtract(readings, zero_pa + usual_ns * mv))
+        fitting = errors_pa <= errors_pa.min() + _SAME_SHARE * abs(usual_ns * mv)
+        current_pa.append(float(np.mean(readings, where=fitting)) if mv else zero_pa)
+        if usual_ns >= LEAST_PORE_NS and errors_pa.min() > _STRAY_SHARE * abs(usual_ns * mv):
+            stray_mv.append(mv)
+    return current_pa, stray_mv
 
 
 def pore_diameter_nm(conductance_ns: float, conductivity_s_per_m: float, length_nm: float) -> float:
@@ -94,8 +126,8 @@ def pore_diameter_nm(conductance_ns: float, conductivity_s_per_m: float, length_
 def open_level_pa(bins_pa: np.ndarray, mv: float) -> float:
     """The largest current that lasted, so that a blockade or a gating pore does not pull the point down."""
     if not mv:
-        return float(np.median(bins_pa))
+        return float(np.mean(bins_pa))
     sizes = bins_pa * math.copysign(1, mv)
     top = np.quantile(sizes, 0.98)
     tolerance = max(6 * np.median(np.abs(np.diff(sizes))), 0.05 * abs(top))
-    return float(np.median(bins_pa[sizes >= top - tolerance]))
+    return float(np.mean(bins_pa[sizes >= top - tolerance]))

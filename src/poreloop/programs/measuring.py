@@ -4,11 +4,13 @@ import numpy as np
 
 from poreloop.errors import PoreloopError
 from poreloop.programs import Pore
+from poreloop.programs.pore import Trace
 from poreloop.records import Samples
 
 LEAST_PORE_NS = 0.02  # a bare membrane conducts less
 
-_SETTLING_S = 0.14  # for the slow current that follows a step
+_TRANSIENT_S = 0.02
+_TAIL_S = 0.12  # the slow current that follows a step
 _FIRST_LOOK_S = 0.01
 
 
@@ -17,11 +19,13 @@ class Clipped(PoreloopError):
         super().__init__(f"The current clips at {mv:g} mV. Is the membrane broken, or the gain too high?")
 
 
-async def settle_at(pore: Pore, mv: float) -> None:
-    """Step, and wait for a steady current. A voltage at which it clips is not held for long."""
+async def settle_at(pore: Pore, mv: float) -> Trace:
+    """Step, and wait for a steady current. Gives the end of the tail. A voltage that clips is not held for long."""
     await pore.set(mv)
-    await pore.sleep(_SETTLING_S)
+    await pore.sleep(_TRANSIENT_S)
+    tail = await pore.record(_TAIL_S)
     await unclipped(pore, _FIRST_LOOK_S)
+    return tail
 
 
 async def unclipped(pore: Pore, seconds: float) -> Samples:
@@ -33,5 +37,10 @@ async def unclipped(pore: Pore, seconds: float) -> Samples:
 
 async def means(pore: Pore, seconds: float, bin_s: float) -> np.ndarray:
     """The mean current of each bin of the next stretch of time."""
-    pa, width = await unclipped(pore, seconds), max(1, round(bin_s * pore.rate_hz))
+    return binned(await unclipped(pore, seconds), bin_s * pore.rate_hz)
+
+
+def binned(pa: Samples, samples: float) -> np.ndarray:
+    """The mean of each whole run of that many samples."""
+    width = max(1, round(samples))
     return pa[: len(pa) // width * width].reshape(-1, width).mean(axis=1, dtype=np.float64)

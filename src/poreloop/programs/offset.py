@@ -27,7 +27,7 @@ async def offset(pore: Pore, apply: bool = False) -> None:
 
     async def current_at(mv: float) -> float:
         await settle_at(pore, mv)
-        points[mv] = float(np.median(await means(pore, 0.2, 0.02)))  # whole periods of 50 Hz hum
+        points[mv] = float(np.median(await means(pore, 0.3, 0.1)))  # whole periods of hum at 50 and at 60 Hz
         return points[mv]
 
     conductance_ns = (await current_at(-_TEST_MV) - await current_at(_TEST_MV)) / (-2 * _TEST_MV)
