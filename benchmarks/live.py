@@ -18,8 +18,10 @@ from daemon.harness import daemon
 from daemon.in_process import Bench
 from standin.card import StandInCard
 
+import poreloop
 from poreloop.daemon.demo import train_on_simulation
 from poreloop.drivers.settings import SimSettings
+from poreloop.wire.messages import Stop
 
 __all__ = ["Bench", "StandInCard", "daemon"]  # from the tests, for the benchmarks to import
 
@@ -42,6 +44,24 @@ def model(method, species=("9GC", "9TA")):
 def sorting(method, rig='[rig]\nkind = "sim"\ncapture_rate_hz = 20\nmixture = {9GC = 1, 9TA = 1}\n', hold="200ms"):
     """Settings that keep 9GC and eject 9TA. The short hold and many captures give many decisions to time."""
     return f"model = '{model(method)}'\narmed = true\n{rig}\n[rules]\nkeep = ['9GC']\nhold = '{hold}'\n"
+
+
+def finish(run):
+    run.client.ask(Stop(), 60)
+    assert run.end() == 0, run.log
+    return run.summary
+
+
+def keeping_up(settings, seconds):
+    """A run's events a second, % of a core, longest backlog in ms, and samples lost."""
+    with daemon(fresh_folder(), settings, "--seed", 1) as run:
+        backlogs_ms = []
+        for _ in range(round(seconds * 5)):
+            time.sleep(0.2)
+            backlogs_ms.append(run.status().backlog_ms)
+        summary = finish(run)
+    events_per_s = summary["captures"] / poreloop.open(run.out).duration_s
+    return round(events_per_s), 100 * summary["cpu_share"], max(backlogs_ms), summary["samples_lost"]
 
 
 def empty_loop(seconds):

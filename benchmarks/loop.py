@@ -8,20 +8,23 @@ import time
 from contextlib import ExitStack
 
 import numpy as np
-import pandas as pd
 import psutil
-from live import StandInCard, daemon, empty_loop, fresh_folder, model, python_seconds, sorting, table
+from live import (
+    StandInCard,
+    daemon,
+    empty_loop,
+    finish,
+    fresh_folder,
+    keeping_up,
+    model,
+    python_seconds,
+    sorting,
+    table,
+)
 
 import poreloop
 from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import SimSettings
-from poreloop.wire.messages import Stop
-
-
-def finish(run):
-    run.client.ask(Stop(), 60)
-    assert run.end() == 0, run.log
-    return run.summary
 
 
 def latency(seconds):
@@ -92,14 +95,7 @@ def unpaced(seconds):
 
 def rates(seconds):
     def row(name, settings):
-        with daemon(fresh_folder(), settings, "--seed", 1) as run:
-            backlogs_ms = []
-            for _ in range(round(seconds * 5)):
-                time.sleep(0.2)
-                backlogs_ms.append(run.status().backlog_ms)
-            summary = finish(run)
-        events_per_s = len(pd.read_csv(run.out / "events.csv")) / poreloop.open(run.out).duration_s
-        return name, round(events_per_s), 100 * summary["cpu_share"], max(backlogs_ms), summary["samples_lost"]
+        return name, *keeping_up(settings, seconds)
 
     def fast(rate_hz):
         return sorting("early", f'[rig]\nkind = "sim"\nrate_hz = {rate_hz}\nmixture = {{9GC = 1, 9TA = 1}}\n')

@@ -3,12 +3,10 @@
 import argparse
 import json
 import math
-import time
 from collections import defaultdict
 
 import numpy as np
-import pandas as pd
-from live import Bench, StandInCard, daemon, empty_loop, fresh_folder, table
+from live import Bench, StandInCard, daemon, empty_loop, finish, fresh_folder, keeping_up, table
 from pytest import MonkeyPatch
 
 import poreloop
@@ -17,7 +15,6 @@ from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import HairpinSettings, SimSettings
 from poreloop.records import Action, Annotation, Step
 from poreloop.units import Seconds
-from poreloop.wire.messages import Stop
 
 REACTIONS = """
 async def on_capture(pore):
@@ -71,12 +68,6 @@ def own(name):
     return f"{path}:{name}"
 
 
-def finish(run):
-    run.client.ask(Stop(), 60)
-    assert run.end() == 0, run.log
-    return run.summary
-
-
 def reaction(seconds):
     rig = '[rig]\nkind = "sim"\ncapture_rate_hz = 100\nmixture = {9GC = 1}\nhairpins.9GC.stay = "10ms"\n'
 
@@ -98,14 +89,7 @@ def rates(seconds):
         rig += f'mixture = {{9GC = 1}}\nhairpins.9GC.stay = "{stay}"\n'
         program_table = f'[program]\nname = "threshold"\nafter = "{stay}"\n'
         settings = rig + program_table if program == "threshold" else f"model = '{model}'\n{rig}[rules]\nkeep = '9GC'"
-        with daemon(fresh_folder(), settings, "--seed", 1) as run:
-            backlogs_ms = []
-            for _ in range(round(seconds * 5)):
-                time.sleep(0.2)
-                backlogs_ms.append(run.status().backlog_ms)
-            summary = finish(run)
-        per_s = len(pd.read_csv(run.out / "events.csv")) / poreloop.open(run.out).duration_s
-        return program, round(per_s), 100 * summary["cpu_share"], max(backlogs_ms), summary["samples_lost"]
+        return program, *keeping_up(settings, seconds)
 
     model, mixture = fresh_folder() / "model.npz", {"9GC": 1, "9TA": 1}
     train_on_simulation(SimSettings(rate_hz=1e6, filter_hz=1e5, noise_pa=6, mixture=mixture), "early", 1000, model)

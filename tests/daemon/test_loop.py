@@ -71,6 +71,16 @@ def test_arming_ejects_the_rejected_molecule_that_is_still_there():
     assert bench.all(Action, action="eject")[0].capture == bench.all(Decision)[0].capture
 
 
+def test_a_loop_that_cannot_catch_up_withholds_its_pulses_and_says_so(monkeypatch):
+    bench = Bench(ALL_DEEP, rules=REJECT_ALL)
+    monkeypatch.setattr(type(bench.rig), "acquired", property(lambda _: bench.loop.engine.position + 1000))
+    assert not pulses(bench.play(2))
+    assert {action.reason for action in bench.all(Action)} == {"the loop is behind the signal"}
+    assert [alarm.code for alarm in bench.state.alarms] == ["late"]
+    monkeypatch.undo()
+    assert pulses(bench.play(0.5)) and not bench.state.alarms
+
+
 def test_control_molecules_are_never_ejected_early():
     bench = Bench(ALL_DEEP, rules=Rules(keep=("shallow",), hold=Seconds(0.1), control_fraction=0.5))
     bench.play(10)

@@ -13,6 +13,7 @@ from poreloop.daemon.settings import load_settings
 from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import HairpinSettings, SimSettings
 from poreloop.engine.policy import Rules
+from poreloop.programs import EXPERIMENTS, MEASUREMENTS
 from poreloop.records import Action, Alarm, Event, ProgramStart, Result, Step, VoltageChange
 from poreloop.shipped import shipped_config
 from poreloop.units import Seconds
@@ -101,6 +102,14 @@ def test_the_chance_of_recapture_falls_with_the_delay_as_the_simulator_has_it(mo
     assert not bench.all(Alarm)
 
 
+@pytest.mark.parametrize("name", EXPERIMENTS + MEASUREMENTS)
+def test_each_program_has_a_settings_file_and_help_for_each_parameter(name):
+    bench = shipped(name)
+    assert bench.state.program.name == name and bench.play(0.2) and not bench.all(Alarm)
+    (offer,) = (offer for offer in bench.loop.selection.catalog.offers() if offer.name == name)
+    assert offer.help and all(parameter.help for parameter in offer.parameters)
+
+
 def test_series_counts_captures_and_ends_the_run():
     bench = shipped("series", mv=[100, 160], captures=15)
     bench.play(60)
@@ -127,7 +136,7 @@ def test_a_disarmed_series_does_not_end_the_run():
 
 
 def test_an_offset_is_found_and_nulled_and_the_journal_keeps_the_membranes_voltages():
-    bench = shipped("measure", {"capture_rate_hz": 0, "drift": 0})
+    bench = shipped("offset", {"capture_rate_hz": 0, "drift": 0})
     bench.play(3)
     assert bench.state.offset_mv == pytest.approx(-3, abs=0.1)
     bench.loop.obey(messages.Program("offset"))
@@ -167,6 +176,12 @@ def test_hum_molecules_and_a_second_pore_do_not_sway_the_measurements(seed, main
     capacitance, iv = (result.values for result in bench.all(Result))
     assert capacitance["capacitance_pf"] == pytest.approx(40, rel=0.03)
     assert iv["current_pa"] == pytest.approx([mv if mv > 0 else 0.8 * mv for mv in iv["bias_mv"]], abs=4)
+
+
+def test_sorting_follows_a_measurement_that_the_settings_name():
+    bench = Bench(program={"name": "capacitance"}, rules=Rules(hold=Seconds(0.05)))
+    bench.play(2.5)
+    assert bench.all(Result)[0].sample < bench.all(Action, action="release")[0].sample
 
 
 def test_a_membrane_test_repeats_until_the_user_sets_a_bias():

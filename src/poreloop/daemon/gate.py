@@ -104,6 +104,7 @@ class Gate:
         self._check_step(self.output_mv or 0.0)
         for mv in (0.0, self.bias_mv, self.output_mv):
             self.check_voltage(mv or 0.0, offset_mv)
+        self._count_reversal((self.output_mv or 0.0) + offset_mv)
         self.offset_mv, self._loaded = offset_mv, None
         self._hold(self.output_mv or 0.0)
 
@@ -114,11 +115,7 @@ class Gate:
         now = self._rig.acquired
         if ramp_s and not (ramp_s <= _LONGEST_RAMP_S and hasattr(self._rig, "ramp")):
             raise PoreloopError(f"A ramp needs a rig that can play one, and lasts at most {_LONGEST_RAMP_S:g} s.")
-        if self._is_reversed(mv) and not self._is_reversed(self.output_mv or 0.0):
-            if not self.reversals_left:
-                most = self.limits.max_reversals_per_s
-                raise PoreloopError(f"{mv:g} mV is refused: the limit is {most} reversals a second (see [limits]).")
-            self._reversals.append(now)
+        self._count_reversal(mv)
         if mv == self.output_mv and not self.ramping:
             return Stamp(now)
         if not ramp_s:
@@ -201,8 +198,13 @@ class Gate:
         self._pulses.append(start)
         return stamp
 
-    def _is_reversed(self, mv: float) -> bool:
-        return mv * (self.bias_mv or 1.0) < 0
+    def _count_reversal(self, mv: float) -> None:
+        sign = self.bias_mv or 1.0
+        if mv * sign < 0 <= (self.output_mv or 0.0) * sign:
+            if not self.reversals_left:
+                most = self.limits.max_reversals_per_s
+                raise PoreloopError(f"{mv:g} mV is refused: the limit is {most} reversals a second (see [limits]).")
+            self._reversals.append(self._rig.acquired)
 
     def _check_step(self, mv: float) -> None:
         self.check_voltage(mv)

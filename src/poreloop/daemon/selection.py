@@ -50,17 +50,18 @@ class Selection:
         self._sort = self.catalog.find("sort")
         self._rules = settings.rules  # kept for `sort` while another program runs
         self._measurement: _Chosen | None = None
-        self._first = settings.first_program(self.catalog)
-        if self._first:
-            self._check(*self._first)
+        first = settings.first_program(self.catalog)
+        self._first = [first] if first else []
+        if first and first[0].measurement and settings.rules:  # sorting follows it
+            self._first.insert(0, (self._sort, settings.rules))
+        for program, parameters in self._first:
+            self._check(program, parameters)
 
     def start_first(self) -> None:
-        if self._first:
-            if self._rules and self._first[0] is not self._sort:
-                self._journal(
-                    Note(0, f"[rules] belong to sort, and are not in force while {self._first[0].name} runs.")
-                )
-            self._start(*self._first)
+        for program, parameters in self._first:
+            if self._rules and not (program is self._sort or program.measurement):
+                self._journal(Note(0, f"[rules] belong to sort, and are not in force while {program.name} runs."))
+            self._start(program, parameters)
 
     def state(self) -> ProgramState | None:
         runner = self._runner
