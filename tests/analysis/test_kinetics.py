@@ -6,6 +6,7 @@ import pytest
 from models.toggles import Kind, hairpin, trace
 from scipy import signal
 
+import poreloop
 from poreloop.analysis.kinetics import kinetics
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim import simulate
@@ -120,6 +121,19 @@ def test_real_peg_has_one_level_at_the_published_depth(data):
     (level,) = found.levels
     assert level.residual == pytest.approx(0.352, abs=0.01)
     assert level.mean_dwell_s * 1e3 == pytest.approx(published["ResTime"][published["ResTime"] > 0].mean(), rel=0.2)
+
+
+@pytest.mark.parametrize("channel", ["Channel_1", "Channel_3"])
+def test_real_flat_blockades_do_not_switch_all_the_time(data, channel):
+    found = poreloop.kinetics(data / "fast5" / "bulk_fast5_dummy.fast5", channel=channel)
+    assert found.bias_mv == -180 and found.blockade_s > 14 and np.max(found.rates_per_s) < 5
+
+
+def test_wandering_hum_changes_nothing_in_blockades_of_seconds():
+    settings = (SimSettings(rate_hz=50e3, mixture={"9CG": 1.0}, hum_pa=hum_pa) for hum_pa in (0.0, 5.0))
+    clean, humming = (simulate(each, 30.0, seed=1, hold_s=8.0)[0] for each in settings)
+    assert means(kinetics(humming)) == pytest.approx(means(kinetics(clean)), rel=0.1)
+    assert poreloop.detect(humming)["levels"].sum() == pytest.approx(poreloop.detect(clean)["levels"].sum(), rel=0.03)
 
 
 def test_voltages_are_not_mixed(data):

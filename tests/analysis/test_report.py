@@ -5,6 +5,7 @@ import pytest
 from analysis.pulses import trace
 from scipy import stats
 
+import poreloop
 from poreloop.analysis.captures import UNKNOWN_MV
 from poreloop.analysis.choice import EventChoice
 from poreloop.analysis.report.groups import by_voltage
@@ -103,6 +104,12 @@ def test_files_at_several_voltages_give_each_its_dwell_depth_and_rate():
     found = [(at.mv, at.dwell_s.value, at.residual.value, at.rate.per_s.value) for at in by_voltage(summaries)]
     assert np.array(found) == pytest.approx(np.array([(80, 0.004, 0.3, 48), (160, 0.001, 0.4, 95)]), rel=0.01)
     assert not by_voltage(summaries[:1])
+
+
+@pytest.mark.parametrize("channel", ["Channel_1", "Channel_3"])
+def test_a_flickering_ejection_voltage_is_not_the_capture_voltage(data, channel):
+    found = summarise(poreloop.open(data / "fast5" / "bulk_fast5_dummy.fast5", channel=channel))
+    assert found.voltage == -180
 
 
 def test_the_rate_is_that_of_the_chosen_time():

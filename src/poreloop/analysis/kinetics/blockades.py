@@ -8,6 +8,7 @@ import numpy as np
 from poreloop.analysis.captures import UNKNOWN_MV, presence_s, voltage_key
 from poreloop.analysis.choice import EventChoice
 from poreloop.analysis.events import find_events, prepared
+from poreloop.analysis.hum import without_hum
 from poreloop.analysis.voltage_parts import split_at_changes, voltage_course
 from poreloop.dsp.resample import frames_of
 from poreloop.engine.detector import ENDS
@@ -56,8 +57,8 @@ class Blockades(NamedTuple):
         return np.column_stack([firsts, np.minimum(firsts + piece, (starts + lengths)[owners]), owners])
 
     def read(self, recording: Recording, spans: np.ndarray) -> Iterator[Samples]:
-        for (start, stop, _), open_pa in zip(spans.tolist(), self.events["open_pa"][spans[:, 2]].tolist(), strict=True):
-            yield as_fraction(recording.read(start, stop), open_pa)
+        for start, stop, event in spans.tolist():
+            yield _fraction(recording, self.events[event], start, stop)
 
     def molecules(self, fractions: Iterable[Samples], rate_hz: float) -> Molecules:
         frames = [frames_of(fraction, self.width) for fraction in fractions]
@@ -90,13 +91,17 @@ def find_blockades(pores: int, choice: EventChoice, detection: dict[str, Any], o
     return found
 
 
+def _fraction(recording: Recording, row: np.void, start: int, stop: int) -> Samples:
+    return as_fraction(without_hum(recording, row, recording.read(start, stop), start), float(row["open_pa"]))
+
+
 def _sample(
     recording: Recording, events: np.ndarray, bias_mv: float | None, room: int
 ) -> tuple[Blockades, Molecules] | None:
     lengths = events["stop"] - events["start"]
     typical = typical_length(lengths)
-    longest = events[np.argsort(lengths)[-40:]][["start", "stop", "open_pa"]].tolist()
-    beginnings = [as_fraction(recording.read(start, min(stop, start + 5000)), pa) for start, stop, pa in longest]
+    longest = events[np.argsort(lengths)[-40:]]
+    beginnings = [_fraction(recording, row, row["start"], min(row["stop"], row["start"] + 5000)) for row in longest]
     edge = edge_width(beginnings, recording.rate_hz)
     blockades = Blockades(events, bias_mv, frame_width(edge, recording.rate_hz, typical), edge, min(edge, typical // 8))
     spans = blockades.spans()

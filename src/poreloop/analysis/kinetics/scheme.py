@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from poreloop.errors import PoreloopError, suggest
-from poreloop.models.dwell.levels import find_levels
+from poreloop.models.dwell.levels import MAD_TO_SD, find_levels, follow_levels
 from poreloop.models.dwell.likelihood import Decoding, Molecules, fit_rates
 from poreloop.models.dwell.switching import has_switching
 from poreloop.models.dwell_duration import DurationHmm
@@ -19,6 +19,8 @@ Method = Literal["likelihood", "duration", "eva"]
 
 _SPIKE_S = 5e-4  # a deepest level that molecules come back from sooner than this is their spikes
 _LEAST_FRAMES = 2.0  # a level whose mean dwell is shorter is made of edges
+_MOST_MISFIT = 1.5  # noise units, of the typical frame from its level
+_MOST_INFERRED = 3.0  # switches for each clear one
 _LINKED = 0.5  # share of its switches that go to a neighbour, from which a level may be that neighbour's noise
 _CLOSE_NOISES = 10.0  # and the distance to that neighbour
 
@@ -61,13 +63,10 @@ def fit_scheme(samples: list[Molecules], method: Method, eva_factor: float | Non
     if len(levels) > 1 and not has_switching(frames, levels, noise):
         return _flat_scheme(frames, noise)
     scheme = _without_false_levels(samples, levels, noise)
-    if method == "eva":
-        return scheme._replace(predict=Eva(scheme.levels, eva_factor or FACTOR).fit(frames).predict)
-    return (
-        scheme._replace(predict=DurationHmm(scheme.levels, noise).fit(frames).predict)
-        if method == "duration"
-        else scheme
-    )
+    if method == "likelihood":
+        return scheme
+    model = Eva(scheme.levels, eva_factor or FACTOR) if method == "eva" else DurationHmm(scheme.levels, noise)
+    return scheme._replace(notes=[], predict=model.fit(frames).predict)
 
 
 def _flat_scheme(frames: list[Samples], noise: float) -> Scheme:
@@ -95,8 +94,26 @@ def _without_false_levels(samples: list[Molecules], levels: np.ndarray, noise: f
         elif (joined := _join_noise(decodings, levels, rates, noise)) is not None:
             levels = joined
         else:
-            return Scheme(levels, rates, [])
+            return _unless_wandering(Scheme(levels, rates, []), decodings, noise)
     return Scheme(levels, np.zeros((1, 1)), [])
+
+
+def _unless_wandering(scheme: Scheme, decodings: list[Decoding], noise: float) -> Scheme:
+    """The likelihood counts switches that are too brief to see. Where the current wanders, it makes them up."""
+    levels, molecules = scheme.levels, [each for decoding in decodings for each in decoding.molecules.each()]
+    misfits = np.concatenate([each - levels[_clear_levels(levels, noise, each)] for each in molecules])
+    if (spread := MAD_TO_SD * float(np.median(np.abs(misfits)))) <= _MOST_MISFIT * noise:
+        return scheme
+    predict = partial(_clear_levels, levels, spread)
+    inferred = sum(decoding.expected(scheme.rates)[1].sum() for decoding in decodings)
+    if inferred <= _MOST_INFERRED * sum(np.count_nonzero(np.diff(predict(each))) for each in molecules):
+        return scheme
+    note = "The current wanders off these levels, so only clear switches are counted, and brief dwells are missed."
+    return scheme._replace(notes=[note], predict=predict)
+
+
+def _clear_levels(levels: np.ndarray, noise: float, frames: Samples) -> np.ndarray:
+    return follow_levels(frames, levels, noise, np.zeros(len(levels)))
 
 
 def _join_noise(decodings: list[Decoding], levels: np.ndarray, rates: np.ndarray, noise: float) -> np.ndarray | None:

@@ -1,10 +1,12 @@
 """The levels inside blockades."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from poreloop.analysis.hum import without_hum
 from poreloop.analysis.levels.kernels import LEVEL, Response, fit_spans
 from poreloop.analysis.levels.peaks import PEAK, find_peaks, half_crossing
 from poreloop.analysis.levels.response import response_from_noise
@@ -59,7 +61,8 @@ def fit_events(
     later = np.diff(parts.event, prepend=-1) == 0
     firsts = np.searchsorted(part, np.flatnonzero(later))
     levels["start"][firsts] = parts.starts[later]
-    levels["residual"][(parts.volts_per_s != 0)[part] | ~parts.readable[part]] = np.nan
+    levels["residual"] -= (rows["capacitance_pf"] * parts.volts_per_s / rows["open_pa"])[part]
+    levels["residual"][(~parts.readable | ((parts.volts_per_s != 0) & (rows["capacitance_pf"] == 0)))[part]] = np.nan
     levels["event"], levels["at_capture"] = parts.event[part], ~later[part]
     peaks["falls"][np.roll(later, -1)] = np.nan
     return Fit(levels, peaks[~later])
@@ -80,12 +83,25 @@ def _fit_rows(recording: Recording, rows: np.ndarray, response: Response, block:
             levels["event"] = first
         else:
             offset, group = max(int(starts[first]) - margin, 0), slice(first, last)
-            pa = _read_only(_samples(recording, block, offset, min(int(stops[last - 1]) + margin, recording.samples)))
+            pa = _samples(recording, block, offset, min(int(stops[last - 1]) + margin, recording.samples))
+            pa = _read_only(_cleaned(recording, rows[group], pa, offset, margin))
             spans = starts[group], stops[group], open_pa[group]
             levels = fit_spans(pa, offset, first, *spans, noise_pa[group], whole[group], *response)
             peaks = find_peaks(pa, offset, *spans, signs[group])
         found.append((levels, peaks))
     return Fit(*(np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(*found, strict=True)))
+
+
+def _cleaned(recording: Recording, rows: np.ndarray, pa: Samples, offset: int, margin: int) -> Samples:
+    """The signal from `offset` on, with the hum taken out of these events and their margins."""
+    if not rows["hum_cycles"].any():
+        return pa
+    cleaned = pa.copy()
+    for first, last in pairwise([0, *(np.flatnonzero(np.diff(rows["hum_at"])) + 1).tolist(), len(rows)]):
+        start = max(rows["start"][first] - margin, rows["stop"][first - 1] if first else offset)
+        span = slice(start - offset, rows["stop"][last - 1] + margin - offset)
+        cleaned[span] = without_hum(recording, rows[first], pa[span], start)
+    return cleaned
 
 
 def _samples(recording: Recording, block: Block | None, start: int, stop: int) -> Samples:
@@ -113,9 +129,13 @@ def _fit_in_pieces(recording: Recording, event: np.void, sign: float, response: 
     size = max(PIECE_SAMPLES, round(512 * response.rise))
     found: list[np.ndarray] = []
     pieces = []
+
+    def read(start: int, stop: int) -> Samples:
+        return _read_only(without_hum(recording, event, recording.block(start, stop).pa, start))
+
     while start < stop:
         end = min(start + size, stop)
-        pa = recording.block(start, end).pa
+        pa = read(start, end)
         pieces.append((start, end, sign * float(pa.max() if sign > 0 else pa.min())))
         levels = _fit_stretch(pa, start, event["open_pa"], event["noise_pa"], response)
         if end < stop:
@@ -128,17 +148,17 @@ def _fit_in_pieces(recording: Recording, event: np.void, sign: float, response: 
             found[-1] = found[-1][:-1]
         found.append(levels)
         start = end
-    return Fit(np.concatenate(found, dtype=LEVEL), _peak_of_pieces(recording, pieces, sign, event["open_pa"]))
+    return Fit(np.concatenate(found, dtype=LEVEL), _peak_of_pieces(read, pieces, sign, event["open_pa"]))
 
 
 def _peak_of_pieces(
-    recording: Recording, pieces: list[tuple[int, int, float]], sign: float, open_pa: float
+    read: Callable[[int, int], Samples], pieces: list[tuple[int, int, float]], sign: float, open_pa: float
 ) -> np.ndarray:
     """From each piece's start, stop and greatest current times `sign`."""
     peak_pa = max(greatest for *_, greatest in pieces) - sign * open_pa
     half = sign * open_pa + peak_pa / 2
     past = [piece[:2] for piece in pieces if piece[2] >= half] or [pieces[0][:2]]
-    first, last = (_read_only(recording.block(*piece).pa) for piece in (past[0], past[-1]))
+    first, last = read(*past[0]), read(*past[-1])
     rises = half_crossing(first, past[0][0], sign, half, 0, len(first), -1)
     falls = half_crossing(last, past[-1][0], sign, half, len(last) - 1, -1, len(last))
     return np.array([(peak_pa, rises, falls)], PEAK)

@@ -20,6 +20,7 @@ from poreloop.analysis.ticks import power_of_ten
 from poreloop.dsp.histogram import log_bins
 from poreloop.dsp.survival import uncensored_histogram
 from poreloop.palette import CLASS_COLOURS
+from poreloop.records import Plot
 
 MOST_POINTS = 20_000
 MOST_NAMED = 40
@@ -214,6 +215,27 @@ def recaptures(drawing: Figure, chances: list[tuple[float, int, int, Estimate]])
     axes.set(xlabel="Delay before the reversal", ylabel="Chance of recapture", xlim=(0, None), ylim=(0, 1.02))
     axes.xaxis.set_major_formatter(EngFormatter("s"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def measurement(drawing: Figure, plots: list[Plot]) -> None:
+    for axes, plot in zip(drawing.subplots(1, max(len(plots), 2)), [*plots, None], strict=False):
+        if plot is None:
+            axes.set_visible(False)
+            continue
+        for curve in plot.curves:
+            x, y = np.array(list(zip(curve.x, curve.y, strict=False)), float).reshape(-1, 2).T
+            shown = ((x > 0) | (not plot.log_x)) & ((y > 0) | (not plot.log_y))
+            axes.plot(x[shown], y[shown], "o" if curve.points else "-", ms=4, label=plain(curve.label))
+        axes.set(title=plain(plot.title), xlabel=plain(plot.x_label), ylabel=plain(plot.y_label))
+        for log, set_scale, axis in (
+            (plot.log_x, axes.set_xscale, axes.xaxis),
+            (plot.log_y, axes.set_yscale, axes.yaxis),
+        ):
+            if log and any(len(line.get_xdata()) for line in axes.lines):
+                set_scale("log")
+                _powers(axis)
+        if any(curve.label for curve in plot.curves):
+            axes.legend()
 
 
 def health(drawing: Figure, summary: Summary) -> None:

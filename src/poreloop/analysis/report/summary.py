@@ -92,6 +92,7 @@ class Summary:
     lost_samples: int
     latencies_ms: np.ndarray
     remarks: list[tuple[float, str, str]]  # the time, kind and text of each note, alarm, gap, program and result
+    results: list[Result]  # the latest of each measurement
     notes: list[str]
     settings: dict[str, Any]
 
@@ -125,7 +126,7 @@ def summarise(
         for spans in (every[:0], every[clogs], every)
     )
     run = run_table(original) if original.journal else None
-    remarks, latencies_ms = _journalled(original)
+    remarks, results, latencies_ms = _journalled(original)
     events["at_voltage"], events["label"] = events["voltage"] == voltage, _labels(events, run)
     response = response_of(recording, every) if len(every) else None
     currents = [stretch.open_pa for stretch in health.stretches if stretch.was_open]
@@ -150,6 +151,7 @@ def summarise(
         lost_samples=sum(mark.lost for mark in original.marks if isinstance(mark, Gap)),
         latencies_ms=latencies_ms,
         remarks=remarks,
+        results=results,
         notes=original.notes,
         settings={
             "file": _description(original),
@@ -191,8 +193,8 @@ def _labels(events: pd.DataFrame, run: pd.DataFrame | None) -> np.ndarray:
     return labels
 
 
-def _journalled(recording: Recording) -> tuple[list[tuple[float, str, str]], np.ndarray]:
-    remarks, latencies_ms = [], []
+def _journalled(recording: Recording) -> tuple[list[tuple[float, str, str]], list[Result], np.ndarray]:
+    remarks, results, latencies_ms = [], {}, []
     for entry in recording.journal() if recording.journal else [*recording.marks, *recording.remarks]:
         time_s = entry.sample / recording.rate_hz
         if isinstance(entry, Note | Alarm):
@@ -202,11 +204,12 @@ def _journalled(recording: Recording) -> tuple[list[tuple[float, str, str]], np.
             remarks.append((time_s, "program", f"{entry.name}: {parameters}" if parameters else entry.name))
         elif isinstance(entry, Result):
             remarks.append((time_s, entry.name, entry.text))
+            results[entry.name] = entry
         elif isinstance(entry, Gap) and entry.lost:
             remarks.append((time_s, "gap", f"{entry.lost:,} samples lost. {entry.cause}"))
         elif isinstance(entry, Action) and entry.latency_ms is not None:
             latencies_ms.append(entry.latency_ms)
-    return sorted(remarks), np.array(latencies_ms)
+    return sorted(remarks), list(results.values()), np.array(latencies_ms)
 
 
 def _open_noise(recording: Recording, rows: np.ndarray, health: Health, voltage: float) -> OpenNoise | str:

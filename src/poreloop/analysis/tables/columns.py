@@ -41,6 +41,7 @@ def detector_columns(
         "noise_pa": rows["noise_pa"].astype(float),
         "charge_deficit_fc": (1 - rows["residual"]) * np.abs(rows["open_pa"]) * dwell_s * 1e3,
         "since_last_s": np.where(unbroken, (starts - earlier) / rate_hz, np.nan),
+        "exit_mv": rows["exit_mv"].astype(float),
     }
 
 

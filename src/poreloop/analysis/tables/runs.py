@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _PIECE_ROWS = 1 << 13
 _OF_CAPTURES = (Decision, Action, Annotation)
 _END_CODES = {word: code for code, word in enumerate(END_WORDS)}
-_FIELDS = {"stop": np.int64, "open_pa": float, "noise_pa": float, "residual": float, "bias_mv": float}
+_FIELDS = {"stop": np.int64} | dict.fromkeys(("open_pa", "noise_pa", "residual", "bias_mv", "exit_mv"), float)
 
 
 class Journalled(NamedTuple):

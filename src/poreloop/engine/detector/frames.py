@@ -1,16 +1,15 @@
 """Sums over a frame of the ring of recent samples, and what else the detector's kernels share."""
 
 import ctypes
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from poreloop.compiled import kernel
 from poreloop.records import Samples
+from poreloop.vectors import INDEX, fold, halve, intrinsic, larger, smaller, spread
 
 FRAME = 32
 CHUNK = 2048  # samples copied into the ring at a time: so few that they are still in the nearest cache when scanned
@@ -31,82 +30,56 @@ def fields_of(dtype: np.dtype) -> type[ctypes.Structure]:
     return type("Fields", (ctypes.Structure,), {"_fields_": fields})
 
 
-_intrinsic: Any = intrinsic  # its typed signature counts the typing context as an argument
+# numba would neither vectorise a frame's short loop nor keep its order, so these write the instructions themselves.
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """From the first two arguments: the ring and an index into it."""
+    return builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
 
 
-_INT = ir.IntType(32)
+def _frame(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pointer = ir.VectorType(ir.FloatType(), FRAME).as_pointer()
+    return builder.load(builder.bitcast(_address(context, builder, signature, arguments), pointer), align=4)
 
 
-class _Vectors:
-    """Writes vector instructions, since numba would neither vectorise a frame's short loop nor keep its order."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        """The first two arguments are the ring and an index into it."""
-        self._builder = builder
-        ring = context.make_array(signature.args[0])(context, builder, arguments[0])
-        self.address = builder.gep(ring.data, [arguments[1]])
-
-    def frame(self) -> Any:
-        pointer = self._builder.bitcast(self.address, ir.VectorType(ir.FloatType(), FRAME).as_pointer())
-        return self._builder.load(pointer, align=4)
-
-    def pick(self, vector: Any, lanes: Sequence[int]) -> Any:
-        return self._builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(lanes))(list(lanes)))
-
-    def spread(self, value: Any, lanes: int) -> Any:
-        return self.pick(self._builder.insert_element(ir.VectorType(value.type, 1)(None), value, _INT(0)), [0] * lanes)
-
-    def halve(self, vector: Any, combine: Any, lanes: int) -> Any:
-        while (half := vector.type.count // 2) >= lanes:
-            vector = combine(self.pick(vector, range(half)), self.pick(vector, range(half, 2 * half)))
-        return vector
-
-    def fold(self, vector: Any, combine: Any) -> Any:
-        folded = self._builder.extract_element(self.halve(vector, combine, 1), _INT(0))
-        return self._builder.fpext(folded, ir.DoubleType())
-
-    def least(self, a: Any, b: Any) -> Any:
-        return self._builder.select(self._builder.fcmp_ordered("<", a, b), a, b)
-
-    def most(self, a: Any, b: Any) -> Any:
-        return self._builder.select(self._builder.fcmp_ordered(">", a, b), a, b)
-
-
-@_intrinsic
+@intrinsic
 def _frame_sums(typing_context: Any, ring: Any, index: Any, centre: Any) -> Any:
     """Least, greatest, sum and sum of squares of a frame less `centre`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        v = _Vectors(context, builder, signature, arguments)
-        frame = builder.fsub(v.frame(), v.spread(arguments[2], FRAME))
-        sums = [v.fold(frame, combine) for combine in (v.least, v.most, builder.fadd)]
-        sums.append(v.fold(builder.fmul(frame, frame), builder.fadd))
+        frame = builder.fsub(_frame(context, builder, signature, arguments), spread(builder, arguments[2], FRAME))
+        folds = (
+            (frame, smaller),
+            (frame, larger),
+            (frame, ir.IRBuilder.fadd),
+            (builder.fmul(frame, frame), ir.IRBuilder.fadd),
+        )
+        sums = [builder.fpext(fold(builder, *each), ir.DoubleType()) for each in folds]
         return context.make_tuple(builder, signature.return_type, sums)
 
     return types.UniTuple(types.float64, 4)(ring, types.int64, types.float32), generate
 
 
-@_intrinsic
+@intrinsic
 def _is_within(typing_context: Any, ring: Any, index: Any, low: Any, high: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        v = _Vectors(context, builder, signature, arguments)
-        under = builder.fcmp_ordered("<", v.halve(v.frame(), v.least, 8), v.spread(arguments[2], 8))
-        over = builder.fcmp_ordered(">", v.halve(v.frame(), v.most, 8), v.spread(arguments[3], 8))
+        frame = _frame(context, builder, signature, arguments)
+        under = builder.fcmp_ordered("<", halve(builder, frame, smaller, 8), spread(builder, arguments[2], 8))
+        over = builder.fcmp_ordered(">", halve(builder, frame, larger, 8), spread(builder, arguments[3], 8))
         return builder.icmp_unsigned("==", builder.bitcast(builder.or_(under, over), ir.IntType(8)), ir.IntType(8)(0))
 
     return types.boolean(ring, types.int64, types.float32, types.float32), generate
 
 
-@_intrinsic
+@intrinsic
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start to fetch a frame from memory."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = builder.bitcast(_Vectors(context, builder, signature, arguments).address, ir.IntType(8).as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        address = builder.bitcast(_address(context, builder, signature, arguments), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, INDEX, INDEX, INDEX])
         prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         for offset in (0, 64):
-            builder.call(prefetch, [builder.gep(address, [_INT(offset)]), _INT(0), _INT(3), _INT(1)])
+            builder.call(prefetch, [builder.gep(address, [INDEX(offset)]), INDEX(0), INDEX(3), INDEX(1)])
 
     return types.void(array, types.int64), generate
 
