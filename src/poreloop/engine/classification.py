@@ -107,7 +107,9 @@ class Classification:
             self._looks += 1
             try:
                 noise = relative_noise(self.capture.noise_pa, self.capture.open_pa)
-                self._weighing = Weighing(self.adaptation.look(noise, self.capture.open_pa, self._wanted or ()))
+                wanted = self._wanted or ()
+                hold_s = max(map((self._rules or _KEEP_ALL).hold_s, wanted), default=NEVER)
+                self._weighing = Weighing(self.adaptation.look(noise, self.capture.open_pa, wanted, hold_s))
             except Exception as error:
                 self._fail(error)
 

@@ -1,5 +1,6 @@
 """What a run learns about its sample from the molecules so far, live and offline alike."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
@@ -18,10 +19,8 @@ _DEPTH_EVERY_S = 0.1  # an offset drifts slowly, so once it is known not every m
 _RECENT, _ALARM_AT, _CLEAR_AT = 20, 11, 4  # calls, and how many of them are `unknown`
 _NOISIER = 1.5
 _CYCLES = 50  # over which the time between captures is averaged
-_FURTHER_LOOK, _LEAST_LOOK_S = (
-    0.5,
-    0.02,
-)  # that an unwanted molecule takes to show itself, ÷ its time so far
+# An unwanted molecule takes about so many times its time so far to show itself, and at least this long.
+_FURTHER_LOOK, _LEAST_LOOK_S = 2.0, 0.02
 _LEAST_ODDS = 0.03  # however idle the pore, a molecule this unlike the wanted ones goes
 
 
@@ -44,12 +43,12 @@ class Adaptation:
         self._cycles = 0
         self._cycle_s = 0.25  # from the end of one molecule to the first call on the next
 
-    def look(self, noise: float, open_pa: float, wanted: Sequence[str] = ()) -> Look:
-        """Begin on a molecule. With `wanted` labels, its calls say whether it is worth keeping."""
+    def look(self, noise: float, open_pa: float, wanted: Sequence[str] = (), hold_s: float = math.inf) -> Look:
+        """Begin on a molecule. With `wanted` labels and their hold, its calls say whether it is worth keeping."""
         self._look = look = self.classifier.look(self._rate_hz, noise)
         if isinstance(look, EarlyLook):
             is_wanted = [name in wanted for name in self._classes]
-            look.adapt(self.depth, open_pa, partial(self._worth_keeping, is_wanted) if wanted else None)
+            look.adapt(self.depth, open_pa, partial(self._worth_keeping, is_wanted, hold_s) if wanted else None)
         elif isinstance(look, ShapeLook) and self._dwells_s:
             look.adapt(median(self._dwells_s))
         return look
@@ -93,19 +92,19 @@ class Adaptation:
         self.learn(Event(start, start + len(blockade.fraction), 1.0, blockade.noise, residual, None, end))
         return calls
 
-    def _worth_keeping(self, is_wanted: list[bool], chances: Sequence[float], seen_s: float) -> bool:
+    def _worth_keeping(self, is_wanted: list[bool], hold_s: float, chances: Sequence[float], seen_s: float) -> bool:
         """Whether a longer look yields more wanted molecules than the same time spent on new captures would.
 
-        A new capture takes one cycle, and is wanted at the odds of the sample. A wanted molecule then takes the same
-        hold either way, so the hold cancels out.
+        Another wanted molecule is a cycle away at the odds of the sample. If this one is not wanted, keeping it wastes
+        the time until it shows itself, or until the hold is over.
         """
         if is_wanted[chances.index(max(chances))]:
             return True
-        shares = self._shares.shares
-        share = sum(compress(shares, is_wanted))
+        share = sum(compress(self._shares.shares, is_wanted))
         chance = sum(compress(self._shares.chances(chances), is_wanted))
-        cost = max(_FURTHER_LOOK * seen_s, _LEAST_LOOK_S) * (1 - share) / max(self._cycle_s, _LEAST_LOOK_S)
-        return chance * (1 - share) > min(max(cost, _LEAST_ODDS), 1.0) * (1 - chance) * share
+        wasted_s = min(max(_FURTHER_LOOK * seen_s, _LEAST_LOOK_S), hold_s - seen_s)
+        cost = min(max(wasted_s * (1 - share) / self._cycle_s, _LEAST_ODDS), 1.0)
+        return chance * (1 - share) > cost * (1 - chance) * share
 
     def _alarm_if_unknown(self, event: Event, call: Call) -> Alarm | None:
         self._recent.append(event if call.label == UNKNOWN else None)
