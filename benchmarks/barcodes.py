@@ -9,6 +9,7 @@ import argparse
 import hashlib
 import subprocess
 import time
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,26 +77,28 @@ def real(data):
     return whole, Events(blockades, labels[rows], pores[rows])
 
 
-def ours(events, trained_on):
-    """The first and last labels of the other events, the samples that each first call took, and one weighing's time."""
-    taught = [events.blockades[row] for row in np.flatnonzero(trained_on)]
-    model = EarlyClassifier().fit(taught, events.labels[trained_on], events.pores[trained_on])
-    runs = {pore: Adaptation(model, RATE_HZ) for pore in events.pores}
-    calls = [runs[events.pores[row]].calls(events.blockades[row]) for row in np.flatnonzero(~trained_on)]
+def ours(events, folds):
+    """The first and last calls on the events that each fold holds out, and the time of one weighing."""
+    calls = []
+    for trained_on in folds:
+        blockades = list(compress(events.blockades, trained_on))
+        model = EarlyClassifier().fit(blockades, events.labels[trained_on], events.pores[trained_on])
+        runs = {pore: Adaptation(model, RATE_HZ) for pore in np.unique(events.pores)}
+        calls += [runs[events.pores[row]].calls(events.blockades[row]) for row in np.flatnonzero(~trained_on)]
     began = time.process_time()
-    for each in taught[:200]:
+    for each in blockades[:200]:
         model.look(RATE_HZ, 0.0).finish(each.fraction, True)
     call_s = (time.process_time() - began) / 200
     first, last = (np.array([each[at].label for each in calls]) for at in (0, -1))
     return {
-        "poreloop, last call": {"called": last, "seen": np.full(len(last), np.inf), "call_s": call_s},
+        "poreloop, last call": {"called": last, "seen": np.inf, "call_s": call_s},
         "poreloop, first call": {"called": first, "seen": [each[0].samples for each in calls], "call_s": call_s},
     }
 
 
-def theirs(method, events, trained_on):
-    depths = [1 - each.fraction for each in events.blockades]
-    arrays = {"depths": np.concatenate(depths), "offsets": np.cumsum([0, *map(len, depths)]), "train": trained_on}
+def theirs(method, events, folds):
+    depths, folds = [1 - each.fraction for each in events.blockades], np.array(folds)
+    arrays = {"depths": np.concatenate(depths), "offsets": np.cumsum([0, *map(len, depths)]), "folds": folds}
     name = hashlib.sha256(method.encode() + b"".join(each.tobytes() for each in arrays.values())).hexdigest()[:16]
     python, calls = python_of("aeon", "1.6.0"), FOLDER / "aeon" / f"calls-{name}.npz"
     if not calls.exists():
@@ -107,13 +110,12 @@ def theirs(method, events, trained_on):
 
 def compare(title, events, folds, peers):
     """`folds` are masks of the events to train on."""
-    results = [ours(events, fold) | {name: theirs(name, events, fold) for name in peers} for fold in folds]
+    results = ours(events, folds) | {name: theirs(name, events, folds) for name in peers}
     tested = np.concatenate([np.flatnonzero(~fold) for fold in folds])
     lengths = np.array([len(events.blockades[row].fraction) for row in tested])
-    for method in results[0]:
-        called, seen = (np.concatenate([each[method][name] for each in results]) for name in ("called", "seen"))
-        call_us = 1e6 * np.median([each[method]["call_s"] for each in results])
-        accuracy, in_time = balanced_accuracy(called, events.labels[tested]), np.mean(seen < lengths)
+    for method, calls in results.items():
+        accuracy = balanced_accuracy(calls["called"], events.labels[tested])
+        in_time, call_us = np.mean(calls["seen"] < lengths), 1e6 * calls["call_s"]
         print(f"| {title} | {method} | {accuracy:.3f} | {in_time:.0%} | {call_us:,.0f} |", flush=True)
 
 

@@ -5,11 +5,14 @@ python barcodes_peers.py METHOD EVENTS.npz CALLS.npz
 
 import sys
 import time
+from functools import partial
+from itertools import compress
 
 import numpy as np
 from aeon.classification.convolution_based import MiniRocketClassifier
 from aeon.classification.early_classification import TEASER
 from aeon.classification.feature_based import SummaryClassifier
+from aeon.classification.interval_based import TimeSeriesForestClassifier
 
 POINTS = 256
 
@@ -20,31 +23,36 @@ def stretched(depths):
     return np.array([row / np.median(row) for row in rows], np.float32)[:, None]
 
 
-def main(method, events_path, calls_path):
-    events = np.load(events_path)
-    depths, labels, trained_on = np.split(events["depths"], events["offsets"][1:-1]), events["labels"], events["train"]
-    lengths, tested = np.diff(events["offsets"]), np.flatnonzero(~trained_on)
-    if method == "TEASER":  # an early method must keep to real time, so the events are padded with open pore
-        longest = int(np.quantile(lengths[trained_on], 0.9))
-        rows = np.array([np.pad(each, (0, longest))[:longest] for each in depths])[:, None]
-        rows += np.random.default_rng(0).normal(0, 1e-4, rows.shape)
-        points = [round(longest * share) for share in (0.3, 0.45, 0.6, 0.75, 1)]
-        model = TEASER(classification_points=points, random_state=0).fit(rows[trained_on], labels[trained_on])
-        began = time.process_time()
-        called, _ = model.predict(rows[tested])
-        seen = np.array(points)[model.state_info[:, 0]]
-        np.savez(calls_path, called=called, seen=seen, call_s=(time.process_time() - began) / len(tested))
-        return
-    seen = lengths
+def early(depths, labels, trained_on):
+    """An early method must keep to real time, so the events are not stretched, but padded with open pore."""
+    longest = int(np.quantile([len(each) for each in compress(depths, trained_on)], 0.9))
+    rows = np.array([np.pad(each, (0, longest))[:longest] for each in depths], float)[:, None]
+    rows += np.random.default_rng(0).normal(0, 1e-4, rows.shape)
+    points = [round(longest * share) for share in (0.3, 0.45, 0.6, 0.75, 1)]
+    model = TEASER(TimeSeriesForestClassifier(n_estimators=30), classification_points=points, random_state=0)
+    called, _ = model.fit(rows[trained_on], labels[trained_on]).predict(rows[~trained_on])
+    return called, np.array(points)[model.state_info[:, 0]], np.nan
+
+
+def general(method, depths, labels, trained_on):
+    seen = np.array([len(each) for each in depths])
     if method == "MiniRocket on the start":  # as much of it as nine in ten outlast
-        seen = np.minimum(lengths, int(np.quantile(lengths[trained_on], 0.1)))
+        seen = np.minimum(seen, int(np.quantile(seen[trained_on], 0.1)))
     rows = stretched([each[:count] for each, count in zip(depths, seen, strict=True)])
     model = SummaryClassifier(random_state=0) if method == "forest" else MiniRocketClassifier(5000, random_state=0)
-    called = model.fit(rows[trained_on], labels[trained_on]).predict(rows[tested])
+    called = model.fit(rows[trained_on], labels[trained_on]).predict(rows[~trained_on])
     began = time.process_time()
-    for row in tested[:20]:
-        model.predict(rows[row][None])
-    np.savez(calls_path, called=called, seen=seen[tested], call_s=(time.process_time() - began) / 20)
+    for row in rows[:20]:
+        model.predict(row[None])
+    return called, seen[~trained_on], (time.process_time() - began) / 20
+
+
+def main(method, events_path, calls_path):
+    events = np.load(events_path)
+    depths, run = np.split(events["depths"], events["offsets"][1:-1]), partial(general, method)
+    folds = [(early if method == "TEASER" else run)(depths, events["labels"], fold) for fold in events["folds"]]
+    called, seen, call_s = zip(*folds, strict=True)
+    np.savez(calls_path, called=np.concatenate(called), seen=np.concatenate(seen), call_s=np.median(call_s))
 
 
 if __name__ == "__main__":

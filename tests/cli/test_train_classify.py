@@ -152,3 +152,48 @@ def test_a_recording_without_events_gives_a_header(cli):
     record("empty", [])
     assert cli("classify", "empty", "--model", MODEL, "--out", "calls.csv").code == 0
     assert pd.read_csv("calls.csv").columns[-4:].tolist() == ["label", "confidence", "decided_s", "final_label"]
+
+
+def test_python_trains_on_paths_and_recordings_and_can_cancel():
+    sources = {"deep": poreloop.open("deep"), "shallow": ["shal*"]}
+    model, report = poreloop.train(sources, "m.npz", min_dwell_s="1ms", longest_s=0.01)
+    assert report.confusion == load_model("m.npz").confusion_
+    assert (poreloop.classify("mixed", model)["label"] == MIXED).mean() >= 0.9
+    with pytest.raises(ZeroDivisionError):
+        poreloop.train(sources, "other.npz", progress=lambda share: 1 / (share == 0))
+    assert not Path("other.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: poreloop.train(3), "not int"),
+        (lambda: poreloop.train({"a": "deep", "b": 3}), "not int"),
+        (lambda: poreloop.train({"a": "deep", "b": "shallow"}, 3), "out must be a path"),
+        (lambda: poreloop.train({"a": "deep", "b": "shallow"}, longest="1s"), "longest"),
+        (lambda: poreloop.classify("mixed", 3), "is no model"),
+        (lambda: poreloop.classify("mixed", MODEL, vote="3"), "vote"),
+    ],
+)
+def test_python_refuses_a_wrong_argument_in_words(call, cause):
+    with pytest.raises(poreloop.PoreloopError, match=cause):
+        call()
+
+
+def test_a_pure_sample_begins_where_its_recording_was_asked_for():
+    writer = RecordingWriter(Path("late"), Source(RATE_HZ, bias_mv=120.0), {"asked_s": 0.39})
+    writer.write(trace_pa(["deep"] * 5 + ["shallow"] * 12), [])
+    writer.close()
+    _, report = poreloop.train({"deep": "deep", "shallow": "late"}, method="paper", features=50)
+    assert report.events["shallow"] == 12 and "5 events from before" in report.notes[0]
+
+
+def test_whole_pores_of_one_file_are_held_out_and_labels_name_their_channel():
+    orders = [np.roll(MIXED[:18], shift).tolist() for shift in range(3)]
+    np.column_stack([trace_pa(order, seed=seed) for seed, order in enumerate(orders)]).tofile("three.f32")
+    reading = {"rate_hz": RATE_HZ, "interleaved": 3}
+    write_labels(poreloop.detect("three.f32", channel="all", **reading).assign(label=np.ravel(orders)), "labels.csv")
+    model, report = poreloop.train("labels.csv", method="paper", features=50, **reading)
+    assert (report.folds, report.split_by_recording, report.balanced_accuracy) == (3, ["deep", "shallow"], 1)
+    calls = poreloop.classify("three.f32", model, channel="all", **reading)
+    assert calls.groupby("channel", sort=False)["label"].agg(list).tolist() == orders

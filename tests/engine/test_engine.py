@@ -11,7 +11,7 @@ from poreloop.drivers.sim import simulate
 from poreloop.engine.engine import Engine
 from poreloop.engine.policy import Rules
 from poreloop.errors import PoreloopError
-from poreloop.models.classifier import Conditions
+from poreloop.models.classifier import Call, Conditions
 from poreloop.records import Alarm, Capture, Decision, Event, Source, VoltageChange
 from poreloop.units import Seconds
 
@@ -134,3 +134,16 @@ def test_rules_that_name_a_missing_label_are_refused():
 def test_the_control_group_is_the_fraction_asked_for(step):
     rules = Rules(control_fraction=0.2)
     assert np.mean([rules.is_control(start) for start in range(0, 5000 * step, step)]) == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_look_ends_where_the_voltage_changes():
+    pa, change = trace((0.2, 0.1)), START + 1000
+    pa[change:] *= 2
+    engine = Engine(Source(RATE, bias_mv=100), classifier=DepthClassifier(boundary=0.25))
+    assert verdicts(engine.feed(pa, [VoltageChange(change, 200)])) == [(pytest.approx(4, abs=0.02), "keep", "deep")]
+
+
+def test_a_clear_call_of_a_rare_class_is_not_doubtful():
+    rules = Rules(keep=("rare",), min_confidence=0.9)
+    assert rules.judge(Call("rare", 0.3, 1).with_chances((0.97, 0.03)), 1)[0] == "keep"
+    assert rules.judge(Call("rare", 0.03, 1).with_chances((0.7, 0.3)), 1)[0] == "eject"

@@ -13,7 +13,7 @@ from poreloop.analysis.choice import EventChoice
 from poreloop.analysis.sources import allow_snippets, events_in, signal_of
 from poreloop.analysis.tables.writing import Columns, joined
 from poreloop.cores import in_threads
-from poreloop.engine.detector import as_events
+from poreloop.engine.detector import Interference, as_events
 from poreloop.errors import PoreloopError
 from poreloop.models.adaptation import Adaptation
 from poreloop.models.classifier import Call, Classifier, Conditions, Look, ModelFault, Weighing, relative_noise
@@ -124,13 +124,13 @@ class _Caller:
         self._failures = 0
 
     def calls(self, rows: np.ndarray) -> Iterator[list[Call]]:
-        events = as_events(rows)
+        events = list(zip(as_events(rows), map(Interference.of, rows), strict=True))
         # The paper's look is one long kernel, and does not depend on earlier molecules.
         ahead = in_threads(self._unadapted, events) if isinstance(self._classifier, PaperClassifier) else None
-        for event, live in zip(events, rows["live"].tolist(), strict=True):
+        for (event, hum), live in zip(events, rows["live"].tolist(), strict=True):
             adaptation = self._adaptations[live, self._pores.get(event.sample, "")]
             noise = relative_noise(event.noise_pa, event.open_pa)
-            made = next(ahead) if ahead else self._weigh(event, adaptation.look(noise, event.open_pa))
+            made = next(ahead) if ahead else self._weigh(event, hum, adaptation.look(noise, event.open_pa))
             made = [adaptation.revised(call) for call in made]
             if (alarm := adaptation.learn(event)) and live:
                 self._alarm = self._alarm or alarm.text
@@ -148,15 +148,16 @@ class _Caller:
             notes.append(f"Blockades are {abs(change):.1%} {way} than in training, as from an offset; allowed for.")
         return notes
 
-    def _unadapted(self, event: Event) -> list[Call]:
+    def _unadapted(self, event_and_hum: tuple[Event, Interference]) -> list[Call]:
+        event, hum = event_and_hum
         noise = relative_noise(event.noise_pa, event.open_pa)
-        return self._weigh(event, self._classifier.look(self._recording.rate_hz, noise))
+        return self._weigh(event, hum, self._classifier.look(self._recording.rate_hz, noise))
 
-    def _weigh(self, event: Event, look: Look) -> list[Call]:
+    def _weigh(self, event: Event, hum: Interference, look: Look) -> list[Call]:
         """The event is read piece by piece, and only as far as the classifier looks."""
         weighing, calls = Weighing(look), []
         try:
-            for piece in pieces_of(self._recording, event, _PIECE_S):
+            for piece in pieces_of(self._recording, event, hum, _PIECE_S):
                 calls += weighing.feed(piece.fraction)
                 if look.due is None:
                     break

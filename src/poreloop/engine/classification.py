@@ -3,6 +3,7 @@
 import math
 
 from poreloop import plugins
+from poreloop.engine.detector import Interference
 from poreloop.engine.history import History
 from poreloop.engine.policy import Rules
 from poreloop.models.adaptation import Adaptation
@@ -20,6 +21,7 @@ class Classification:
     def __init__(
         self,
         capture: Capture,
+        hum: Interference,
         rate_hz: float,
         bias_mv: float | None,
         adaptation: Adaptation | None,
@@ -27,6 +29,7 @@ class Classification:
     ) -> None:
         self.capture = capture
         self.weighed_until = capture.sample
+        self._hum = hum
         self._rate_hz = rate_hz
         self.adaptation = adaptation
         self._rules = rules
@@ -116,12 +119,15 @@ class Classification:
     def _weigh(self, history: History, until: int, whole: bool | None = None) -> None:
         """Show the classifier the signal up to `until`, which is the molecule's end if `whole` is given."""
         assert self._weighing and self.adaptation
-        fraction = as_fraction(history.read(self.weighed_until, until), self.capture.open_pa)
+        pa = self._hum.removed(history.read(self.weighed_until, until), self.weighed_until)
+        fraction = as_fraction(pa, self.capture.open_pa)
         self.weighed_until = until
         try:
             calls = self._weighing.feed(fraction) + ([] if whole is None else self._weighing.finish(whole))
         except Exception as error:
             return self._fail(error)
+        if whole is not None:
+            self._weighing = None
         for call in map(self.adaptation.revised, calls):
             if self._judge(self._look_start + call.samples, call) == "look" and whole is None:
                 self._begin_look()

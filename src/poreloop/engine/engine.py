@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from poreloop.engine.classification import NEVER, Classification
-from poreloop.engine.detector import Detector, as_events
+from poreloop.engine.detector import Detector, Interference, OpenCapture, as_events
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.engine.history import History
 from poreloop.engine.policy import Rules
@@ -83,7 +83,9 @@ class Engine:
         outputs = self._close(ended) if len(ended) else []
         needed = self.position - self._lookback
         if capture := self.detector.capture:
-            current = self._current or self._begin(Capture(capture.start, capture.open_pa, capture.noise_pa), outputs)
+            current = self._current or self._begin(
+                capture.start, capture, self.detector.interference(capture.start), outputs
+            )
             if current.has_outputs(capture.sure_until):
                 outputs += current.advance(self._history, capture.sure_until)
             if current.look_due != NEVER:
@@ -96,11 +98,11 @@ class Engine:
     def finish(self) -> list[Output]:
         return self._close(self.detector.finish())
 
-    def _begin(self, capture: Capture, outputs: list[Output]) -> Classification:
-        outputs.append(capture)
-        self._current = Classification(
-            capture, self._rate_hz, self._bias_at(capture.sample), self._adaptation, self.rules
-        )
+    def _begin(
+        self, start: int, found: OpenCapture | Event, hum: Interference, outputs: list[Output]
+    ) -> Classification:
+        outputs.append(capture := Capture(start, found.open_pa, found.noise_pa))
+        self._current = Classification(capture, hum, self._rate_hz, self._bias_at(start), self._adaptation, self.rules)
         self._tell_of_voltages()
         return self._current
 
@@ -117,9 +119,9 @@ class Engine:
 
     def _close(self, ended: np.ndarray) -> list[Output]:
         outputs: list[Output] = []
-        for event, live in zip(as_events(ended), ended["live"].tolist(), strict=True):
+        for at, (event, live) in enumerate(zip(as_events(ended), ended["live"].tolist(), strict=True)):
             if live:
-                current = self._current or self._begin(Capture(event.sample, event.open_pa, event.noise_pa), outputs)
+                current = self._current or self._begin(event.sample, event, Interference.of(ended[at]), outputs)
                 outputs += current.end(self._history, event.stop, whole=event.end == "natural")
                 if current.adaptation and (alarm := current.adaptation.learn(event)):
                     outputs.append(alarm)

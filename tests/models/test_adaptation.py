@@ -1,0 +1,142 @@
+"""Another day, another sample: what a run learns from its own molecules."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+import poreloop
+from poreloop.drivers.settings import SimSettings
+from poreloop.drivers.sim import hairpin_blockades, simulate
+from poreloop.engine.engine import Engine
+from poreloop.engine.policy import Rules
+from poreloop.models import Conditions, EarlyClassifier, train
+from poreloop.models.adaptation import Adaptation
+from poreloop.models.classifier import weigh
+from poreloop.models.shares import Shares, make_up
+from poreloop.recordings.formats import array_recording
+from poreloop.records import Alarm, Decision, Source
+
+PAIR = ("9GC", "9TA")
+SIM = SimSettings(rate_hz=50e3)
+
+
+@cache
+def molecules(name, count=60, seed=2, noise_pa=2.7, duration_s=0.2):
+    return hairpin_blockades(name, count, duration_s, seed=seed, settings=replace(SIM, noise_pa=noise_pa))
+
+
+def in_turn(names, **changes):
+    blockades = [each for some in zip(*(molecules(name, **changes) for name in names), strict=True) for each in some]
+    return blockades, np.resize(names, len(blockades))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return EarlyClassifier().fit(*in_turn(PAIR, count=100, seed=1, duration_s=0.45))
+
+
+def first_labels(model, blockades, offsets_pa=0.0):
+    run, labels = Adaptation(model, 50e3), []
+    for each, pa in zip(blockades, np.broadcast_to(offsets_pa, len(blockades)).tolist(), strict=True):
+        labels.append(run.calls(each._replace(fraction=(120 * each.fraction + pa) / (120 + pa)), 120 + pa)[0].label)
+    return np.array(labels)
+
+
+@pytest.mark.parametrize(
+    ("offset_pa", "noise_pa"), [(3, 2.7), (-5, 2.7), (np.linspace(-4, 4, 120), 2.7), (0, 8.1), (3, 5.4)]
+)
+def test_an_offset_or_more_noise_costs_little(model, offset_pa, noise_pa):
+    (clean, labels), (blockades, _) = in_turn(PAIR), in_turn(PAIR, noise_pa=noise_pa)
+    on_the_day = np.mean(first_labels(model, blockades, offset_pa) == labels)
+    assert on_the_day >= np.mean(first_labels(model, clean) == labels) - 0.04 >= 0.9
+
+
+@pytest.mark.parametrize("names", [("8GC",), ("8GC", *PAIR)])
+@pytest.mark.parametrize("offset_pa", [0, 3])
+def test_a_stranger_is_not_taken_for_an_offset(model, names, offset_pa):
+    blockades, labels = in_turn(names)
+    assert np.mean(first_labels(model, blockades, offset_pa)[labels == "8GC"] == "unknown") >= 0.95
+
+
+def played(model, pa, rules=None):
+    engine = Engine(Source(50e3), classifier=model, rules=rules)
+    return [entry for at in range(0, len(pa), 777) for entry in engine.feed(pa[at : at + 777])] + engine.finish()
+
+
+def trace(blockades):
+    rng = np.random.default_rng(0)
+    pieces = [part for each in blockades for part in (each.fraction, rng.normal(1, each.noise, 4000))]
+    return (120 * np.concatenate([rng.normal(1, blockades[0].noise, 50_000), *pieces])).astype(np.float32)
+
+
+def test_with_hum_and_an_offset_the_loop_and_classify_make_the_same_good_calls(model):
+    blockades, labels = in_turn(PAIR, count=25)
+    pa = trace(blockades)
+    pa += 3 + 4 * np.sin(2 * np.pi * 50 * np.arange(len(pa)) / 50e3).astype(np.float32)
+    table = poreloop.classify(array_recording(pa, 50e3), model)
+    first = {each.capture: each for each in reversed(played(model, pa)) if isinstance(each, Decision)}
+    live = [(first[start].label, first[start].confidence) for start in sorted(first)]
+    assert live == list(zip(table["label"], table["confidence"], strict=True))
+    assert np.mean(table["label"] == labels) >= 0.9
+    assert "shallower than in training" in table.attrs["notes"][0]
+
+
+def test_one_alarm_says_what_differs_when_most_calls_are_unknown(model):
+    (alarm,) = [each for each in played(model, trace(molecules("8GC")[:30])) if isinstance(each, Alarm)]
+    assert alarm.code == "model-misfit" and "shallower than in training" in alarm.text
+
+
+def test_a_doubtful_molecule_is_kept_until_it_shows_itself():
+    names = ("9GC", "9CG")
+    model = EarlyClassifier(noisier=()).fit(*in_turn(names, count=100, seed=1, duration_s=0.45))
+    recording, truth = simulate(replace(SIM, mixture={"9GC": 1, "9CG": 3}), 120, seed=1, hold_s=1.0)
+    verdicts = {}
+    for each in played(model, recording.read(), Rules(keep=("9GC",))):
+        if isinstance(each, Decision) and each.label:
+            verdicts.setdefault(min(truth, key=lambda visit: abs(visit.start - each.capture)).start, []).append(each)
+    wanted, unwanted = ([verdicts[v.start] for v in truth if v.species == n and v.start in verdicts] for n in names)
+    kept = [calls for calls in wanted if all(each.verdict == "keep" for each in calls)]
+    assert len(kept) >= 0.85 * len(wanted)
+    assert any((calls[0].reason, calls[-1].label) == ("may yet prove wanted", "9GC") for calls in kept)
+    assert np.mean([any(each.verdict == "eject" for each in calls) for calls in unwanted]) >= 0.85
+
+
+@pytest.mark.parametrize("trained_on", [20, 100])
+def test_the_confidence_of_a_rare_class_is_the_share_that_is_right(trained_on):
+    model = EarlyClassifier(noisier=()).fit(*in_turn(PAIR, count=trained_on, seed=1, duration_s=0.45))
+    looks = {name: [] for name in PAIR}
+    for name in PAIR:
+        for each in molecules(name, count=300):
+            call = weigh(look := model.look(50e3, each.noise), each)[0]
+            looks[name] += [(call.chances, look.chances or call.chances)] * bool(call.chances)
+    rng, shares, calls = np.random.default_rng(0), Shares(2), []
+    for name in rng.choice(PAIR, 6000, p=[0.01, 0.99]):
+        first, last = looks[name][rng.integers(len(looks[name]))]
+        calls += [(shares.confidence(first, 0), name == "9GC")] * (first[0] > first[1])
+        shares.add(first, last)
+    confidence, right = np.mean(calls, 0)
+    assert right < 0.7 and confidence == pytest.approx(right, abs=0.1)
+
+
+def test_the_shares_follow_a_change_of_sample():
+    shares = Shares(2)
+    for chances in [(0.98, 0.02)] * 1000 + [(0.02, 0.98)] * 56:
+        shares.add(chances, chances)
+    assert shares.shares[1] > 0.9
+
+
+def test_the_make_up_is_corrected_and_its_intervals_cover_the_truth():
+    rng, truth = np.random.default_rng(0), np.array([0.05, 0.25, 0.7])
+    rates = np.array([[0.8, 0.1, 0.05, 0.05], [0.1, 0.8, 0.1, 0], [0.15, 0.05, 0.8, 0]])
+    found = np.array([make_up(rng.multinomial(800, truth @ rates)[:3], rng.multinomial(200, rates)) for _ in range(40)])
+    np.testing.assert_allclose(found[..., 0].mean(0), truth, atol=0.015)  # uncorrected, the first would be 0.17
+    assert np.mean((found[..., 1] <= truth) & (truth <= found[..., 2])) >= 0.88
+    assert (found[..., 2] - found[..., 1]).mean() < 0.2
+
+
+@pytest.mark.parametrize(("names", "said"), [(("9GC", "9GC-ox"), True), (("9GC", "8GC"), False)])
+def test_an_error_rate_that_cannot_be_met_is_said(names, said):
+    _, report = train(*in_turn(names, count=30), conditions=Conditions(50e3), error_rate=0.02, longest_s=0.05)
+    assert ["cannot be met" in note for note in report.notes] == [True] * said
