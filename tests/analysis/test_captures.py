@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from poreloop.analysis.captures import UNKNOWN_MV, capture_voltage, held_voltages, open_samples, presence_s
+from poreloop.analysis.events import find_events
+from poreloop.drivers.settings import SimSettings
+from poreloop.drivers.sim import simulate
 from poreloop.dsp.histogram import all_points, count_in_bins, log_bins
 from poreloop.records import VoltageChange
 
@@ -12,8 +15,8 @@ def test_open_time_is_that_of_counting_sample_by_sample(seed):
     starts = rng.integers(0, 1000, rng.integers(12))
     stops = starts + rng.integers(0, 90, len(starts))
     changes = [
-        VoltageChange(sample, rng.choice([40.2, 120.0, None]), 0, rng.random() < 0.2, rng.choice([0, 0, 70]))
-        for sample in np.sort(rng.integers(0, 1000, rng.integers(12))).tolist()
+        VoltageChange(sample, rng.choice([40.2, 120.0, None]), 0, index == 3, rng.choice([0, 0, 70]))
+        for index, sample in enumerate(np.sort(rng.integers(0, 1000, rng.integers(12))).tolist())
     ]
     mv = np.full(1100, 120.0)
     for change in changes:
@@ -24,6 +27,19 @@ def test_open_time_is_that_of_counting_sample_by_sample(seed):
     found = open_samples(starts, stops, held_voltages(120.0, changes), np.array([100, 400, 900]))
     for key in (40, 120, UNKNOWN_MV):
         assert list(found.get(key, [0, 0])) == [(mv[100:400] == key).sum(), (mv[400:900] == key).sum()]
+
+
+def test_the_rate_is_right_at_a_hundred_a_second_although_some_molecules_outstay_their_pulse():
+    settings = SimSettings(rate_hz=50e3, capture_rate_hz=100, stubborn_share=0.05)
+    recording, truth = simulate(settings, 40.0, seed=1, hold_s=0.005)
+    voltages, edges, rows = (
+        held_voltages(120.0, recording.marks),
+        np.array([0, recording.samples]),
+        find_events(recording),
+    )
+    found = len(rows) / open_samples(rows["start"], rows["stop"], voltages, edges)[120] * 50e3
+    true = len(truth) / open_samples(*np.array([(one.start, one.stop) for one in truth]).T, voltages, edges)[120] * 50e3
+    assert found == pytest.approx(true, rel=0.015) and found == pytest.approx(100, rel=0.05)
 
 
 def test_neither_a_burst_of_flicker_nor_one_stuck_molecule_sets_the_capture_voltage():

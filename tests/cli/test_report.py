@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 from analysis.pulses import staircases, trace
 
+import poreloop
 from poreloop.analysis.events import find_events
+from poreloop.drivers.settings import SimSettings
+from poreloop.drivers.sim import simulate
 from poreloop.engine.detector import as_events
 from poreloop.recordings.formats import array_recording
 from poreloop.recordings.native.folder import RecordingWriter
-from poreloop.records import Action, Decision, Note, Source
+from poreloop.records import Action, Curve, Decision, Note, Plot, Result, Source, VoltageChange
+from poreloop.units import Seconds
 
 ODD = r"<script>$\frac$ & 孔"
 
@@ -81,3 +85,26 @@ def test_a_comparison_takes_files_without_events_and_names_a_bad_one(cli, run, t
 
 def test_a_page_is_only_written_as_html(cli, run, tmp_path):
     assert ".html" in cli("report", run, "--out", tmp_path / "r.pdf").err
+
+
+def test_the_pores_of_a_file_are_compared_and_a_dead_one_is_named(data, tmp_path):
+    page = Page(poreloop.report(data / "fast5" / "bulk_fast5_dummy.fast5", tmp_path / "r.html", channel="all"))
+    assert {"2 pores compared", "Channel_1", "Channel_3", "−180 mV"} <= set(page.words)
+    assert any("dead" in words and "Channel_2" in words for words in page.words)
+
+
+def test_a_run_of_ramps_has_its_escape_voltages_and_measurements(tmp_path):
+    unzipping = SimSettings(rate_hz=50e3, capture_rate_hz=100, unzip_time=Seconds(200.0), unzip_mv=22.0)
+    changes = [
+        VoltageChange(start + offset, mv, ramp_samples=ramp)
+        for start in range(10_000, 500_000, 10_000)
+        for offset, mv, ramp in ((0, 300.0, 4500), (5000, 120.0, 0))
+    ]
+    recording, _ = simulate(unzipping, 10.0, seed=1, voltages=changes)
+    result = Result(9, "iv", ODD, {}, [Plot(ODD, "pA", [Curve([0, 1], [0, 2], ODD)], log_y=True)])
+    with RecordingWriter(tmp_path / "run", recording.source, {}) as writer:
+        writer.write(recording.read_raw(0, recording.samples), [result, *changes])
+    page = Page(poreloop.report(tmp_path / "run", tmp_path / "r.html"))
+    assert {"escapes", "results"} <= set(page.sections) and ODD in page.words and ODD in page.drawn
+    fitted = next(words for words in page.words if words.startswith("= ") and words.endswith(" mV"))
+    assert float(fitted.split()[1]) == pytest.approx(22, abs=6)

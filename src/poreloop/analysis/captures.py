@@ -21,6 +21,7 @@ class HeldVoltages(NamedTuple):
 
     samples: np.ndarray
     mv: np.ndarray
+    pulse: np.ndarray
 
 
 def voltage_key(mv: float | np.ndarray | None) -> np.ndarray:
@@ -34,7 +35,7 @@ def held_voltages(first_mv: float | None, entries: Iterable[Entry]) -> HeldVolta
     starts, ramps, pulses = np.array([(each.sample, each.ramp_samples, each.pulse) for each in changes], np.int64).T
     mv = np.where(pulses, np.nan, voltage_key(np.array([each.mv for each in changes], float)))
     reached = np.minimum(starts + ramps, np.append(starts[1:], np.iinfo(np.int64).max))
-    pairs = np.stack([starts, reached], 1), np.stack([np.full(len(mv), np.nan), mv], 1)
+    pairs = np.stack([starts, reached], 1), np.stack([np.full(len(mv), np.nan), mv], 1), np.stack([pulses > 0] * 2, 1)
     needed = np.stack([ramps > 0, np.ones(len(mv), bool)], 1)
     return HeldVoltages(*(pair[needed] for pair in pairs))
 
@@ -56,6 +57,8 @@ def open_samples(
     `starts` and `stops` are of everything that rules it out: events of any kind, and times with no pore. The settling
     after a change of voltage counts as open, since a molecule that enters then is a capture too.
     """
+    stayed = _between_retries(starts, stops, voltages)
+    starts, stops = np.append(starts, voltages.samples[stayed]), np.append(stops, voltages.samples[stayed + 1])
     cuts = np.union1d(edges, voltages.samples.clip(edges[0], edges[-1]))
     opened = np.diff(cuts - covered(starts, stops, cuts))
     mv = np.append(np.nan, voltages.mv)[np.searchsorted(voltages.samples, cuts[:-1], "right")]
@@ -64,6 +67,22 @@ def open_samples(
     totals = np.zeros((len(keys), len(edges) - 1))
     np.add.at(totals, (codes, np.searchsorted(edges, cuts[:-1][held], "right") - 1), opened[held])
     return dict(zip(keys.tolist(), totals, strict=True))
+
+
+def _between_retries(starts: np.ndarray, stops: np.ndarray, voltages: HeldVoltages) -> np.ndarray:
+    """Which of the held voltages lie between an event's pulse and a further one, with no capture in between.
+
+    The molecule had stayed, but its event ends at the first pulse.
+    """
+    samples, _, pulse = voltages
+    between = np.flatnonzero(pulse[:-2] & ~pulse[1:-1] & pulse[2:]) + 1
+    if not (len(between) and len(starts)):
+        return between[:0]
+    order = np.argsort(starts, kind="stable")
+    before, until = np.searchsorted(starts[order], [samples[between], samples[between + 1]])
+    last_stop = stops[order][before - 1]
+    pulsed = np.append(False, pulse)[np.searchsorted(samples, last_stop, "right")]
+    return between[(before == until) & (before > 0) & pulsed & (last_stop <= samples[between])]
 
 
 def presence_s(

@@ -47,7 +47,7 @@ class Health:
     def watch(self, detector: Detector) -> Iterator[Block]:
         """Yield the recording's blocks. The caller feeds each to the detector before it asks for the next."""
         recording = self._recording
-        samples, mv = held_voltages(
+        samples, mv, _ = held_voltages(
             recording.source.bias_mv, (mark for mark in recording.marks if not getattr(mark, "pulse", False))
         )
         changed = np.append(True, mv[1:] != mv[:-1]) & (samples < recording.samples)
@@ -86,7 +86,9 @@ class Health:
         held = held_voltages(self._recording.source.bias_mv, self._recording.marks)
         if np.isfinite(held.mv).any() or not self.stretches:
             return held
-        return HeldVoltages(*map(np.array, zip(*((each.start, each.mv) for each in self.stretches), strict=True)))
+        return HeldVoltages(
+            *map(np.array, zip(*((each.start, each.mv, False) for each in self.stretches), strict=True))
+        )
 
     def without_pore(self) -> np.ndarray:
         """Rows of start and stop."""

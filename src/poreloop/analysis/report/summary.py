@@ -13,6 +13,7 @@ import pandas as pd
 from poreloop.analysis.captures import (
     UNKNOWN_MV,
     capture_voltage,
+    covered,
     open_samples,
     open_stretches,
     presence_s,
@@ -112,7 +113,7 @@ def summarise(
     events["voltage"] = voltage_key(events["voltage"].to_numpy())
 
     chosen = np.clip([0, recording.samples], (choice.start_s or 0) * rate_hz, (choice.stop_s or math.inf) * rate_hz)
-    clogs, no_pore, voltages = every["end"] == ENDS.index("clog"), health.without_pore(), health.voltages()
+    clogs, no_pore, voltages = every[every["end"] == ENDS.index("clog")], health.without_pore(), health.voltages()
 
     def seconds_without(spans: np.ndarray, edges: np.ndarray) -> dict[float, np.ndarray]:
         starts, stops = np.append(spans["start"], no_pore[:, 0]), np.append(spans["stop"], no_pore[:, 1])
@@ -121,10 +122,11 @@ def summarise(
     open_s = {mv: float(seconds.sum()) for mv, seconds in seconds_without(every, chosen).items()}
     voltage = _capture_voltage(rows, events["voltage"].to_numpy(), open_s, rate_hz)
     captures = Counter(events["voltage"][events["end"] != "clog"])
-    held, unclogged, opened = (
+    held, opened = (
         seconds_without(spans, health.edges).get(voltage, np.zeros(len(health.edges) - 1))
-        for spans in (every[:0], every[clogs], every)
+        for spans in (every[:0], every)
     )
+    clogged = np.minimum(np.diff(covered(clogs["start"], clogs["stop"], health.edges)) / rate_hz, held - opened)
     run = run_table(original) if original.journal else None
     remarks, results, latencies_ms = _journalled(original)
     events["at_voltage"], events["label"] = events["voltage"] == voltage, _labels(events, run)
@@ -143,7 +145,7 @@ def summarise(
         edges_s=health.edges / rate_hz,
         envelope_pa=(health.lowest_pa, health.highest_pa),
         open_range_pa=tuple(np.nanpercentile(currents, [1, 99])) if np.isfinite(currents).any() else None,
-        series=Series(*health.open_pore(voltage), opened, unclogged - opened, held - unclogged),
+        series=Series(*health.open_pore(voltage), opened, held - opened - clogged, clogged),
         all_points=health.all_points.get(voltage),
         noise=_open_noise(recording, every, health, voltage),
         rise_s=response.rise / rate_hz if response else None,
