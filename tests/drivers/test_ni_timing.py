@@ -174,6 +174,16 @@ def test_a_ramp_that_cuts_another_short_goes_on_from_where_that_was(looped):
     assert mv.min() == pytest.approx(70, abs=0.2) and np.abs(np.diff(mv)).max() < 0.1
 
 
+def test_a_stamp_covers_the_time_for_which_a_cut_ramp_stands_still(looped):
+    _, rig = looped()
+    rig.ramp(20.0, 0.03)
+    first = read_for(rig, 0.005, 0.001)
+    stamp = rig.ramp(150.0, 0.2)  # which needs a commit
+    block = join([first, read_for(rig, 0.05)])
+    still = block.start + np.flatnonzero(block.pa == block.pa.min())
+    assert stamp.sample - 5 <= still[0] < still[-1] <= stamp.sample + stamp.uncertainty
+
+
 def test_a_ramp_that_the_card_fails_to_end_raises_an_alarm(looped):
     card, rig = looped()
     card.panel.underflow = True

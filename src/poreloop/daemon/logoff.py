@@ -36,6 +36,9 @@ if sys.platform == "win32":
                     win32con.WM_USER: lambda *_: win32gui.PostQuitMessage(0),
                 }
                 windows.append(win32gui.CreateWindow(win32gui.RegisterClass(kind), "poreloop", *[0] * 8, None))
+            except win32gui.error as error:
+                print(f"Logging off may leave a voltage on the output: {error.strerror}", file=sys.stderr)
+                return
             finally:
                 made.set()
             win32gui.PumpMessages()

@@ -51,6 +51,7 @@ class Output:
         self._reach_mv = card.reach_mv
         self._fastest_hz = min(_RATE_HZ, card.device.ao_max_rate)
         self._step_cost_s = 0.0
+        self._frozen_s: float | None = None  # when a ramp was stopped half-way, for the next waveform to follow
         card.add_output(task)
         self._writer = AnalogSingleChannelWriter(task.out_stream)
         self._writer.verify_array_shape = False  # it would ask the driver for the channel count at every write
@@ -121,14 +122,14 @@ class Output:
     def _play(self, kind: Literal["step", "pulse", "ramp"], volts: np.ndarray, held_v: float) -> Call:
         waveform = np.full(self._length, held_v)
         waveform[: len(volts)] = volts
-        cut_s = time.perf_counter() if self.playing and self.playing.kind == "ramp" else None
         self._stop()
         self._writer.write_many_sample(waveform, WRITE_TIMEOUT_S)
         began_s = time.perf_counter()
         self._task.start()
         returned_s = time.perf_counter()
         self.playing = _Playing(kind, volts, returned_s, returned_s + (len(volts) + 1) / self._rate_hz)
-        return Call(cut_s or began_s, returned_s)
+        frozen_s, self._frozen_s = self._frozen_s, None
+        return Call(frozen_s or began_s, returned_s)
 
     def _fit_timing(self, duration_s: float, most_samples: int) -> int:
         """The samples that last so long. A change of timing needs a slow commit, so one that will do is kept."""
@@ -153,6 +154,8 @@ class Output:
 
     def _stop(self) -> None:
         if self.playing:
+            if self.playing.kind == "ramp" and (now_s := time.perf_counter()) < self.playing.ends_s:
+                self._frozen_s = now_s
             self.playing = None
             # Stopping within the padding draws a warning, and stopping a failed waveform repeats its error.
             with warnings.catch_warnings(action="ignore", category=DaqWarning), suppress(DaqError):
