@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+from poreloop.errors import PoreloopError
 from poreloop.wire.client import Client
-from poreloop.wire.messages import GetStatus
+from poreloop.wire.messages import GetStatus, Stop
 from poreloop.wire.registry import living_daemons
 
 # On a busy test machine, a loop may go unscheduled for longer than a bench should put up with.
@@ -107,6 +108,10 @@ def daemon(folder, settings=SIM, *arguments, connect=True, program=("-m", "porel
             running.connect()
         yield running
     finally:
+        if sys.platform == "win32" and running.processes and running.process.poll() is None:
+            with suppress(PoreloopError, subprocess.TimeoutExpired):  # there, to terminate is to kill
+                running.client.ask(Stop(), 20)
+                running.process.wait(20)
         running.process.terminate()
         with suppress(subprocess.TimeoutExpired):
             running.process.wait(20)
