@@ -83,6 +83,24 @@ def test_a_replay_is_refused_in_words_then_runs_and_outlives_the_window(user, wi
         daemon.stop()
 
 
+def test_f12_while_a_run_is_starting_holds_it_at_0_v(user, window, page):
+    user.click(page.go)
+    user.press(window, Qt.Key_F12)
+    user.until(lambda: window.connection.live)
+    with poreloop.connect() as daemon:
+        try:
+            user.until(lambda: window.strip.badge.text() == "HELD AT 0 V")
+        finally:
+            daemon.stop()
+    user.until(lambda: window.end.text() == "Start another run")
+    user.click(window.end)
+    user.click(page.go)
+    user.until(lambda: window.connection.live)
+    with poreloop.connect() as daemon:
+        daemon.stop()
+    assert not window.state.status.zeroed and not window.controls.answer.text()
+
+
 def test_a_recording_opens_in_a_window_of_its_own(user, window, page, signal):
     user.enter(user.reveal(page.recording).file.field, str(signal))
     user.enter(page.recording.form.fields["rate"], "50000")

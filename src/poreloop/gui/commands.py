@@ -11,7 +11,7 @@ from PyQt5.QtGui import QDesktopServices
 from poreloop.gui.job import Job
 from poreloop.gui.views.confusion import Trained
 from poreloop.gui.window import Window
-from poreloop.gui.wording import without_folder
+from poreloop.gui.wording import without_commands, without_folder
 
 
 def train(window: Window, job: Job, arguments: Iterable[str], then: Callable[[Trained], None]) -> None:
@@ -21,8 +21,8 @@ def train(window: Window, job: Job, arguments: Iterable[str], then: Callable[[Tr
         trained = msgspec.json.decode(printed, type=Trained)
         window.confusion.show_result(trained)
         window.bring_forward(window.confusion)
-        notes = without_folder(" ".join(trained.notes), str(window.folder))
-        window.show_message(f"The model is saved as {trained.model}. {notes}")
+        words = " ".join([f"The model is saved as {trained.model}.", *trained.notes])
+        window.show_message(without_folder(without_commands(words), str(window.folder)))
         then(trained)
 
     window.show_message("")

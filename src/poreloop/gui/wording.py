@@ -1,10 +1,12 @@
 """Numbers as a person would write them."""
 
 import math
+import re
 
 NOTHING = "–"
 _CONTROLS = {
     "No daemon is running. Start one with `poreloop run`, `replay` or `demo`.": "No run has been found.",
+    " --start 0s uses them.": "",
     "No daemon named": "No run named",
     "is the daemon running": "is the run still going",
     "until `poreloop ctl resume`": "until you press Resume",
@@ -56,7 +58,7 @@ def without_commands(text: str) -> str:
     """A run's words, with the window's controls and terms in place of the command line's."""
     for command, control in _CONTROLS.items():
         text = text.replace(command, control)
-    return text
+    return re.sub(r" \(SHA-256 \w+\)", "", text)
 
 
 def without_folder(text: str, folder: str) -> str:

@@ -40,9 +40,7 @@ def with_events(
 
 
 def _fill(experiment: Experiment, rows: np.ndarray | Columns) -> None:
-    measures = {name: rows[name] for name in ("stop", "open_pa", "noise_pa", "residual", "bias_mv")}
-    if "exit_mv" in (rows if isinstance(rows, dict) else rows.dtype.names or ()):
-        measures["exit_mv"] = rows["exit_mv"]
+    measures = {name: rows[name] for name in ("stop", "open_pa", "noise_pa", "residual", "bias_mv", "exit_mv")}
     experiment.events.fill(sample=rows["start"], end=END_WORDS[rows["end"]], **measures)
 
 

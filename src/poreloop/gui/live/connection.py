@@ -17,6 +17,7 @@ from poreloop.gui.worker import Worker
 from poreloop.records import JournalEntry, VoltageChange
 from poreloop.wire import messages
 from poreloop.wire.client import Client
+from poreloop.wire.launch import Run
 from poreloop.wire.messages import Command, Reply, Status
 from poreloop.wire.stream import Message, Subscriber
 
@@ -59,6 +60,11 @@ class Connection:
     @property
     def sending(self) -> bool:
         return self._commands.busy
+
+    def turn_to(self, run: Run) -> None:
+        """0 V reaches a run that was started here at once, even before its stream has been joined."""
+        self._client = run
+        self._finder.watch(run.name)
 
     def poll(self) -> None:
         for worker in (self._joiner, self._commands, *self._zeroes):

@@ -30,6 +30,7 @@ class Controls(QWidget):
         super().__init__()
         self._sender = sender
         self.answer = sender.answer
+        self.zero_presses = 0
         self.zero = button("Go to 0 V (F12)", "Put out 0 V at once, and stay there until you press Resume")
         self.zero.setObjectName("zero")
         self.resume = button("Resume", "Leave 0 V and return to the bias, disarmed")
@@ -63,8 +64,8 @@ class Controls(QWidget):
         self._connect()
 
     def go_to_zero(self) -> None:
-        if self.zero.isEnabled():
-            self._sender.send(messages.Zero(), "0 V")
+        self.zero_presses += 1
+        self._sender.send(messages.Zero(), "0 V")
 
     def release_stop_key(self) -> None:
         if app := QApplication.instance():

@@ -40,7 +40,8 @@ class Finder:
         return self._address is None
 
     def watch(self, name: str) -> None:
-        self._name = name
+        """Turn to the daemon of this name, which has just been started."""
+        self._name, self._watched = self._name and name, name
 
     def join(self) -> Joined:
         client = Client(self._address, name=None if self._address else self._choose(), key=self._key)

@@ -3,14 +3,14 @@
 from poreloop.gui.live.connection import Connection
 from poreloop.gui.strip import Badge, Strip
 from poreloop.gui.theme import CAUTION, DANGER, GOOD, MUTED
-from poreloop.gui.wording import clock, duration, last_part, quantity, without_commands
+from poreloop.gui.wording import clock, duration, quantity, without_commands
 from poreloop.wire.messages import Status
 
 _WARN_LAG_MS = 50
 _WARN_DISK_S = 1800
 _READINGS = {
     "Pore": "Whether the pore is open, holds a molecule, or is not there",
-    "Bias": "The holding voltage. In brackets is what the amplifier reports, if it is wired to",
+    "Bias": "The holding voltage. In brackets is what the amplifier reports, or what a program holds just now",
     "Mean current": "Over the last 0.1 s, whatever is in the pore, and at any voltage",
     "Open current": "The current through the empty pore",
     "Conductance": "Of the open pore. At 0 mV it is the last that was measured",
@@ -45,6 +45,8 @@ class Readings(Strip):
         for name, (text, warning) in zip(self.readings, _readings(status), strict=True):
             self.show_reading(name, text, warning=warning, current=connection.live)
         measured = "" if status.measured_mv is None else f" (reads {quantity(status.measured_mv, '', '.0f')})"
+        if not measured and status.output_mv not in (None, status.bias_mv):
+            measured = f" (now {quantity(status.output_mv, '', '.0f')})"
         self.retitle("Bias", f"Bias{measured}")
         if doubtful := len(connection.state.experiment.with_second_pore()):
             sure = max(status.summary.captures - doubtful, 0)
@@ -71,7 +73,7 @@ class Readings(Strip):
 
     def _show_recording(self, status: Status, live: bool) -> None:
         if status.recording:
-            name = str(status.metadata.get("sample") or last_part(status.recording)).replace("\n", " ")
+            name = str(status.metadata.get("sample") or "no sample name").replace("\n", " ")
             name = self.recording.fontMetrics().elidedText(name, 1, 136)  # type: ignore[arg-type]
             self.recording.show_state(f"● RECORDING\n{name}", GOOD if live else MUTED, status.recording)
         else:

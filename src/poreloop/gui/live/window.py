@@ -53,6 +53,7 @@ class LiveWindow(Window):
         self._shown: Status | None = None
         self._results: dict[str, int] = {}
         self._failures: dict[str, str] = {}  # of the runs that this window started
+        self._zero_presses = 0  # when Start was last pressed
         self._waiters: list[Worker] = []
         self.add_action(self.view_menu, "Pause or follow the signal", self._pause_or_follow, "Space")
         self.add_action(self.view_menu, "The last 10 s", lambda: self.state.follow(LIVE_SPAN_S), "Home")
@@ -112,6 +113,7 @@ class LiveWindow(Window):
     def _add_start_page(self) -> None:
         self.start_page = StartPage(self.opener, self._started)
         self.start_page.back.clicked.connect(lambda: self._pages.setCurrentIndex(0))
+        self.start_page.go.clicked.connect(self._count_zero_presses)
         self._pages = QStackedWidget()
         self._pages.addWidget(self.takeCentralWidget())
         self._pages.addWidget(self.start_page)
@@ -123,9 +125,14 @@ class LiveWindow(Window):
     def _ask_to_open(self) -> None:
         self.opener.ask(self, self.folder)
 
+    def _count_zero_presses(self) -> None:
+        self._zero_presses = self.controls.zero_presses if self.controls else 0
+
     def _started(self, run: Run) -> None:
         assert run.last_status
-        self._finder.watch(run.name)
+        self.connection.turn_to(run)
+        if self.controls and self.controls.zero_presses > self._zero_presses:  # F12 came while it was starting
+            self.controls.go_to_zero()
         self._waiters.append(waiter := Worker())
         waiter.submit(run.wait, lambda _: None, partial(self._failures.__setitem__, run.last_status.run))
 

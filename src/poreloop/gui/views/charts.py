@@ -153,6 +153,7 @@ class CountsView(Panel):
             status.summary.labels,
             status.summary.captures,
             status.keep,
+            status.program and status.program.name,
             status.classes,
         )
 
@@ -177,7 +178,8 @@ class CountsView(Panel):
         self._layer.update()
 
     def _paint(self, canvas: Canvas) -> None:
-        classes, kept = self.state.experiment.classes, self.state.status.keep if self.state.status else []
+        classes, status = self.state.experiment.classes, self.state.status
+        kept = status.keep if status and status.program and status.program.name == "sort" else []
         labelled = max(sum(self.counts.values()) - self.counts.get("", 0), 1)
         shown = [
             (name or "no label", count, classes.colour(name), f" ({count / labelled:.0%})" if name else "")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
+from itertools import accumulate
 from pathlib import Path
 from threading import Lock
 from typing import Any, TypeVar
@@ -73,12 +74,16 @@ class Canvas:
         entries = [(self.shortened(name, 110), colour) for name, colour in entries[:12]]
         if not entries:
             return
-        width = max(self.text_width(name) for name, _ in entries) + 22
-        left = 2 if on_left else self.width - width
-        self.painter.fillRect(QRectF(left, 0, width, 15 * len(entries) + 4), translucent(PAPER, 215))
-        for place, (name, colour) in enumerate(entries):
-            self.painter.fillRect(QRectF(left + 4, 5 + 15 * place, 9, 9), QColor(colour))
-            self.text(left + 17, 14 + 15 * place, name)
+        widths = [self.text_width(name) + 24 for name, _ in entries]
+        if sum(widths) <= self.width:  # one row hides the least
+            lefts, tops, width = list(accumulate(widths[:-1], initial=0)), [0] * len(widths), sum(widths)
+        else:
+            lefts, tops, width = [0] * len(widths), [15 * place for place in range(len(widths))], max(widths)
+        corner = 2 if on_left else self.width - width
+        self.painter.fillRect(QRectF(corner, 0, width, tops[-1] + 17), translucent(PAPER, 215))
+        for left, top, (name, colour) in zip(lefts, tops, entries, strict=True):
+            self.painter.fillRect(QRectF(corner + left + 4, top + 4, 9, 9), QColor(colour))
+            self.text(corner + left + 17, top + 13, name)
 
 
 class Layer(QGraphicsItem):
