@@ -67,6 +67,12 @@ def test_slow_noise_is_not_read_as_switching(step, levels, rate):
     assert np.sum(found.rates_per_s, 1) == pytest.approx(rate, rel=0.25)
 
 
+def test_events_beside_a_second_pore_make_no_levels():
+    pa, dwells_s, _ = trace(Kind((0.5, 0.3), (0.005, 0.005)), 30, 0.1, 1)
+    pa[15_000 + 6000 * 20 - 500 : 15_000 + 6000 * 26 - 500] += 120
+    assert means(kinetics(array_recording(pa, 50e3))) == pytest.approx(dwells_s, rel=0.08)
+
+
 def test_the_public_function_takes_paths_and_the_choice_of_events(tmp_path):
     np.save(tmp_path / "a.npy", trace(Kind((0.5, 0.3), (0.005, 0.005)), 6, 0.1, 1)[0])
     assert kinetics(str(tmp_path / "*.npy"), rate_hz=50e3, start_s=0.5).blockades == 4

@@ -24,6 +24,8 @@ PIECE_SAMPLES = 1 << 22  # held at a time; a longer blockade is taken in pieces
 _PIECE_FRAMES = 1 << 18
 _SAMPLED_MOLECULES = 2000
 _JOB_SAMPLES = 1 << 26
+_NEIGHBOURS = 200
+_MOST_RAISED = 1.2
 
 
 class Blockades(NamedTuple):
@@ -86,9 +88,21 @@ def find_blockades(pores: int, choice: EventChoice, detection: dict[str, Any], o
     voltages, room = voltage_key(rows["bias_mv"]), max(SAMPLE_FRAMES // pores, 5000)
     found = []
     for mv in np.unique(voltages).tolist():
-        if sampled := _sample(recording, rows[voltages == mv], None if mv == UNKNOWN_MV else mv, room):
+        there = rows[voltages == mv]
+        if (raised := _has_raised_open_current(there)).any():
+            recording.left_out["with a raised open current, as of a second pore"] += int(raised.sum())
+        if sampled := _sample(recording, there[~raised], None if mv == UNKNOWN_MV else mv, room):
             found.append(Sampled(*sampled, presence[mv]))
     return found
+
+
+def _has_raised_open_current(rows: np.ndarray) -> np.ndarray:
+    """Beside that of the events around. Such an event's depths are on another scale, and would pass for levels."""
+    sizes, times = np.abs(rows["open_pa"]), np.diff(rows["stop"], prepend=rows["start"][0]).clip(1)
+    usual = np.empty(len(rows))
+    for some in np.array_split(np.arange(len(rows)), len(rows) // _NEIGHBOURS + 1):
+        usual[some] = np.quantile(sizes[some], 0.5, weights=times[some], method="inverted_cdf")
+    return sizes > _MOST_RAISED * usual
 
 
 def _fraction(recording: Recording, row: np.void, start: int, stop: int) -> Samples:
