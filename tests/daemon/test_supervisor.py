@@ -108,3 +108,4 @@ def test_logging_off_leaves_zero_and_a_whole_recording(tmp_path, card, frozen):
         assert bool(run.end()) == bool(frozen)
     notes = [entry.text for entry in poreloop.open(run.out).journal() if isinstance(entry, Note)]
     assert (run.out / "events.csv").exists() and (frozen or logoff.REASON in notes)
+    assert "Error" not in run.log

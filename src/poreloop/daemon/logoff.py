@@ -33,7 +33,7 @@ if sys.platform == "win32":
                 kind.lpfnWndProc = {
                     win32con.WM_ENDSESSION: end_session,
                     win32con.WM_CLOSE: lambda *_: 0,
-                    win32con.WM_USER: lambda *_: win32gui.PostQuitMessage(0),
+                    win32con.WM_USER: lambda *_: win32gui.PostQuitMessage(0) or 0,
                 }
                 windows.append(win32gui.CreateWindow(win32gui.RegisterClass(kind), "poreloop", *[0] * 8, None))
             except win32gui.error as error:
