@@ -67,7 +67,8 @@ def test_no_events_give_empty_tables_with_all_columns(samples):
 
 def test_enhancements_are_a_choice():
     made = trace([[(1.3, 300), (1.5, 300)]] * 20)
-    assert not (poreloop.detect(made.pa, made.rate_hz)["residual"] > 1).any()
+    with pytest.warns(UserWarning, match="--direction enhancement"):  # as regular as these, they could be either
+        assert poreloop.detect(made.pa, made.rate_hz).empty
     events = poreloop.detect(made.pa, made.rate_hz, direction="enhancement")
     assert events["deepest_residual"].to_numpy() == pytest.approx([1.5] * 20, abs=0.03)
     assert (events["charge_deficit_fc"] < 0).all()

@@ -5,9 +5,10 @@ import pandas
 import pyabf
 import pytest
 from engine.detecting import detect, ends, spans
-from engine.traces import match
+from engine.traces import match, score
 from scipy import ndimage
 
+import poreloop
 from poreloop.records import VoltageChange
 
 SWEEP = 127_500
@@ -49,3 +50,22 @@ def test_protein_blockades_are_found_none_on_a_step_and_shut_sweeps_are_marked(p
                 by_rule.append((first + span.start, first + span.stop))
     assert len(match(spans(rows).tolist(), by_rule)) >= 0.98 * len(by_rule) > 650
     assert np.mean(rows["residual"] > 0.93) < 0.03
+
+
+@pytest.mark.parametrize(("name", "recall"), [("outfinaltest10", 0.8), ("outfinaltest78", 0.65)])
+def test_bursts_of_brief_events_with_and_without_hum(data, name, recall):
+    _, pa, state = np.loadtxt(data / "deep-channel" / f"{name}.csv", delimiter=",").T
+    result = score(spans(detect(pa, 1e4)), (np.flatnonzero(np.diff(state)) + 1).reshape(-1, 2))
+    assert result.precision >= 0.97
+    assert result.recall >= recall
+
+
+@pytest.mark.parametrize(
+    ("channel", "captures"), [(1, [(201_392, 84_158), (370_535, 65_233)]), (3, [(52_872, 82_508), (367_644, 68_124)])]
+)
+def test_the_authors_minion_captures_are_events(data, channel, captures):
+    recording = poreloop.open(data / "fast5" / "bulk_fast5_dummy.fast5", channel=f"Channel_{channel}")
+    rows = detect(recording.read(), marks=recording.marks, source=recording.source)
+    rows = rows[(rows["bias_mv"] == -180) & (rows["stop"] - rows["start"] > 10_000)]
+    assert np.abs(spans(rows) - np.cumsum(captures, axis=1)).max() < 15
+    assert ends(rows) == ["ejected"] * 2

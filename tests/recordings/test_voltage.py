@@ -43,3 +43,18 @@ def test_the_voltage_is_unknown_while_it_oscillates():
     marks = recorded(mv)
     assert [mark.mv for mark in marks] == [None, 50]
     np.testing.assert_allclose([mark.sample for mark in marks], [100_000, 120_000], atol=25)
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_each_ramp_is_one_mark(noise):
+    corners = {0: 120, 20_000: 120, 20_001: 20, 21_000: 20, 30_000: 200, 30_001: 120, 50_000: 120}
+    corners |= {150_000: 160, 160_000: 160, 200_000: -100, 240_000: 100, 260_000: 100, 260_300: 130, 300_000: 130}
+    mv = np.interp(np.arange(300_000), list(corners), list(corners.values()))
+    marks = recorded(mv, noise)
+    assert [bool(mark.ramp_samples) for mark in marks] == [False, True, False, True, True, True, True]
+    assert [mark.mv for mark in marks] == pytest.approx([20, 200, 120, 160, -100, 100, 130], abs=2.5)
+    ramps = [mark for mark in marks if mark.ramp_samples]
+    assert [mv[mark.sample + mark.ramp_samples - 1] for mark in ramps] == pytest.approx(
+        [200, 160, -100, 100, 130], abs=2.5
+    )
+    assert [mv[mark.sample] for mark in ramps] == pytest.approx([20, 120, 160, -100, 100], abs=2.5)

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from poreloop.analysis.direction import direction_of
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError, suggest
 from poreloop.recordings.recording import Recording
@@ -11,7 +12,17 @@ from poreloop.units import from_text
 
 
 def settings_for(recording: Recording | None, **changes: Any) -> DetectorSettings:
-    """The settings that a poreloop run was made with, or else the defaults; with the changes that are not None."""
+    """The settings that a poreloop run was made with, or else the defaults; with the changes that are not None.
+
+    Another program's file is looked at for the direction of its events, unless that is given.
+    """
+    settings = _chosen(recording, changes)
+    if recording is None or settings.direction or settings.open_pa or "settings" in recording.metadata:
+        return settings
+    return msgspec.structs.replace(settings, direction=direction_of(recording))
+
+
+def _chosen(recording: Recording | None, changes: dict[str, Any]) -> DetectorSettings:
     known = DetectorSettings.__struct_fields__
     for name in changes:
         if name not in known:

@@ -1,5 +1,7 @@
 """From a recording to its events: the live detector, fed with large blocks."""
 
+import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from os import PathLike
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike
 from poreloop.analysis.batch import Batch, Input
 from poreloop.analysis.choice import EVERY_EVENT, EventChoice
 from poreloop.analysis.detector_choice import settings_for
+from poreloop.analysis.direction import UnclearOpenPore
 from poreloop.analysis.lowpass import low_passed
 from poreloop.analysis.tables.events import Found, Tables, measure
 from poreloop.analysis.tables.writing import joined
@@ -18,13 +21,15 @@ from poreloop.engine.detector import ENDS, Detector
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError
 from poreloop.recordings.formats import array_recording
-from poreloop.recordings.recording import Recording
+from poreloop.recordings.recording import ReadOptions, Recording
 from poreloop.records import Block
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Signal = Input | Iterable[Input] | ArrayLike
+
+_NO_EVENTS = "No events: "
 
 
 @overload
@@ -48,12 +53,15 @@ def detect(
     """
     from pandas import DataFrame
 
-    batch = Batch.of(_as_recordings(signal, rate_hz), rate_hz=rate_hz, **options)
+    batch = Batch.of(_as_recordings(signal, rate_hz, options), rate_hz=rate_hz, **options)
     work = partial(analyse, levels=levels, choice=batch.choice, **batch.detection)
     pieces = [piece for _, piece in batch.stream(work)]
     events = DataFrame(joined(piece.events for piece in pieces), copy=False)
     dead = {str(pore): reason for pore, reason in batch.dead.items()}
     events.attrs = {"left_out": dict(batch.left_out), "dead_channels": dead, "notes": batch.notes}
+    for note in batch.notes:
+        if _NO_EVENTS in note and not len(events):
+            warnings.warn(note, stacklevel=2)
     if not levels:
         return events
     table = joined(piece.levels for piece in pieces)
@@ -65,9 +73,15 @@ def analyse(
     recording: Recording, *, levels: bool = False, choice: EventChoice = EVERY_EVENT, **detection: Any
 ) -> Iterator[Tables]:
     """The tables of `detect`, in one or more pieces, as the recording is worked through."""
-    recording, settings = prepared(recording, **detection)
-    found = scan_blocks(recording.blocks(), Detector(recording.source, settings))
-    for events, fitted in measure(recording, found, levels=levels):
+    try:
+        recording, settings = prepared(recording, **detection)
+    except UnclearOpenPore as error:
+        recording.notes.append(f"{_NO_EVENTS}{error}")
+        yield from measure(recording, (), levels=levels)
+        return
+    detector, count = Detector(recording.source, settings), 0
+    for events, fitted in measure(recording, scan_blocks(recording.blocks(), detector), levels=levels):
+        count += len(events["residual"])
         if levels and recording.channel:
             fitted = fitted | {"channel": events["channel"][fitted["event"]]}
         kept = choice.select(recording, events)
@@ -75,6 +89,23 @@ def analyse(
             fitted = {name: values[kept[fitted["event"]]] for name, values in fitted.items()}
             fitted["event"] = (np.cumsum(kept) - 1)[fitted["event"]]
         yield Tables(events if kept.all() else {name: values[kept] for name, values in events.items()}, fitted)
+    if not count and recording.samples:
+        recording.notes.append(f"{_NO_EVENTS}{_what_was_seen(detector)}")
+
+
+def _what_was_seen(detector: Detector) -> str:
+    if detector.clipped_samples > detector.position / 2:
+        return "the current is at the rail most of the time. Is the gain too high?"
+    if detector.open_samples and math.isfinite(detector.open_pa):
+        return (
+            f"the open pore is at {detector.open_pa:.4g} pA with {detector.noise_pa:.2g} pA rms of noise, and nothing "
+            "stood out of that. For upward events give --direction, and for faint ones try --lowpass."
+        )
+    mean_pa, rms_pa, _ = detector.reading()
+    return (
+        f"no open pore was found, and the signal ends at {mean_pa:.3g} pA with {rms_pa:.2g} pA rms of noise. "
+        "If its baseline was subtracted, give the open current with --offset PA."
+    )
 
 
 def prepared(
@@ -113,7 +144,8 @@ def _real(rows: np.ndarray) -> np.ndarray:
     return rows[ends != withdrawn] if withdrawn in ends.tolist() else rows
 
 
-def _as_recordings(signal: Any, rate_hz: float | None) -> Input | Iterable[Input]:
+def _as_recordings(signal: Any, rate_hz: float | None, options: dict[str, Any]) -> Input | Iterable[Input]:
+    """For an array, this takes `offset_pa` out of the options."""
     if isinstance(signal, Recording):
         if rate_hz not in (None, signal.rate_hz):
             raise PoreloopError(f"The recording's rate is {signal.rate_hz:g} Hz; leave rate_hz out.")
@@ -124,4 +156,6 @@ def _as_recordings(signal: Any, rate_hz: float | None) -> Input | Iterable[Input
         return signal
     if rate_hz is None:
         raise PoreloopError("An array of currents needs its rate: detect(pa, rate_hz=250_000).")
-    return array_recording(signal, rate_hz)
+    recording = array_recording(signal, rate_hz)
+    offset_pa = ReadOptions(offset_pa=options.pop("offset_pa", None)).offset_pa
+    return array_recording(recording.read() + np.float32(offset_pa), rate_hz) if offset_pa else recording

@@ -56,7 +56,12 @@ def low_passed(recording: Recording, cutoff_hz: float) -> Recording:
 
     def moved(mark: Mark) -> Mark:
         if isinstance(mark, VoltageChange):
-            return replace_fields(mark, sample=thinned(mark.sample), uncertainty=thinned(mark.uncertainty))
+            return replace_fields(
+                mark,
+                sample=thinned(mark.sample),
+                uncertainty=thinned(mark.uncertainty),
+                ramp_samples=thinned(mark.ramp_samples),
+            )
         if isinstance(mark, GainChange):
             return GainChange(thinned(mark.sample), _in_pa(mark.scaling))
         if isinstance(mark, Gap):

@@ -1,6 +1,7 @@
 """Watching the pore's health: insertion, rupture, a second pore, a turned gain knob, a wrong voltage."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 
 from poreloop.engine.detector import Detector, LevelChange
@@ -9,6 +10,7 @@ from poreloop.records import Alarm, Note
 WATCH_EVERY_S = 0.02
 
 _RUPTURE_S = 0.25  # of rail, beyond what the detector takes to call it lasting
+_CLIPPED_S = 0.35  # the same where changes of voltage keep the detector from calling it so
 _ABSENT_S = 0.5
 _SECOND_PORE_S = 0.15
 _ONE_INSERTION_S = 5.0  # with a molecule in one of the two pores, the current gets to its new level in steps
@@ -26,6 +28,7 @@ class PoreWatch:
         self.waiting = False  # for a pore to insert
         self._second_pore: LevelChange | None = None
         self._alarm_at = math.inf
+        self._clipping: deque[tuple[int, int, bool]] = deque()  # position, clipped samples, and whether biased
 
     def forget(self) -> None:
         """The bias or the gain has changed by a known hand, so the pore gets time to settle."""
@@ -36,9 +39,11 @@ class PoreWatch:
         if pore != self._pore:
             self._pore, self._since = pore, now
         lasted_s = (now - self._since) / self._rate_hz
-        if not biased:
+        clipped = self._is_mostly_clipped(now, biased)
+        if not biased and not clipped:
             return
-        if pore == "railed" and lasted_s > _RUPTURE_S:
+        if clipped or (pore == "railed" and lasted_s > _RUPTURE_S):
+            self._clipping.clear()
             text = "The current stands at the rail: the membrane may have ruptured. The output is latched at 0 V."
             yield Alarm(now, "rupture", text, disarm=True)
         elif pore == "absent" and lasted_s > _ABSENT_S and not self.waiting:
@@ -48,6 +53,16 @@ class PoreWatch:
             self.waiting = False
             yield Note(now, f"A pore has inserted: {self._detector.open_pa:.4g} pA.")
         yield from self._tell_of_changes(now)
+
+    def _is_mostly_clipped(self, now: int, biased: bool) -> bool:
+        """Whatever the voltage does, and so whatever the detector makes of the signal."""
+        looks, clipped = self._clipping, self._detector.clipped_samples
+        looks.append((now, clipped, biased))
+        while len(looks) > 1 and now - looks[1][0] >= _CLIPPED_S * self._rate_hz:
+            looks.popleft()
+        then, clipped_then, _ = looks[0]
+        mostly = now - then >= _CLIPPED_S * self._rate_hz and clipped - clipped_then > (now - then) / 2
+        return mostly and self._detector.pore != "open" and any(was_biased for *_, was_biased in list(looks)[-3:])
 
     def compare_voltage(self, bias_mv: float | None, measured_mv: float | None) -> Iterator[Alarm]:
         """A wrong command scale, or the amplifier's own holding knob, takes the voltage past the gate."""

@@ -1,4 +1,4 @@
-"""Finding the steps in a recorded voltage."""
+"""Finding the steps and ramps in a recorded voltage."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -17,7 +17,10 @@ MAX_STEPS = 1_000_000  # past these, the voltage counts as unknown
 _LEAST_STEP_MV, _MOST_NOISE_MV = 0.9, 20.0
 _MAINS_PERIOD_S = 0.02
 _STEADY_S = 0.0002  # a level lasts at least this long
-_EDGE_S = 0.005  # a change that takes longer is a ramp, during which the voltage is unknown
+_EDGE_S = 0.005  # during a change that takes longer, and is no ramp, the voltage is unknown
+_LEAST_RAMP_S = 0.0015  # a step is over sooner, whatever its filter
+_CORNER = 3.0  # tolerances: a ramp begins and ends so near its neighbours, and changes by more
+_MOST_FITTED = 1 << 20  # samples
 
 
 class RecordedVoltage(LazyMarks):
@@ -30,6 +33,7 @@ class RecordedVoltage(LazyMarks):
         self._others = others
         self._steady = int(np.clip(_STEADY_S * rate_hz, 4, 4096))
         self._period = int(np.clip(_MAINS_PERIOD_S * rate_hz, 16, BLOCK_SAMPLES))
+        self._least_ramp = max(round(_LEAST_RAMP_S * rate_hz), 8)
         self._edge = max(round(_EDGE_S * rate_hz), 4)
 
     def __len__(self) -> int:
@@ -71,8 +75,13 @@ class RecordedVoltage(LazyMarks):
         return self._to_mv.to_pa(self._read_raw(start, min(start + count, self._samples)))
 
     def _changes(self) -> Iterator[VoltageChange]:
-        left, level = 0, np.nan
+        left, level, since = 0, np.nan, 0
         while left < self._samples:
+            if ramp := self._ramp(since, left, level):
+                yield ramp
+                since, level = ramp.sample + ramp.ramp_samples, ramp.mv or 0.0
+                left = self._next_away(max(since, left + 1), level)
+                continue
             settled = self._next_steady(left)
             slow = settled - left > self._edge
             if slow and left:
@@ -81,7 +90,7 @@ class RecordedVoltage(LazyMarks):
                 return
             new = self._level(settled)
             if slow or not abs(new - level) <= self._tolerance:  # else it was a glitch
-                level = new
+                level, since = new, settled
                 yield VoltageChange(settled if slow else left, level)
             left = self._next_away(settled + self._steady, level)
 
@@ -93,9 +102,32 @@ class RecordedVoltage(LazyMarks):
             start += size
             size *= 2 if size < BLOCK_SAMPLES else 1
 
-    def _next_away(self, start: int, level: float) -> int:
+    def _ramp(self, since: int, left: int, level: float) -> VoltageChange | None:
+        """The ramp, if it is one, by which the voltage has `left` a level that it held from `since` on."""
+        corner_mv = _CORNER * self._tolerance
+        if left + self._least_ramp > self._samples or not abs(self._read(left, 1)[0] - level) < corner_mv:
+            return None
+        fitted, stop = left, left + self._least_ramp
+        while stop - left > 1.25 * (fitted - left) and fitted - left < _MOST_FITTED:  # each fit reaches further
+            fitted, mv = stop, self._read(left, min(stop - left, _MOST_FITTED))
+            slope, first_mv = np.polyfit(np.arange(len(mv)), mv, 1)
+            stop = self._next_away(left, first_mv, slope)
+        last_mv = first_mv + slope * (stop - left)
+        if stop - left < self._least_ramp or abs(last_mv - first_mv) < corner_mv:
+            return None
+        start = int(np.clip(left + (level - first_mv) / slope, since, left))
+        after_mv = float(self._read(stop, self._steady).mean()) if stop < self._samples else np.inf
+        if abs(after_mv - last_mv) < corner_mv:
+            held_mv = self._level(stop)  # which is the better known, unless another ramp follows
+            after_mv = held_mv if abs(held_mv - after_mv) < self._tolerance / 2 else after_mv
+            stop, last_mv = int(np.clip(left + (after_mv - first_mv) / slope, left + 1, stop)), after_mv
+        return VoltageChange(start, round(float(last_mv), 1) + 0.0, ramp_samples=stop - start)
+
+    def _next_away(self, start: int, level: float, slope: float = 0.0) -> int:
         low, high = level - self._tolerance, level + self._tolerance
         for at, mv in self._pieces(start):
+            if slope:
+                mv = mv - slope * np.arange(at - start, at - start + len(mv))
             if not (low <= mv.min() and mv.max() <= high):
                 return at + int(((low <= mv) & (mv <= high)).argmin())
         return self._samples

@@ -51,7 +51,7 @@ class Automaton:
         self.event: Record = a.event
         a.lookback = 2 * model.first_look + 2 * REACH
         a.merge_gap = 0 if merge_gap_s is None else trace.samples(merge_gap_s, 1)
-        a.hold = min(trace.samples(T.hold_s, 2 * FRAME), 16 * FRAME) + a.merge_gap
+        a.hold = min(trace.samples(T.hold_s, 2 * FRAME), 16 * FRAME)
         a.cut_at, a.high_from, a.window.low, self.event.start = NEVER, NEVER, math.inf, -1
 
         self.bridged_until = 0  # the end of the last glitch that was painted over

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from poreloop.engine.detector.frames import Record, bare_kernel
-from poreloop.engine.detector.open_level import correlated_samples, depth_at
+from poreloop.engine.detector.frames import Record, bare_kernel, inlined_kernel
+from poreloop.engine.detector.open_level import FRAME_SCALE, WIDTHS, depth_at
 from poreloop.engine.detector.tuning import T
 from poreloop.records import Samples
 
@@ -24,13 +24,22 @@ def _beyond(p: Record, ring: Samples, start: int, stop: int, sign: float, least:
     return mean, squares / max(count, 1) - mean * mean
 
 
+@inlined_kernel
+def _correlated_over(p: Record) -> float:
+    """So many samples count as one. The narrowest mean that shows it is used, since 1/f noise adds to wide ones."""
+    scale = 1
+    while scale < FRAME_SCALE and p.variance[scale] > p.variance[0] / 2:
+        scale += 1
+    return max(WIDTHS[scale] * p.variance[scale] / p.variance[0], 1.0)
+
+
 @bare_kernel
 def split_burst(p: Record, ring: Samples, start: int, stop: int, sign: float, blocked: np.ndarray) -> bool:
     """Whether switching between one level and the open pore explains an event better than one noisy level does.
 
     If so, `blocked` has the likeliest path, by Viterbi's algorithm: 1 for each sample from `start` on that is blocked.
     """
-    count, noise, correlated = stop - start, p.noise[0], max(correlated_samples(p), 1.0)
+    count, noise, correlated = stop - start, p.noise[0], _correlated_over(p)
     if not 3 * correlated <= count <= LONGEST_BURST:
         return False
     mean, variance = _beyond(p, ring, start, stop, sign, -math.inf)
@@ -58,4 +67,5 @@ def split_burst(p: Record, ring: Samples, start: int, stop: int, sign: float, bl
         return False
     independent, switches = count / correlated, 2 * (pieces - 1)
     fit = independent * (1 + math.log(variance / (noise * noise))) / 2 - weight * squares / 2
-    return fit - switches * (1 + math.log(independent / switches)) > T.burst_evidence
+    # A switch costs 1 + that logarithm on one path, and less over all the paths that are nearly as likely.
+    return fit - switches * (0.6 + math.log(independent / switches)) > T.burst_evidence

@@ -36,6 +36,7 @@ class Control:
         self._turn_at = NEVER  # when the ramp ends, or passes zero
         self._emptied = source.bias_mv == 0  # whether the pore was open when last seen
         self._before_pulse_pa = 0.0
+        self._before_change = trace.samples(2 * T.shortest_span_s, FRAME // 2)
         self._screen_every = trace.samples(T.review_s, 1024)
         self._screen_at = self._screen_every
         self._plan()
@@ -102,7 +103,8 @@ class Control:
         if now >= self.mains.due:
             self._follow_hum(now)
         if now >= self._screen_at:
-            self.screen.review(now)
+            if not isinstance(self.phase, Learning):  # which may yet explain the rows that are held
+                self.screen.review(now)
             self._choose_captures()
             self._screen_at = now + self._screen_every * (1 if self.screen.holding or self.phase else 8)
         self._plan()
@@ -166,6 +168,9 @@ class Control:
         pulse = self._pulse_end(last, now) if last.pulse else None
 
         at = self._conclude(now, change.pulse)
+        last_pa = None
+        if a.mode != WAITING and not model.state.ramp_mv:
+            last_pa = self.trace.span(at - min(self._before_change, max(at - last.sample, 4) // 4), at)[0]
         if not change.pulse:
             self._reviewer.end_sweep(last.sample, at)
         if a.mode != WAITING:
@@ -192,8 +197,10 @@ class Control:
             model.forget_former()
             self._reviewer.plan()
         if not ramp:
-            model.set_bias(change.mv)
-            told = Change(begin, "pulse" if back else "step", self._emptied, self._before_pulse_pa * back, pulse)
+            model.set_bias(change.mv, now)
+            told = Change(
+                begin, "pulse" if back else "step", self._emptied, self._before_pulse_pa * back, pulse, last_pa=last_pa
+            )
             self.phase = Settling(self._parts, told)
             return
         assert from_mv is not None and change.mv is not None
@@ -201,10 +208,10 @@ class Control:
         if from_mv * to_mv < 0:
             samples, to_mv = max(1, round(samples * from_mv / (from_mv - to_mv))), 0.0
         self._turn_at = now + samples
-        model.set_bias(None)
+        model.set_bias(None, now)
         if not (expected := model.start_ramp(now + change.uncertainty // 2, samples, from_mv, to_mv)) and e.start >= 0:
             automaton.close(at, e.end or EJECTED)
-        self.phase = Settling(self._parts, Change(begin, "step", self._emptied, ramp=expected))
+        self.phase = Settling(self._parts, Change(begin, "step", self._emptied, ramp=expected, last_pa=last_pa))
 
     def _pulse_end(self, pulse: VoltageChange, now: int) -> tuple[float | None, float] | None:
         """Its voltage and its last current, unless that is at a rail."""

@@ -167,7 +167,7 @@ def _is_too_slight(e: Record, p: Record) -> bool:
 @bare_kernel
 def _trim_feet(found: Record, rows: np.ndarray, e: Record, p: Record, ring: Samples, seen: int) -> None:
     longest, lead = int(T.foot_s * p.second), 0
-    if e.depth < T.foot_of_peak * e.deepest:
+    if e.depth < (1 - T.foot_of_peak) * e.deepest:  # a wide mean takes in some of the pulse
         foot = foot_length(p, ring, e.stop, -1, min(e.stop - e.start, 2 * longest), seen - e.stop, e.sign)
         e.stop = max(e.stop - foot, e.sure_until)
         sum_to(e, p, ring, e.stop)

@@ -29,7 +29,9 @@ class Excursion(Phase):
                 self.due = self._longest
                 return self
             if not self._relaxes(now):
-                self._model.state.lowest = T.mirrored_share
+                p = self._model.state
+                reached = -float(self._sizes(self._crossing, now).min()) / p.open
+                p.lowest = min(max(reached, p.lowest) + T.known_doubt, T.mirrored_share)
                 self._automaton.state.mode = BLOCKED if self._mode == BLOCKED else OPEN
                 return None
         return self.conclude(now, False)

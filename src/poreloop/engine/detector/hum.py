@@ -63,6 +63,10 @@ def _without_edges(pa: Samples, bins: int) -> np.ndarray:
     return (steps - steps.sum() / bins).cumsum()
 
 
+def _cycle_of(harmonics_pa: np.ndarray) -> np.ndarray:
+    return np.fft.irfft(np.append(0, harmonics_pa), HUM_POINTS) * (HUM_POINTS / 2)
+
+
 def _search(pa: Samples, rate_hz: float) -> float | None:
     """The frequency of the mains, if the signal has hum."""
     seconds = len(pa) / rate_hz
@@ -130,7 +134,9 @@ class Mains:
         self._step, self._phase = mains_hz / trace.rate_hz, 0.0
         cycles = min(_CYCLES, int(now * self._step))
         self._at = start = min(since, now - round(cycles / self._step))
-        self._shape, self._shape_error = self._measure(start, cycles)
+        self._shape, self._shape_error = self._first_estimate(
+            trace.read(start, start + round(cycles / self._step)), cycles
+        )
         self._noise = self._shape_error.copy()
         self._errors = (1e-4, 0.0, (T.mains_off_hz / 10 / trace.rate_hz) ** 2)  # of phase, of both, of step
         known, self._known = self._known, []
@@ -151,18 +157,28 @@ class Mains:
         turn = np.exp(2j * np.pi * _ORDERS * known.cycles_per_sample * max(earliest - known.at, 0))
         return known._replace(at=max(known.at, earliest), harmonics_pa=(known.harmonics_pa * turn).astype(np.complex64))
 
-    def _measure(self, start: int, cycles: int) -> tuple[np.ndarray, np.ndarray]:
+    def _first_estimate(self, pa: Samples, cycles: int) -> tuple[np.ndarray, np.ndarray]:
+        """Strong hum hides the edges of events, which show once most of it is taken out."""
+        shape = np.zeros(HARMONICS, complex)
+        points = (np.arange(len(pa)) * (self._step * HUM_POINTS)).astype(np.int64) % HUM_POINTS
+        for _ in range(4):
+            left, noise = self._measure(pa - _cycle_of(shape)[points], cycles)
+            shape += left
+            shape[_ORDERS > 3] *= (np.square(np.abs(shape)) > T.stray_sd * noise)[_ORDERS > 3]
+        return shape, noise
+
+    def _measure(self, pa: np.ndarray, cycles: int) -> tuple[np.ndarray, np.ndarray]:
         """Each harmonic that is left in so many cycles, at phase zero, and the variance of that."""
-        bins, samples = cycles * _BINS, round(cycles / self._step)
-        spectrum = np.fft.rfft(_without_edges(self._trace.read(start, start + samples), bins)) * (2 / bins)
+        bins, samples = cycles * _BINS, len(pa)
+        spectrum = np.fft.rfft(_without_edges(pa, bins)) * (2 / bins)
         power, lines = np.square(np.abs(spectrum)), cycles * _ORDERS
         phase = self._phase + self._step * (samples / bins - 1) / 2
         noise = (power[lines - 1] + power[lines + 1]) / 2 + 1e-30
         return spectrum[lines] * np.exp(-2j * np.pi * phase * _ORDERS) * self._usable, noise
 
     def _correct(self, start: int, stop: int, noise_pa: float) -> None:
-        left, noise = self._measure(start, _CYCLES)
-        self._noise += (np.minimum(noise, T.noise_cap * self._noise) - self._noise) / 8
+        left, noise = self._measure(self._trace.read(start, stop), _CYCLES)
+        self._noise += (np.minimum(noise, T.noise_cap * self._noise) - self._noise) / 4
         noise = np.maximum(noise, self._noise)
         seen, half = self._used + left, (stop - start) / 2
         weights = _ORDERS * np.square(np.abs(self._used)) / noise
@@ -180,9 +196,12 @@ class Mains:
         self._errors = (phase_error + 4 * half * (both + half * step_error), both + 2 * half * step_error, step_error)
 
         self._shape_error += np.square(T.hum_change * np.abs(self._shape)) + T.hum_change**2 * self._noise
-        gain = self._shape_error / (self._shape_error + noise)
         turned = lag * (with_phase + half * with_step) / total
-        self._shape += gain * (seen * np.exp(-2j * np.pi * turned * _ORDERS) - self._shape)
+        news = seen * np.exp(-2j * np.pi * turned * _ORDERS) - self._shape
+        # What is too far off to be chance shows that the hum has changed.
+        self._shape_error = np.maximum(self._shape_error, np.square(np.abs(news)) - T.noise_cap * noise)
+        gain = self._shape_error / (self._shape_error + noise)
+        self._shape += gain * news
         self._shape_error *= 1 - gain
         self._at = stop
         self._apply(noise_pa)
@@ -198,8 +217,7 @@ class Mains:
             self._known.append(Interference(self._at))
             self.due = self._at + self._search_every
             return
-        cycle_pa = np.fft.irfft(np.append(0, self._used), HUM_POINTS) * (HUM_POINTS / 2)
-        self._trace.set_hum(self._at, self._phase + 0.5 / HUM_POINTS, self._step, cycle_pa)
+        self._trace.set_hum(self._at, self._phase + 0.5 / HUM_POINTS, self._step, _cycle_of(self._used))
         turn = np.exp(2j * np.pi * self._phase * _ORDERS)
         self._known.append(Interference(self._at, self._step, (self._used * turn).astype(np.complex64)))
         self.due = self._at + round(_CYCLES / self._step)

@@ -51,7 +51,7 @@ class Level(NamedTuple):
         )
 
     def matches(self, other: "Level") -> bool:
-        return self.polarity == other.polarity and abs(self.pa - other.pa) < T.same_level_share * other.pa
+        return self.polarity == other.polarity and abs(self.pa - other.pa) < T.known_doubt * other.pa
 
 
 class LevelFit(NamedTuple):
@@ -115,7 +115,7 @@ def fit_level(pa: Samples, polarity: float, direction: int) -> LevelFit:
                 variances[scale:] = min(max(measured, noise**2 / WIDTHS[scale]), variances[scale])
     frames = heights[: min(len(heights) // FRAME, 512) * FRAME].reshape(-1, FRAME)
     frames = frames[np.abs(frames - level).max(axis=1, initial=0) < T.stray_sd * noise]
-    roughness = max(float(frames.var(axis=1).mean()), 1e-4 * noise**2) if len(frames) else noise**2
+    roughness = max(float(frames.var(axis=1).mean()), 1e-4 * noise**2) if len(frames) and not clipped else noise**2
     first, stop = np.searchsorted(values, (level - 3 * noise, level + 3 * noise))
     found = Level(polarity, side * level, variances, roughness, step_pa, measurements)
     return LevelFit(found, (stop - first) / len(values), side * float(values[first // 2]), independent)

@@ -1,12 +1,12 @@
 """The one model of the open pore: what would flow now if the pore were empty, and why that has changed."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector.frames import NEVER, Record, fields_of
+from poreloop.engine.detector.frames import FRAME, NEVER, Record, fields_of
 from poreloop.engine.detector.levels import Level, LevelFit, fit_level
 from poreloop.engine.detector.open_level import FRESH_MEASUREMENTS, PORE, renew_thresholds
 from poreloop.engine.detector.trace import Trace
@@ -79,7 +79,9 @@ class PoreModel:
         self._zero_pa = 0.0  # at 0 mV
         self._capacitance_error = math.inf  # a variance
         self.bias_mv = bias_mv
-        self.set_bias(bias_mv)
+        self._held: Counter[float | None] = Counter()  # samples at each voltage, up to `_bias_since`
+        self._bias_since = self._frames_at_use = 0
+        self.set_bias(bias_mv, 0)
 
     # The present level.
 
@@ -106,6 +108,7 @@ class PoreModel:
         p.doubt, p.unsure_since, p.brief_upset, p.before_pulse = doubt, -NEVER, 0, 0.0
         p.far_rail, p.rail = sorted(level.polarity * rail_pa for rail_pa in self._trace.rails_pa)
         self.known = self.has_pore = True
+        self._frames_at_use = p.frames
         renew_thresholds(self.record, at)
 
     def follow_tail(self, size_pa: float, stepped_at: int, brief: bool, before_pulse_pa: float) -> None:
@@ -147,15 +150,17 @@ class PoreModel:
             why = "molecule"
         elif ratio >= T.least_second_pore and self.direction > 0:
             why = "second-pore"
-        if why == "return":
+        if why == "return" or (self.former and level.pa < min(before.pa, self.former.pa)):
             self.forget_former()
         elif why != "molecule" and ratio >= T.least_second_pore and self.direction > 0:
-            self.former, self.state.former = before, before.pa
+            self.former = self.former or before  # with a molecule in one of two pores, the current rises in steps
+            self.state.former = self.former.pa
             self._former_until = at + round(T.former_s * self._trace.rate_hz)
         elif ratio < 1 / T.least_second_pore:
             self._fallen_from_pa = before.pa
         self._lately = (at, 0.0)
-        self._changes.append(LevelChange(at, before.polarity * before.pa, level.polarity * level.pa, why))
+        if self._is_established(before, at):
+            self._changes.append(LevelChange(at, before.polarity * before.pa, level.polarity * level.pa, why))
         if why == "gain" or (why == "second-pore" and doubled) or (why == "return" and ratio < 1 / T.gain_step):
             # Those of other voltages have changed too.
             self._levels = {key: seen._replace(pa=seen.pa * ratio) for key, seen in self._levels.items()}
@@ -163,13 +168,18 @@ class PoreModel:
         self.keep(level)
         return why
 
+    def _is_established(self, level: Level, now: int) -> bool:
+        """Whether a change of the level is news. One that is faint, or hardly seen, may just have been wrong."""
+        held = self._held[self.bias_mv] + now - self._bias_since
+        return held > T.lone_pore_s * self._trace.rate_hz and level.pa > T.knob_bias_sd * level.noise_pa
+
     def take_changes(self, now: int) -> list[LevelChange]:
         """Those since the last call. A rise that was followed bit by bit, as on the tails of pulses, counts too."""
         p, (since, before_pa) = self.state, self._lately
         if self.known and not (p.doubt or p.ramp_mv):
             pa = min(p.settled, p.open)
             crept = before_pa and pa >= T.least_second_pore * before_pa and self.direction > 0
-            if crept:
+            if crept and self._is_established(self.level, now):
                 self._changes.append(LevelChange(now, p.polarity * before_pa, p.polarity * pa, "second-pore"))
             if crept or not before_pa or now - since > T.lone_pore_s * self._trace.rate_hz:
                 self._lately = (now, pa)
@@ -180,7 +190,10 @@ class PoreModel:
     def is_return(self, level: Level, at: int) -> bool:
         if at > self._former_until:
             self.forget_former()
-        return self.former is not None and level.matches(self.former) and not is_gain_change(self.former, level)
+        if self.former is None or is_gain_change(self.former, level):
+            return False
+        # If a molecule was in the first pore when the second came, the level before the rise was no true one.
+        return level.matches(self.former) or (level.pa < self.former.pa and level.scaled(2).matches(self.level))
 
     def forget_former(self) -> None:
         self.former, self.state.former = None, 0.0
@@ -193,7 +206,11 @@ class PoreModel:
 
     # Other voltages.
 
-    def set_bias(self, mv: float | None) -> None:
+    def set_bias(self, mv: float | None, now: int) -> None:
+        if len(self._held) > _MOST_VOLTAGES:
+            self._held.clear()
+        self._held[self.bias_mv] += now - self._bias_since
+        self._bias_since = now
         if len(self._levels) + len(self._quiet) + len(self._emptied_pa) > _MOST_VOLTAGES:
             self._levels, self._quiet, self._emptied_pa = dict(list(self._levels.items())[-2:]), {}, {}
         if mv != self.bias_mv:
@@ -206,8 +223,10 @@ class PoreModel:
         self._quiet.pop(self.bias_mv, None)
 
     def remember(self) -> None:
-        """Keep the present level for this voltage, unless it has only been predicted."""
-        if not (self.state.doubt or self.state.ramp_mv):
+        """Keep the present level for this voltage, unless it has only been predicted, or glimpsed on a tail."""
+        p = self.state
+        seen = p.unsure_since == -NEVER or p.brief_upset or (p.frames - self._frames_at_use) * FRAME > p.memory / 2
+        if seen and not (p.doubt or p.ramp_mv):
             self.keep(self.level)
 
     def expected(self, polarity: float, mv: float | None) -> Expected | None:
@@ -280,6 +299,7 @@ class PoreModel:
     def keep_emptied(self, pulse_mv: float | None, pa: float) -> None:
         # The molecule may have left at the very end, so a lower current counts for less.
         before = self._emptied_pa.get(pulse_mv, 0.0)
+        self._pulsed = (0.0, -1, 0)
         self._emptied_pa[pulse_mv] = max(abs(pa), before + (abs(pa) - before) / 8)
 
     def was_emptied(self, pulse_mv: float | None, pa: float) -> bool:

@@ -220,7 +220,7 @@ def measure_noise(p: Record, ring: Samples, first: int, mid: float, slow: float)
     haste = max(0.4 / p.memory, p.brief_upset / max(first - p.unsure_since, 1))
     p.settled = min(p.open, p.settled + (p.open - p.settled) * min(0.5, measured_every(p) * FRAME * haste))
     p.excess += (min(square / p.variance[0], T.noise_cap / 2) - 1 - p.excess) / 32
-    if p.excess > T.louder_noise:
+    if p.excess > T.louder_noise or (p.excess < -T.quieter_noise and p.at_top < T.clipped_frames):
         p.measurements, p.excess = min(p.measurements, FRESH_MEASUREMENTS), 0.0
     p.measurements += 1
     if p.measurements & 31 == 0:
@@ -229,8 +229,9 @@ def measure_noise(p: Record, ring: Samples, first: int, mid: float, slow: float)
     p.at_top += ((abs(p.open - least - p.top) < floor) - p.at_top) / 32
     p.top = max(p.top, p.open - least)
     gain = 1 / min(p.measurements, NOISE_MEMORY)
-    p.roughness += gain * (min(square - mean * mean, T.noise_cap * p.roughness) - p.roughness)
-    p.roughness = max(p.roughness, floor * floor)
+    clipped = p.at_top > T.clipped_frames
+    roughness = p.roughness + gain * (min(square - mean * mean, T.noise_cap * p.roughness) - p.roughness)
+    p.roughness = max(roughness, p.roughness if clipped else floor * floor)
     steady = is_steady(p, first)
     if steady:
         p.wander_measurements += 1
@@ -241,7 +242,7 @@ def measure_noise(p: Record, ring: Samples, first: int, mid: float, slow: float)
         if scale == MID_SCALE:
             gain = 1 / min(p.measurements, 2 * NOISE_MEMORY)
         variance = p.variance[scale]
-        least_variance = variance if p.at_top > T.clipped_frames else floor * floor
+        least_variance = variance if clipped else floor * floor
         variance += gain * (min(squares[scale], T.noise_cap * variance) - variance)
         p.variance[scale] = max(least_variance, variance)
         p.noise[scale] = math.sqrt(p.variance[scale])

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from poreloop.engine.detector.automaton import Automaton, Entry
-from poreloop.engine.detector.event import EJECTED, NATURAL
+from poreloop.engine.detector.event import EJECTED, NATURAL, TRUNCATED
 from poreloop.engine.detector.frames import FRAME, NEVER
 from poreloop.engine.detector.levels import Level, LevelFit, before_reversal, means_of
 from poreloop.engine.detector.model import Expected, PoreModel, is_gain_change
@@ -60,6 +60,7 @@ class Change(NamedTuple):
     before_pulse_pa: float = 0.0  # the size of the open current
     pulse: tuple[float | None, float] | None = None  # its voltage, and the current at its end
     ramp: Expected | None = None
+    last_pa: float | None = None  # the steady current just before it
 
 
 class Learning(Phase):
@@ -161,12 +162,26 @@ class Learning(Phase):
             begin = max(start, now - self._trace.kept) if now - begin < self._trace.kept // 2 else begin
             screen.discard()
             screen.begin_probation(self._begin)
+        elif self._is_beside_a_molecule(former, level):
+            level = level._replace(pa=2 * abs(automaton.event.open_pa))
+            model.change_to(level, begin)
+            model.use(level, begin)
+            self._parts.reviewer.plan()
+            automaton.resume_blocked(begin + FRAME, "seen", TRUNCATED)
+            return None
         else:
             model.change_to(level, begin)
         model.use(level, begin)
         self._parts.reviewer.plan()
         automaton.resume(begin, "seen" if former and start is None else "break", start)
         return None
+
+    def _is_beside_a_molecule(self, former: Level, level: Level) -> bool:
+        """Whether the current rose straight out of a blockade by what a second pore adds."""
+        e = self._automaton.event
+        straight = abs(self._begin - e.stop) < self._automaton.state.hold and e.sign > 0
+        added = (level.pa - (former.pa - e.plateau)) / former.pa
+        return straight and abs(added - 1) < T.glitch_share and level.pa < T.gain_step * former.pa
 
     def _was_a_molecule(self, former: Level, level: Level, lasted: int) -> bool:
         """Whether a level that no event has confirmed was itself a blockade."""
@@ -312,20 +327,20 @@ class Settling(Phase):
         return math.sqrt(level.variances[FRAME_SCALE if self._span >= FRAME else FRAME_SCALE - 1])
 
     def _doubt(self, expected: Expected) -> float:
-        """The same, but never so much that the molecule in the pore would pass for the open pore."""
+        """How far under the expected level the pore counts as open. Part of the way to a molecule in it, if any."""
         if self._automaton.event.start < 0:
             return expected.doubt
-        return min(expected.doubt, T.return_of_depth * abs(1 - self._automaton.residual))
+        return min(T.guess_doubt, T.return_of_depth * abs(1 - self._automaton.residual))
 
     def _join(self, expected: Expected, earlier: float, mean: float, moved: float, now: int) -> bool:
         """Look for events again, if the current is that of the expected pore, open or blocked."""
         level, doubt, e = expected.level, self._doubt(expected), self._automaton.event
         first, last, stray_pa = level.polarity * earlier, level.polarity * mean, T.stray_sd * self._noise_pa(level)
         steady = moved < max(T.steady_share * level.pa, stray_pa)
-        allowed = max(doubt, T.known_doubt)
-        if e.start >= 0:
-            allowed = min(allowed, T.return_of_depth * abs(1 - self._automaton.residual))
-        lowest_open = level.pa - max(allowed * level.pa, stray_pa)
+        if e.start >= 0:  # if the molecule has left after all, the automaton will soon see that
+            lowest_open = (1 - doubt) * level.pa + stray_pa / 2
+        else:
+            lowest_open = level.pa - max(max(doubt, T.known_doubt) * level.pa, stray_pa)
         enhanced = e.start >= 0 and e.sign < 0 and last > 2 * level.pa - lowest_open
         if lowest_open <= last <= T.highest_tail * level.pa and steady and not enhanced:
             self._resume("open", level, doubt, last, now)
@@ -337,6 +352,9 @@ class Settling(Phase):
             _, least, most = self._trace.span(now - FRAME // 2, now)
             if min(level.polarity * least, level.polarity * most) < floor_pa:
                 return False
+        # After a step down, the open pore's own tail looks like a blockade.
+        fall_pa = max(level.polarity * (self._change.last_pa or 0.0) - level.pa, 0.0)
+        steady &= e.start >= 0 or last < lowest_open - T.tail_of_step * fall_pa
         # A molecule that never stands still is not waited for.
         if (e.start >= 0 or self._change.emptied) and not steady and now - self._stepped_at < self._model.step_look:
             return False
@@ -348,7 +366,11 @@ class Settling(Phase):
         model, automaton, level = self._model, self._automaton, expected.level
         open_pa, noise_pa = model.open_at(now - self._span // 2), self._noise_pa(level)
         blocked = 1 - automaton.residual if automaton.event.start >= 0 else 0.0
-        excess = level.polarity * mean - (level.pa - blocked * open_pa)
+        depth_pa = blocked * open_pa
+        if self._change.last_pa is not None:  # then a tail, or the molecule's present level, does not pass for charging
+            first_pa = model.open_at(self._change.begin)
+            depth_pa = first_pa - level.polarity * self._change.last_pa + blocked * (open_pa - first_pa)
+        excess = level.polarity * mean - (level.pa - depth_pa)
         moved -= 2 * self._span * blocked * abs(model.state.ramp_pa)
         if moved > max(T.steady_share * max(open_pa, abs(excess) / 4), T.stray_sd * noise_pa):
             return False
@@ -360,7 +382,8 @@ class Settling(Phase):
         self._trace.overwrite(begin, self._trace.read(begin, now) - np.float32(level.polarity * charging_pa))
         size_pa, doubt = level.polarity * mean - charging_pa, self._doubt(expected)
         driven = open_pa > T.least_pore_sd * level.noise_pa
-        is_open = level.pa - size_pa < doubt * open_pa + T.return_sd * noise_pa if driven else not blocked
+        leeway_pa = T.return_sd * noise_pa * (-1 if blocked else 1) + (0.0 if blocked else depth_pa * known)
+        is_open = level.pa - size_pa < doubt * open_pa + leeway_pa if driven else not blocked
         self._resume("open" if is_open else "blocked", level, doubt, size_pa, now, begin)
         return True
 
@@ -440,7 +463,8 @@ class Settling(Phase):
         change = self._change._replace(begin=calm_from)
         if expected and not expected.doubt and self._change.entry != "transient":
             model.use(expected.level, now)
-            model.change_to(level, calm_from, self._parts.screen.learnt_at is not None)
+            if model.change_to(level, calm_from, self._parts.screen.learnt_at is not None) == "molecule":
+                self._parts.screen.discard()
             self._parts.reviewer.plan()
         unsure = fit.may_be_a_molecule or fit.independent < T.independent_samples
         if unsure and patient and not expected and level is fit.level and self._change.entry != "transient":

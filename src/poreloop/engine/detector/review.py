@@ -3,7 +3,7 @@
 import math
 
 from poreloop.engine.detector.automaton import Automaton
-from poreloop.engine.detector.event import CLOG, NATURAL, UNLISTED
+from poreloop.engine.detector.event import CLOG, UNLISTED
 from poreloop.engine.detector.frames import FRAME, Record
 from poreloop.engine.detector.levels import Level
 from poreloop.engine.detector.model import Why, is_gain_change
@@ -103,21 +103,26 @@ class Reviewer:
     def _is_baseline(self, level: Level, share: float, now: int, last: bool) -> bool:
         model, e, p, entry = self._model, self._event, self._model.state, self._automaton.entry
         age, ratio, rate_hz = now - self._risen[1], level.pa / p.open, self._automaton.trace.rate_hz
-        if model.is_return(level, now) and share > T.baseline_time_share:
-            return age >= self._period or self._is_unusual(age, T.unusual_dwells)
+        if entry != "break" and model.is_return(level, now):
+            unlike_molecule = entry == "pulse" or self._is_unusual(age, T.unusual_dwells)
+            return age >= self._period or (share > T.baseline_time_share and unlike_molecule)
         if ratio < 1 and is_gain_change(model.level, level):
             return entry == "pulse" or age >= T.gain_wait_s * rate_hz
         if abs(level.pa - p.open) < p.noise[len(p.noise) - 1]:  # a burst, with the open pore between its events
             return False
 
         # Where the voltage has changed, the prediction may be what is wrong.
-        unlike_molecule = not e.carried or ratio > self._automaton.residual + T.known_doubt
+        clear = p.open > T.knob_bias_sd * p.noise[0]
+        unlike_molecule = not e.carried or (clear and ratio > self._automaton.residual + T.sub_level_share)
         noisy = level.noise_pa > T.louder_level * p.noise[0] * max(ratio, 1.0)
         if (e.end == UNLISTED or p.doubt) and unlike_molecule and not noisy:
             lowest = T.unseen_ratio if entry == "transient" else T.sub_level_ratio if p.doubt else T.shallow_ratio
             if ratio > (lowest if share > 0.5 else T.shallow_ratio):
                 survived = entry == "pulse" and model.pulses_survived(level.pa, e.since) > 1
                 return survived or age >= T.unseen_wait_s * rate_hz
+        on_tail = entry == "pulse" and ratio > T.shallow_ratio and not noisy
+        if on_tail and model.pulses_survived(level.pa, e.since) >= T.pulses_to_trust:
+            return True  # no molecule comes in at once every time
         if now - e.start > self._longest:
             return ratio > T.unseen_ratio
         # What crept in, or hardly stands out of the noise, is drift.
@@ -130,15 +135,19 @@ class Reviewer:
             return ratio > T.shallow_ratio and age >= T.shallow_clog_times * self.clog_after
 
         # A baseline has events of its own.
+        if age < self._period and not last:
+            return False
         events = self._automaton.events_under(level, max(self._risen[1], now - self._patience), now)
         resting = share > T.baseline_time_share
         if self._are_like_the_usual(events) and (resting or ratio > T.shallow_ratio):
             return ratio > T.shallow_ratio or self._is_unlike_a_molecule(ratio, age, events)
         if ratio > T.shallow_ratio:
             flat_for = self.clog_after * (1 if last else T.shallow_clog_times)
-            return (events.count > last and (last or age >= self._patience)) or age >= flat_for
+            if events.count > last:  # beside a second pore, every molecule is shallow
+                return resting and not model.former and (last or age >= self._patience)
+            return age >= flat_for
         many = events.count >= T.molecule_toggles and math.exp(events.log_samples) > T.spike_s * rate_hz
-        return ratio > T.halved_ratio and many and resting and (last or age >= self._patience)
+        return ratio > T.halved_ratio and many and share > T.resting_share and (last or age >= self._patience)
 
     def _is_unlike_a_molecule(self, ratio: float, age: int, events: Record) -> bool:
         """A stuck molecule has dips too. Among events of every depth, those look usual by chance."""
@@ -165,20 +174,17 @@ class Reviewer:
         again = automaton.rewind(max(e.since, self._risen[1] - self._period), seen_to - FRAME)
         guessed = model.state.doubt > 0
         why: Why = "baseline" if guessed else model.change_to(level, again)
-        if e.carried and again == e.since:
-            automaton.withdraw(e.start + 1)
-            automaton.close(again, NATURAL if e.end == NATURAL else e.end)
-        else:
-            automaton.withdraw(e.start + 1)
-            automaton.sum_to(again)
+        automaton.withdraw(e.start + 1)
+        automaton.sum_to(again)
         model.use(level, again)
         depth = e.sign * (level.pa - level.polarity * automaton.trace.span(again, again + FRAME // 2)[0])
-        blocked = depth > max(model.state.least_depth, T.stray_sd * level.noise_pa)
-        if e.start >= 0 and blocked:  # a true blockade came first, and ends at the new level
+        if depth > max(model.state.least_depth, T.stray_sd * level.noise_pa):  # a true blockade came first
             automaton.resume_blocked(again, "seen")
             if again == e.start:
                 e.open_pa, e.clogged = level.polarity * level.pa, 0
         else:
+            if e.carried:  # it left while the voltage changed
+                automaton.close(again, e.end)
             e.start = -1
             automaton.resume_open(again)
         a.high_ignored_until, self._risen = seen_to, (-1, 0)

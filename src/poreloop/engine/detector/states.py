@@ -238,9 +238,14 @@ def _stands_out(
 @inlined_kernel
 def _has_faded(a: Record, p: Record) -> bool:
     """Whether the last event has been over for its hold, and no foot of it is left to pass for another."""
-    waited, sign = a.cursor - a.open_from, a.event.sign
-    left = sign * a.mid > p.limit[MID_SCALE] / 2 or sign * a.slow > p.limit[SLOW_SCALE] / 2
-    return waited >= a.hold and not (left and is_steady(p, a.cursor) and waited < T.unsure_memories * p.memory)
+    e, waited, hold = a.event, a.cursor - a.open_from, a.hold
+    if e.depth > 2 * T.clear_sd * p.noise[0]:
+        hold = max(hold // T.hold_factor, 2 * FRAME)
+    elif e.depth < T.stray_sd * p.noise[0]:
+        hold *= T.hold_factor
+    left = e.sign * a.mid > p.limit[MID_SCALE] / 2 or e.sign * a.slow > p.limit[SLOW_SCALE] / 3
+    may_be_a_foot = left and waited < (T.unsure_memories * p.memory if is_steady(p, a.cursor) else a.hold)
+    return waited >= hold + a.merge_gap and not may_be_a_foot
 
 
 @bare_kernel
@@ -265,7 +270,7 @@ def _watch_open(a: Record, p: Record, ring: Samples, position: int) -> int:
                 a.mode, a.entered, a.mid, a.slow = ENTERING, first + FRAME, mid, slow
                 return DONE
             stray = T.stray_sd * p.noise[FRAME_SCALE]
-            high = max(stray, p.least_depth if steady else T.rise_unsure_share * p.open)
+            high = max(stray, p.least_depth if steady else (T.rise_unsure_share + p.doubt) * p.open)
             if -p.direction * mean > high and not (p.fixed or p.ramp_mv):
                 a.high_from, a.cursor = min(a.high_from, first), first + FRAME
                 if a.cursor - a.high_from > 2 * max(T.hold_s * p.second, 2 * FRAME) and first >= a.high_ignored_until:
@@ -312,6 +317,10 @@ def _goes_on(a: Record, p: Record, ring: Samples, start: int, inside: int, depth
         return True
     if min(depth, e.depth) < T.resolved_gap_sd * math.sqrt(loudness(e, p)) * noise_over(p, gap):
         return True
+    if depth < T.foot_of_peak * e.deepest:  # on a foot, noise alone reaches the open level now and then
+        between = total_depth(p, ring, a.open_from, start, e.sign) / (start - a.open_from)
+        if between > depth / 3 or depth < 1.5 * T.negligible_of_depth * e.deepest:
+            return True
     flat = max(1, start - min(inside - start + 1, gap // 2) - a.open_from)
     least = max(p.least_depth, _last_edge(a, p))
     if gap < T.unlikely_gap * a.usual_gap:
@@ -419,6 +428,8 @@ def _watch_blocked(a: Record, p: Record, ring: Samples, position: int) -> int:
         # Average just enough that this level's noise does not reach the open level.
         doubt = slack(p, first)
         margin, needed, scale = max(e.depth - doubt, 0.0), T.clear_sd**2 * loudness(e, p), 0
+        if p.doubt:  # the molecule's next level may be much nearer
+            margin = min(margin, 1.5 * doubt)
         while scale < SLOW_SCALE and margin * margin < needed * p.variance[scale]:
             if scale >= e.scale and WIDTHS[scale + 1] > max(16, 2 * (first - e.start)):
                 break
@@ -426,7 +437,8 @@ def _watch_blocked(a: Record, p: Record, ring: Samples, position: int) -> int:
         e.scale = scale
         if least < doubt + max(T.negligible_of_depth * e.deepest, T.return_sd * p.noise[scale], p.least_depth):
             near = min(T.return_sd * p.noise[scale], T.return_of_depth * margin)
-            near = max(near, (1 - T.return_of_depth) * p.least_depth) + doubt
+            near = max(near, (1 - T.return_of_depth) * p.least_depth)
+            near = max(near, doubt) if p.doubt else near + doubt
             near = max(near, negligible_depth(e, p, first) * open_at(p, first) / p.open)
             returned = find_return(p, ring, e.since, first, scale, e.sign, near) if least < near else -1
             if returned >= 0 and (is_driven(p, first) or first >= a.cut_at):
@@ -439,7 +451,7 @@ def _watch_blocked(a: Record, p: Record, ring: Samples, position: int) -> int:
             e.total, e.summed_to = e.total + FRAME * (p.open - e.sign * mean), a.cursor
         # What may prove to be a sloping foot is not yet sure to be part of the event.
         lag = 2 * (WIDTHS[scale] + min(e.edge_samples, 4 * FRAME) + 4)
-        if mean < e.deepest / 2 - T.stray_sd * p.noise[0] and not e.carried:
+        if 2 * mean < e.deepest and e.deepest > 1.5 * T.clear_sd * p.noise[0] and not e.carried:
             lag = max(lag, int(T.foot_s * p.second))
         e.sure_until = max(e.sure_until, min(a.cursor - lag, a.cut_at))
         if a.window.met_at < 0:

@@ -32,6 +32,7 @@ class Tuning(NamedTuple):
     drift_per_root_s: float = 0.04  # as a random walk,
     most_drift_share: float = 0.08  # and at most
     hold_s: float = 0.001  # an event that seems over may go on for so long
+    hold_factor: int = 4  # times as long after a faint edge, and so many times less after a very clear one
     resolved_gap_sd: float = 6.0  # a gap that would show less clearly than this is no evidence of an open pore
     unlikely_gap: float = 0.005  # of the usual gap. A second molecule so soon needs better evidence:
     soon_gap_sd: float = 1.3  # the gap must be so near the open level,
@@ -54,8 +55,9 @@ class Tuning(NamedTuple):
     unsure_memories: float = 3.0  # after an upset, the level is followed faster for so long
     noise_cap: float = 12.0  # of the variance; events too small to find must not raise the threshold
     louder_noise: float = 0.6  # when the variance has lately been larger by this, it is measured afresh
+    quieter_noise: float = 0.75  # or smaller by this; erring high is the safer
     clipped_frames: float = 0.15  # if so many reach the very same top, the noise is larger than it looks
-    rise_unsure_share: float = 0.3  # a tail may lift the current by so much with no new level
+    rise_unsure_share: float = 0.15  # a tail may lift the current by so much with no new level
     long_blockade_share: float = 0.15  # a shallower one may itself be drift
 
     # Learning a level.
@@ -73,6 +75,7 @@ class Tuning(NamedTuple):
 
     # A level that no molecule has yet confirmed may be a molecule's own.
     probation_s: float = 2.0
+    probation_events: int = 100  # no molecule has so many dips in that time
     spike_s: float = 0.0005  # a molecule's own dips are briefer than this,
     sub_level_share: float = 0.15  # or shallower than this
     molecule_rise: float = 1.3  # a rise by this from such a level shows that it was a blockade
@@ -83,7 +86,7 @@ class Tuning(NamedTuple):
     least_second_pore: float = 1.28  # it doubles the current, but a molecule may be in one of the two
     most_second_pore: float = 2.3
     lone_pore_s: float = 0.5  # a level that lasted so long before it doubled was one pore's
-    former_s: float = 30.0  # for so long a return to the level before a rise is expected
+    former_s: float = 300.0  # for so long a return to the level before a rise is expected
     same_level_share: float = 0.04
 
     # A long blockade, which may be a new baseline.
@@ -95,7 +98,7 @@ class Tuning(NamedTuple):
     toggle_share: float = 0.05
     longest_capture_s: float = 120.0
     shallow_ratio: float = 0.65  # a lasting level above this is more often a baseline than a molecule
-    halved_ratio: float = 0.5  # down to this it may be one, on the word of its events alone
+    halved_ratio: float = 0.55  # down to this it may be one, on the word of its events alone
     unseen_ratio: float = 0.4  # the same where the voltage may have been turned down unseen
     lowest_ratio: float = 0.25  # and down to this if its events are like the earlier ones:
     like_residual: float = 0.06  # as deep, beyond what chance gives,
@@ -121,6 +124,7 @@ class Tuning(NamedTuple):
     longest_span_s: float = 0.002  # to this long
     steady_share: float = 0.06  # and is over when three spans differ by less
     highest_tail: float = 1.35  # and the current has fallen to this times the open level
+    tail_of_step: float = 0.15  # the slow tail of a step, as a share of the step in the current
     known_doubt: float = 0.1  # how far under its remembered level an open pore may be found
     guess_doubt: float = 0.3  # the same at a new voltage, since pores are not ohmic
     ramp_doubt: float = 0.12  # the same while the level is followed along a ramp
@@ -130,7 +134,9 @@ class Tuning(NamedTuple):
     reset_residual: float = 0.5  # a reset has a mean under this,
     reset_s: float = 0.0005  # less its length over this, since longer ones get further through the filter
     reset_jitter: float = 0.03  # of their period
+    reset_likeness: float = 0.1  # resets are so alike in residual and length
     resets_to_believe: int = 4
+    least_reset_pc: float = 2.0  # of charge between two; an Axopatch's is 10
     longest_reset_period_s: float = 1.5
 
     # Mains hum.
