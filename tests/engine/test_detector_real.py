@@ -36,7 +36,8 @@ def test_protein_blockades_are_found_none_on_a_step_and_shut_sweeps_are_marked(p
     rows = detect(protein, 5e4, marks if told else ())
     sweep, start = np.divmod(rows["start"], SWEEP)
     stop = rows["stop"] - sweep * SWEEP
-    assert (((start > 1992 + 100) & (stop <= 24_494)) | ((start > 24_492 + 100) & (stop <= 124_494))).all()
+    # A molecule may enter on a tail, but no row holds the clipped transient of the first millisecond.
+    assert (((start > 1992 + 50) & (stop <= 24_494)) | ((start > 24_492 + 50) & (stop <= 124_494))).all()
     clogged = set(sweep[(np.array(ends(rows)) == "clog") & (start > 24_492)].tolist())
     assert len(clogged & SHUT_FROM_THE_STEP) >= 11  # in the others the molecule is seen to enter
     assert clogged <= SHUT <= set(sweep[(stop - start > 90_000)].tolist())

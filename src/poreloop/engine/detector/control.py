@@ -192,12 +192,10 @@ class Control:
             self.phase = Phase(self._parts)
             return
         back = last.pulse and change.mv == model.bias_mv
-        if not back:
-            model.known = False
-            model.forget_former()
-            self._reviewer.plan()
+        model.known &= back
         if not ramp:
             model.set_bias(change.mv, now)
+            self._reviewer.plan()
             told = Change(
                 begin, "pulse" if back else "step", self._emptied, self._before_pulse_pa * back, pulse, last_pa=last_pa
             )

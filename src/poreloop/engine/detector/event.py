@@ -1,7 +1,7 @@
 """The event under way: opening it, summing its current, and closing it into rows."""
 
 import math
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -82,6 +82,12 @@ USUAL_EVENTS = 32  # the memory of those means
 
 
 @inlined_kernel
+def may_be_a_reset(residual: Any, seconds: Any) -> Any:
+    """Whether an event is brief and deep enough. Its Python function takes arrays too."""
+    return residual < T.reset_residual - seconds / T.reset_s
+
+
+@inlined_kernel
 def loudness(e: Record, p: Record) -> float:
     """The variance of a blockade's noise ÷ the open pore's."""
     return max(1.0, e.roughness / p.roughness)
@@ -138,7 +144,7 @@ def _add_row(found: Record, rows: np.ndarray, e: Record, p: Record, start: int, 
     if e.end == WITHDRAWN:
         return
     found.last_stop = stop
-    if e.end <= EJECTED:
+    if e.end <= EJECTED and not may_be_a_reset(row.residual, (stop - start) / p.second):
         found.count += 1
         gain, off = 1 / min(found.count, USUAL_EVENTS), row.residual - found.residual
         found.log_samples += gain * (math.log(stop - start) - found.log_samples)

@@ -70,6 +70,7 @@ class PoreModel:
         self._changes: deque[LevelChange] = deque(maxlen=16)
         self._lately = (0, 0.0)  # a sample, and the open level then; 0 after a change that is explained
         self.former: Level | None = None  # before the last rise
+        self._formers: dict[float | None, Level] = {}  # the same at other voltages
         self._former_until = 0
         self._fallen_from_pa = math.inf  # the level before the last large fall, which may have been a molecule
         self._pulsed = (0.0, -1, 0)  # a level that pulses have left as it was, since when, and how many
@@ -161,8 +162,7 @@ class PoreModel:
         self._lately = (at, 0.0)
         if self._is_established(before, at):
             self._changes.append(LevelChange(at, before.polarity * before.pa, level.polarity * level.pa, why))
-        if why == "gain" or (why == "second-pore" and doubled) or (why == "return" and ratio < 1 / T.gain_step):
-            # Those of other voltages have changed too.
+        if why == "gain":  # those of other voltages have changed too
             self._levels = {key: seen._replace(pa=seen.pa * ratio) for key, seen in self._levels.items()}
         self._emptied_pa.clear()
         self.keep(level)
@@ -202,6 +202,7 @@ class PoreModel:
         self._levels = {key: level.scaled(factor) for key, level in self._levels.items()}
         self._emptied_pa.clear()
         self._lately = (0, 0.0)
+        self._formers.clear()
         self.forget_former()
 
     # Other voltages.
@@ -209,12 +210,17 @@ class PoreModel:
     def set_bias(self, mv: float | None, now: int) -> None:
         if len(self._held) > _MOST_VOLTAGES:
             self._held.clear()
+            self._formers.clear()
         self._held[self.bias_mv] += now - self._bias_since
         self._bias_since = now
         if len(self._levels) + len(self._quiet) + len(self._emptied_pa) > _MOST_VOLTAGES:
             self._levels, self._quiet, self._emptied_pa = dict(list(self._levels.items())[-2:]), {}, {}
         if mv != self.bias_mv:
             self._lately = (0, 0.0)
+            if self.former:
+                self._formers[self.bias_mv] = self.former
+            self.former = self._formers.pop(mv, None)
+            self.state.former = self.former.pa if self.former else 0.0
         self.bias_mv, self.state.mv = mv, math.nan if mv is None else mv
 
     def keep(self, level: Level) -> None:

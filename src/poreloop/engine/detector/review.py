@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
+
 from poreloop.engine.detector.automaton import Automaton
 from poreloop.engine.detector.event import CLOG, UNLISTED
 from poreloop.engine.detector.frames import FRAME, Record
-from poreloop.engine.detector.levels import Level
+from poreloop.engine.detector.levels import Level, means_of
 from poreloop.engine.detector.model import Why, is_gain_change
 from poreloop.engine.detector.states import BLOCKED
 from poreloop.engine.detector.tuning import T
@@ -104,7 +106,7 @@ class Reviewer:
         model, e, p, entry = self._model, self._event, self._model.state, self._automaton.entry
         age, ratio, rate_hz = now - self._risen[1], level.pa / p.open, self._automaton.trace.rate_hz
         if entry != "break" and model.is_return(level, now):
-            unlike_molecule = entry == "pulse" or self._is_unusual(age, T.unusual_dwells)
+            unlike_molecule = last or entry == "pulse" or self._is_unusual(age, T.unusual_dwells)
             return age >= self._period or (share > T.baseline_time_share and unlike_molecule)
         if ratio < 1 and is_gain_change(model.level, level):
             return entry == "pulse" or age >= T.gain_wait_s * rate_hz
@@ -174,6 +176,10 @@ class Reviewer:
         again = automaton.rewind(max(e.since, self._risen[1] - self._period), seen_to - FRAME)
         guessed = model.state.doubt > 0
         why: Why = "baseline" if guessed else model.change_to(level, again)
+        if why == "return":  # what came before the second pore left was not on this level
+            sizes = level.polarity * means_of(automaton.trace.read(again, seen_to), FRAME)[:-1]
+            higher = np.flatnonzero(sizes > (1 + T.sub_level_share) * level.pa + T.stray_sd * level.noise_pa)
+            again += FRAME * (int(higher[-1]) + 1) if len(higher) else 0
         automaton.withdraw(e.start + 1)
         automaton.sum_to(again)
         model.use(level, again)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector.event import NATURAL, ROW, TRUNCATED, WITHDRAWN
+from poreloop.engine.detector.event import NATURAL, ROW, TRUNCATED, WITHDRAWN, may_be_a_reset
 from poreloop.engine.detector.tuning import T
 
 _NO_ROWS = np.empty(0, ROW)
@@ -98,8 +98,7 @@ class Screen:
         self._pass(rows[done:], bool(real[done:].any()))
 
     def _are_dips(self, rows: np.ndarray) -> np.ndarray:
-        """Whether each is brief and deep enough to be a reset."""
-        return rows["residual"] < T.reset_residual - (rows["stop"] - rows["start"]) / (T.reset_s * self._rate_hz)
+        return may_be_a_reset.py_func(rows["residual"], (rows["stop"] - rows["start"]) / self._rate_hz)  # type: ignore[attr-defined]
 
     def _is_doubtful(self, row: np.void) -> bool:
         slight = row["stop"] - row["start"] < self.spike or abs(1 - row["residual"]) < T.sub_level_share
@@ -114,11 +113,8 @@ class Screen:
         """End a probation that has lasted long enough; later, if the few rows held may all be resets."""
         if self.holding and self.learnt_at is not None:
             dips = 0 < len(self._held) < T.resets_to_believe and all(self._are_dips(row)[0] for row in self._held)
-            waited_s = (now - (self._held[-1]["start"][0] if dips else self.learnt_at)) / self._rate_hz
-            if (
-                waited_s < (T.longest_reset_period_s if dips else 0)
-                or now - self.learnt_at < T.probation_s * self._rate_hz
-            ):
+            next_reset = self._held[-1]["start"][0] + T.longest_reset_period_s * self._rate_hz if dips else 0
+            if now < max(next_reset, self.learnt_at + T.probation_s * self._rate_hz):
                 return
         self.release()
 
