@@ -15,7 +15,6 @@ from poreloop.analysis.blockades import blockade_of
 from poreloop.analysis.events import find_events
 from poreloop.drivers.settings import FIVE_HAIRPINS, SimSettings
 from poreloop.drivers.sim import hairpin_blockades
-from poreloop.models.classifier import Blockade
 from poreloop.models.scores import balanced_accuracy, first_call
 from poreloop.models.training import new_classifier
 from poreloop.recordings.formats import open_recording
@@ -38,7 +37,9 @@ def hairpins(names, count=TESTED, seed=2, **changes):
 
 @cache
 def trained(method, names, error_rate=None):
-    return new_classifier(method, error_rate).fit(*hairpins(names, TAUGHT, 1))
+    return new_classifier(method, error_rate, **({"noisier": ()} if error_rate else {})).fit(
+        *hairpins(names, TAUGHT, 1)
+    )
 
 
 def calls_of(model, blockades):
@@ -83,13 +84,6 @@ def weighing_time(method):
     return f"{np.median(times) * 1e6:,.0f} µs"
 
 
-def barcodes(data):
-    events = np.load(data / "quipunet" / "events.npz")
-    passed = np.flatnonzero(events["passed_filter"])
-    pieces = np.split(1 + events["samples"].astype(np.float32), events["offsets"][1:-1])
-    return [Blockade(pieces[row], 250e3, 0.0, True) for row in passed], events["barcode"][passed].astype(str)
-
-
 def proteins(data):
     recording = open_recording(data / "nanotrace" / "test_protein.abf")
     events = find_events(recording)
@@ -117,9 +111,8 @@ def main():
     row("one fit, five classes", fit_time)
     row("one weighing at 250 kHz, median", weighing_time)
     if len(sys.argv) > 1:
-        for title, load in (("real: DNA barcodes", barcodes), ("real: deep against shallow protein", proteins)):
-            events = load(Path(sys.argv[1]))
-            row(title, lambda method, events=events: cross_validated(method, *events))
+        events = proteins(Path(sys.argv[1]))
+        row("real: deep against shallow protein", lambda method: cross_validated(method, *events))
 
     print("\n| error rate | 9GC against 9TA | five ways |\n|---|---|---|")
     for rate in (0.2, 0.1, 0.05, 0.02, 0.005):

@@ -23,6 +23,7 @@ def save(name="set.npz", **changes):
         "offsets": 1000 * np.arange(49),
         "rate_hz": RATE_HZ,
         "open_pa": 100,
+        "end": "truncated",
         "label": labels,
         "pore": np.arange(48) % 3,
     }

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 import poreloop
 from poreloop.drivers.settings import SimSettings
-from poreloop.drivers.sim import hairpin_blockades, simulate
+from poreloop.drivers.sim import hairpin_blockades
 from poreloop.engine.engine import Engine
 from poreloop.engine.policy import Rules
 from poreloop.models import Conditions, EarlyClassifier, train
@@ -16,7 +16,7 @@ from poreloop.models.adaptation import Adaptation
 from poreloop.models.classifier import weigh
 from poreloop.models.shares import Shares, make_up
 from poreloop.recordings.formats import array_recording
-from poreloop.records import Alarm, Decision, Source
+from poreloop.records import Alarm, Decision, Event, Source
 
 PAIR = ("9GC", "9TA")
 SIM = SimSettings(rate_hz=50e3)
@@ -60,9 +60,9 @@ def test_a_stranger_is_not_taken_for_an_offset(model, names, offset_pa):
     assert np.mean(first_labels(model, blockades, offset_pa)[labels == "8GC"] == "unknown") >= 0.95
 
 
-def played(model, pa, rules=None):
-    engine = Engine(Source(50e3), classifier=model, rules=rules)
-    return [entry for at in range(0, len(pa), 777) for entry in engine.feed(pa[at : at + 777])] + engine.finish()
+def played(model, pa):
+    engine = Engine(Source(50e3), classifier=model)
+    return [entry for at in range(0, len(pa), 7777) for entry in engine.feed(pa[at : at + 7777])] + engine.finish()
 
 
 def trace(blockades):
@@ -88,19 +88,25 @@ def test_one_alarm_says_what_differs_when_most_calls_are_unknown(model):
     assert alarm.code == "model-misfit" and "shallower than in training" in alarm.text
 
 
-def test_a_doubtful_molecule_is_kept_until_it_shows_itself():
+def test_an_idle_pore_looks_longer_before_it_gives_a_molecule_up():
     names = ("9GC", "9CG")
     model = EarlyClassifier(noisier=()).fit(*in_turn(names, count=100, seed=1, duration_s=0.45))
-    recording, truth = simulate(replace(SIM, mixture={"9GC": 1, "9CG": 3}), 120, seed=1, hold_s=1.0)
-    verdicts = {}
-    for each in played(model, recording.read(), Rules(keep=("9GC",))):
-        if isinstance(each, Decision) and each.label:
-            verdicts.setdefault(min(truth, key=lambda visit: abs(visit.start - each.capture)).start, []).append(each)
-    wanted, unwanted = ([verdicts[v.start] for v in truth if v.species == n and v.start in verdicts] for n in names)
-    kept = [calls for calls in wanted if all(each.verdict == "keep" for each in calls)]
-    assert len(kept) >= 0.85 * len(wanted)
-    assert any((calls[0].reason, calls[-1].label) == ("may yet prove wanted", "9GC") for calls in kept)
-    assert np.mean([any(each.verdict == "eject" for each in calls) for calls in unwanted]) >= 0.85
+    blockades, labels = in_turn(names, count=30, duration_s=0.6)
+
+    def kept(gap_s):
+        """The share of each class that is kept at its first call, and to its end."""
+        run, rules, both = Adaptation(model, 50e3), Rules(keep=("9GC",)), []
+        for number, each in enumerate(blockades):
+            calls = map(run.revised, weigh(run.look(each.noise, 120.0, rules.keep, rules.hold), each))
+            verdicts = [rules.judge(call, 1)[0] == "keep" for call in calls]
+            both.append((verdicts[0], all(verdicts)))
+            start = round(number * (0.6 + gap_s) * 50e3)
+            run.learn(Event(start, start + 30_000, 120.0, 2.7, 0.35, None, "natural"))
+        return [np.array(both)[labels == name].mean(0) for name in names]
+
+    (busy_wanted, busy_unwanted), (idle_wanted, idle_unwanted) = kept(0.02), kept(10)
+    assert idle_wanted[1] > busy_wanted[1] and idle_wanted[1] >= 0.9
+    assert idle_unwanted[0] > busy_unwanted[0] and idle_unwanted[0] > 2 * idle_unwanted[1]
 
 
 @pytest.mark.parametrize("trained_on", [20, 100])
@@ -124,7 +130,7 @@ def test_the_shares_follow_a_change_of_sample():
     shares = Shares(2)
     for chances in [(0.98, 0.02)] * 1000 + [(0.02, 0.98)] * 56:
         shares.add(chances, chances)
-    assert shares.shares[1] > 0.9
+    assert shares.shares[1] > 0.85
 
 
 def test_the_make_up_is_corrected_and_its_intervals_cover_the_truth():

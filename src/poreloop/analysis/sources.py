@@ -64,7 +64,7 @@ def events_in(recording: Recording, detection: dict[str, Any]) -> Iterator[tuple
 def _given(snippets: Snippets) -> tuple[np.ndarray, Columns]:
     events = snippets.events
     rows = np.zeros(len(events["start"]), ROW)
-    for name in ("start", "stop", "open_pa", "noise_pa", "residual", "bias_mv"):
+    for name in ("start", "stop", "open_pa", "noise_pa", "residual", "bias_mv", "exit_mv"):
         rows[name] = events[name]
     rows["end"], rows["live"] = [ENDS.index(end) for end in events["end"].tolist()], True
     table = detector_columns(snippets, rows, np.empty(0, np.int64))

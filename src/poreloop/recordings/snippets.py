@@ -119,7 +119,7 @@ def read_snippets(path: Path, options: ReadOptions, labels: str = "label") -> Sn
     sums = np.add.reduceat(np.append(pa, np.float32(0)), np.column_stack([start, stop]).ravel(), dtype=float)[::2]
     events = {"start": start, "stop": stop, "open_pa": open_pa, "noise_pa": noise_pa}
     events |= {"residual": sums / (stop - start) / open_pa, "bias_mv": numbers("bias_mv", np.nan)}
-    events |= {name: numbers(name, np.nan) for name in ("start_s", "since_last_s")}
+    events |= {name: numbers(name, np.nan) for name in ("start_s", "since_last_s", "exit_mv")}
     for name, key in {"label": labels, "pore": "pore" if "pore" in arrays else "channel", "end": "end"}.items():
         if key in arrays:
             events[name] = np.char.strip(_each(path, arrays, key, count).astype(str))

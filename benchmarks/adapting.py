@@ -1,0 +1,65 @@
+"""Another day and another sample: simulated hairpins, from the signal to the call. It takes about two minutes.
+
+python benchmarks/adapting.py
+"""
+
+import numpy as np
+from early import PAIR, species, trained
+from live import table
+
+import poreloop
+from poreloop.analysis.classify import make_up_of
+from poreloop.drivers.settings import FIVE_HAIRPINS, SimSettings
+from poreloop.drivers.sim import hairpin_blockades, simulate
+from poreloop.models import Conditions, train
+from poreloop.models.adaptation import Adaptation
+from poreloop.recordings.formats import array_recording
+
+RATE_HZ, SECONDS = 50e3, 240
+DAYS = {
+    "as in training": ({}, 0, 0),
+    "4 pA of hum": ({"hum_pa": 4}, 0, 0),
+    "an offset of 3 pA": ({}, 3, 0),
+    "an offset that swings by ±4 pA each minute": ({}, 0, 4),
+    "three times the noise": ({"noise_pa": 8.1}, 0, 0),
+    "hum, offset and noise together": ({"hum_pa": 4, "noise_pa": 8.1}, 3, 0),
+}
+
+
+def on_a_day(names, model, changes, offset_pa, swing_pa, seconds=SECONDS):
+    """The label of each molecule's first call, and its species."""
+    settings = SimSettings(rate_hz=RATE_HZ, mixture=dict.fromkeys(names, 1.0), **changes)
+    recording, truth = simulate(settings, seconds, seed=7, hold_s=0.2)
+    pa = recording.read() + offset_pa + swing_pa * np.sin(2 * np.pi * np.arange(recording.samples) / (60 * RATE_HZ))
+    signal = array_recording(pa.astype(np.float32), RATE_HZ)
+    signal.marks = recording.marks
+    calls = poreloop.classify(signal, model)
+    nearest = [np.abs(calls["start_s"].to_numpy() - visit.start / RATE_HZ).argmin() for visit in truth]
+    return calls["label"].to_numpy()[nearest], np.array([visit.species for visit in truth])
+
+
+def day_row(title):
+    right = [np.mean(np.equal(*on_a_day(each, trained("early", each), *DAYS[title]))) for each in (PAIR, FIVE_HAIRPINS)]
+    strangers, _ = on_a_day(("8GC",), trained("early", PAIR), *DAYS[title], seconds=60)
+    return title, *right, f"{np.mean(strangers == 'unknown'):.0%}"
+
+
+def rare_row(names, count):
+    """One 9GC in 100, among 3,000 molecules that are each seen for 0.3 s."""
+    blockades = [each for name in names for each in species(name, 150, 1)[:count]]
+    model, _ = train(blockades, np.repeat(names, count), conditions=Conditions(RATE_HZ), noisier=())
+    counts = {name: 30 if name == "9GC" else 2970 // (len(names) - 1) for name in names}
+    settings = SimSettings(rate_hz=RATE_HZ)
+    sample = [(each, n) for n in names for each in hairpin_blockades(n, counts[n], 0.3, seed=3, settings=settings)]
+    run, order = Adaptation(model, RATE_HZ), np.random.default_rng(0).permutation(len(sample))
+    calls = [(run.calls(sample[row][0])[0], sample[row][1]) for row in order]
+    confidence, right = np.mean([(call.confidence, name == "9GC") for call, name in calls if call.label == "9GC"], 0)
+    called = {name: sum(call.label == name for call, _ in calls) for name in names}
+    share = "{share:.1%} ({low:.1%} to {high:.1%})".format(**make_up_of(model, called)["9GC"])
+    return len(names), count, float(confidence), float(right), f"{called['9GC'] / len(calls):.1%}", share
+
+
+if __name__ == "__main__":
+    table(["day", "9GC against 9TA", "five ways", "8GC is `unknown`"], map(day_row, DAYS))
+    header = ["species", "trained on", "confidence", "right", "called 9GC", "make-up"]
+    table(header, (rare_row(names, count) for names in (PAIR, FIVE_HAIRPINS) for count in (150, 20)))
