@@ -102,9 +102,9 @@ def theirs(method, events, folds):
     name = hashlib.sha256(method.encode() + b"".join(each.tobytes() for each in arrays.values())).hexdigest()[:16]
     python, calls = python_of("aeon", "1.6.0"), FOLDER / "aeon" / f"calls-{name}.npz"
     if not calls.exists():
-        np.savez(FOLDER / "aeon" / "events.npz", labels=events.labels, **arrays)
+        np.savez(given := calls.with_name(f"events-{name}.npz"), labels=events.labels, **arrays)
         worker = Path(__file__).with_name("barcodes_peers.py")
-        subprocess.run([python, "-W", "ignore", worker, method, FOLDER / "aeon" / "events.npz", calls], check=True)
+        subprocess.run([python, "-W", "ignore", worker, method, given, calls], check=True)
     return dict(np.load(calls))
 
 

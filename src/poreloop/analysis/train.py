@@ -159,10 +159,9 @@ class _Sources:
         allow_snippets(batch, labels)
         channels = (named for pore in batch.pores for named in self._channels(pore))
         batch.pores = list({(_key(pore), pore.channel): pore for pore in channels}.values())
-        parts = []
-        for pore, (source, rows, given, asked_s) in batch.run(
-            partial(_events, batch.detection, batch.choice), "Detecting"
-        ):
+        parts, numbers = [], {key: number for number, key in enumerate(self.inputs)}
+        work = partial(_events, batch.detection, batch.choice)
+        for pore, (source, rows, given, asked_s) in batch.run(work, "Detecting"):
             if (key := _key(pore)) in self._marked:
                 marks = self._marked[key][pore.channel or ""]
                 parts += label_some(marks, pore, source, rows, batch.tell)
@@ -179,7 +178,7 @@ class _Sources:
                 )
                 rows = rows[~early]
             names = np.full(len(rows), self._pure[key]) if key in self._pure else given["label"]
-            pores = given.get("pore", np.full(len(rows), f"{key} {pore.channel}"))
+            pores = given.get("pore", np.full(len(rows), f"{numbers[key]:06} {pore.channel}"))
             if unnamed := np.isin(names, ["", UNKNOWN]).sum():
                 batch.tell(f"{pore}: left out {unnamed:,} events that have no label, or {UNKNOWN!r}.")
             for label, group in dict.fromkeys(zip(names.tolist(), pores.tolist(), strict=True)):

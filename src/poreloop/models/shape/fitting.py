@@ -16,7 +16,7 @@ from poreloop.models.shape.network import Learner, Network
 from poreloop.models.shape.outline import EVEN, POINTS, outline_of
 from poreloop.records import Samples
 
-_BATCH, _ROUNDS, _STEPS, _RATE = 32, 100, (400, 1600), 0.02  # copies a step; rounds through the data; limits on steps
+_BATCH, _ROUNDS, _STEPS, _RATE = 32, 250, (600, 1600), 0.02  # copies a step; rounds through the data; limits on steps
 _SMOOTHING = 0.05  # of each label, spread over all classes
 _MADE_UP = 500
 _MOST_FRAMES = 8 * POINTS
