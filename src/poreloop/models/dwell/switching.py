@@ -22,7 +22,7 @@ _LEAST_GAIN = 1.0  # in log likelihood, for each switch: a long record shows any
 
 def has_switching(molecules: Sequence[Samples], levels: np.ndarray, noise: float) -> bool:
     rng = np.random.default_rng(0)
-    insides = [each[_EDGE_FRAMES:-_EDGE_FRAMES] for each in molecules]
+    insides = [_without_spikes(each[_EDGE_FRAMES:-_EDGE_FRAMES], levels, noise) for each in molecules]
     pieces = [each[at : at + _PIECE_FRAMES] for each in insides for at in range(0, len(each), _PIECE_FRAMES)]
     gain = variance = switches = 0.0
     for done, index in enumerate(rng.permutation(len(pieces))):
@@ -30,8 +30,6 @@ def has_switching(molecules: Sequence[Samples], levels: np.ndarray, noise: float
             continue
         if done >= _LEAST_PIECES and switches and gain > 2 * _needed(variance, switches):
             return True
-        # Spikes would spread over a surrogate as noise.
-        piece = piece.clip(levels[0] - OUTLIER * noise, levels[-1] + OUTLIER * noise)
         spectrum = np.fft.rfft(np.concatenate([piece, piece[::-1]]))  # mirrored, so that its ends make no step
         signs = rng.integers(2, size=(_SURROGATES, len(spectrum))) * 2 - 1
         signs[:, 0] = 1
@@ -42,6 +40,12 @@ def has_switching(molecules: Sequence[Samples], levels: np.ndarray, noise: float
         gain, variance = gain + costs[1:].mean() - costs[0], variance + costs[1:].var(ddof=1) * (1 + 1 / _SURROGATES)
         switches += counts[0]
     return bool(switches and gain > _needed(variance, switches))
+
+
+def _without_spikes(frames: Samples, levels: np.ndarray, noise: float) -> Samples:
+    """A surrogate would spread them out as noise, and so fit worse than the signal whatever the levels."""
+    spiking = (frames < levels[0] - OUTLIER * noise) | (frames > levels[-1] + OUTLIER * noise)
+    return frames[~(spiking | np.roll(spiking, 1) | np.roll(spiking, -1))]
 
 
 def _needed(variance: float, switches: float) -> float:
