@@ -11,7 +11,7 @@ from PyQt5.QtWidgets import QProgressBar, QWidget
 
 from poreloop.gui.theme import button, row
 
-_BEHIND_THE_LOOP = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10)
+_BEHIND_THE_LOOP = getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 2)
 
 
 class Job(QWidget):
