@@ -1,4 +1,4 @@
-"""Programs in the running loop: reaction time, highest capture rates, a late card's costs, and escape voltages."""
+"""Programs in the running loop: reaction time, highest capture rates, and escape voltages."""
 
 import argparse
 import json
@@ -6,14 +6,12 @@ import math
 from collections import defaultdict
 
 import numpy as np
-from live import Bench, StandInCard, daemon, empty_loop, finish, fresh_folder, keeping_up, table
-from pytest import MonkeyPatch
+from live import Bench, daemon, empty_loop, finish, fresh_folder, keeping_up, table
 
 import poreloop
 from poreloop.daemon.demo import train_on_simulation
-from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import HairpinSettings, SimSettings
-from poreloop.records import Action, Annotation, Step
+from poreloop.records import Annotation, Step
 from poreloop.units import Seconds
 
 REACTIONS = """
@@ -50,15 +48,6 @@ async def on_timeout(pore):
             await pore.opened()
             await pore.sleep(0.002)
             await pore.set(120)
-
-async def outputs(pore):
-    while True:
-        await pore.sleep(0.05)
-        await pore.set(100)
-        await pore.sleep(0.05)
-        await pore.ramp(120, 0.01)
-        await pore.sleep(0.05)
-        await pore.eject()
 """
 
 
@@ -93,24 +82,10 @@ def rates(seconds):
 
     model, mixture = fresh_folder() / "model.npz", {"9GC": 1, "9TA": 1}
     train_on_simulation(SimSettings(rate_hz=1e6, filter_hz=1e5, noise_pa=6, mixture=mixture), "early", 1000, model)
-    crowds = (10_000, "40us"), (22_000, "30us")
+    crowds = (11_000, "50us"), (25_000, "40us")
     cases = [(program, *crowd) for program in ("threshold", "sort") for crowd in crowds]
     header = ["program", "captures a second", "% of a core, all processes", "longest backlog, ms", "lost"]
     table(header, (row(*case) for case in cases))
-
-
-def card(seconds):
-    with MonkeyPatch.context() as patch:
-        stand_in = StandInCard.create(fresh_folder() / "card", pore=SimSettings(capture_rate_hz=0)).install(patch)
-        bench = Bench(rig=open_rig(stand_in.settings()), program={"name": own("outputs")}, armed=True)
-        bench.play(seconds)
-        bench.rig.close()
-    rate_hz = bench.rig.source.rate_hz
-    for kind in ("set", "ramp"):
-        print(kind, f"{np.median([step.latency_ms for step in bench.all(Step, step=kind)]):.2f} ms")
-    pulses = bench.all(Action, action="eject")
-    print(f"eject {np.median([pulse.latency_ms for pulse in pulses]):.2f} ms, from the sample's arrival to the return")
-    print(f"the edge's place is known to {np.median([pulse.uncertainty for pulse in pulses]) / rate_hz * 1000:.2f} ms")
 
 
 def escape(seconds):
@@ -142,7 +117,7 @@ def escape(seconds):
     table(header, (row(profile, rate) for profile in profiles for rate in (0.5, 2.0, 10.0)))
 
 
-PARTS = {part.__name__: part for part in (reaction, rates, card, escape)}
+PARTS = {part.__name__: part for part in (reaction, rates, escape)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

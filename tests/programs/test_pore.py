@@ -256,6 +256,13 @@ def test_a_scheduled_bias_waits_for_a_program_to_let_go(own):
     assert [(change.mv, change.sample / RATE) for change in bench.all(VoltageChange)][1:] == [(40, 0), (150, 0.2)]
 
 
+def test_a_program_that_steps_all_the_time_cannot_hide_a_rupture(own):
+    body = "while True:\n    await pore.set(220 - pore.mv)\n    await pore.sleep(0.005)"
+    bench = Bench(sim={"troubles": (Trouble(Seconds(1), "rupture"),)}, program=own(body))
+    bench.play(2)
+    assert bench.state.zeroed and bench.all(VoltageChange)[-1].sample < 1.6 * RATE
+
+
 def clogged(factor, **unattended):
     sim = {"capture_rate_hz": 0, "troubles": (Trouble(Seconds(0.5), "clog", factor),)}
     rests = Unattended(Seconds(0.5), Seconds(2), **unattended)

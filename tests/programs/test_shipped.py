@@ -71,7 +71,7 @@ def test_hold_ends_at_a_level_and_asks_the_model_first():
     assert 0.01 <= np.median([note["held_s"] for note in held.values()]) < 0.02
 
 
-@pytest.mark.parametrize("more", [{}])
+@BOTH_BENCHES
 def test_ramp_finds_each_molecules_escape_voltage_and_the_formulas_median(more):
     bench = shipped("ramp", more | {"capture_rate_hz": 50}, rates_v_per_s=[2, 10])
     bench.play(14)
@@ -88,7 +88,7 @@ def test_ramp_finds_each_molecules_escape_voltage_and_the_formulas_median(more):
     assert not bench.all(Alarm)
 
 
-@pytest.mark.parametrize("more", [{}])
+@BOTH_BENCHES
 def test_the_chance_of_recapture_falls_with_the_delay_as_the_simulator_has_it(more):
     bench = shipped("recapture", more | {"capture_rate_hz": 10}, delays=["3ms", "20ms"], wait="60ms")
     bench.play(20)
@@ -145,7 +145,7 @@ def test_an_offset_is_found_and_nulled_and_the_journal_keeps_the_membranes_volta
     assert (bench.all(VoltageChange)[-1].mv, bench.state.open_pa) == (120, pytest.approx(120, abs=1))
 
 
-@pytest.mark.parametrize("more", [{}])
+@BOTH_BENCHES
 def test_measurements_interrupt_sorting_and_hand_back(more):
     bench = Bench(sim={"pore_spread": 0} | more, rules=Rules(hold=Seconds(0.05)))
     bench.play(1)
