@@ -8,6 +8,8 @@ import pytest
 from models.togglers import RATE_HZ, trace_pa
 
 import poreloop
+from poreloop.drivers.settings import SimSettings
+from poreloop.drivers.sim import simulate
 from poreloop.engine.engine import Engine
 from poreloop.engine.policy import Rules
 from poreloop.models import EarlyClassifier, load_model, own, save_model
@@ -55,6 +57,14 @@ def test_a_users_model_sorts_in_the_loop(cli, mine):
     assert cli("run", "bench.toml", *options).code == 0
     events = pd.read_csv("run/events.csv").query("label == 'shallow' and end != 'truncated'")
     assert len(events) > 3 and set(events["decision"]) == {"eject"}
+
+
+def test_the_manuals_pipeline_tells_hairpins_apart(mine):
+    page = (Path(__file__).parents[2] / "docs" / "own-model.md").read_text(encoding="utf-8")
+    Path("pipeline.py").write_text(page.split("```python\n")[1].split("```")[0], encoding="utf-8")
+    recording, truth = simulate(SimSettings(mixture={"9GC": 1, "9TA": 1}, capture_rate_hz=20), 5, seed=2, hold_s=0.12)
+    calls = poreloop.classify(recording, "pipeline.py:model")
+    assert np.mean(calls["label"] == [each.species for each in truth]) >= 0.8
 
 
 def test_a_model_file_is_all_that_the_wire_can_name(mine):
