@@ -117,6 +117,8 @@ class Control:
 
     def _follow_hum(self, now: int) -> None:
         model, automaton, a, e = self.model, self.automaton, self.automaton.state, self.automaton.event
+        if a.mode == OPEN and model.is_calm and self.mains.put_off(now):
+            return
         oldest = now - self.trace.kept
         self.mains.forget_before(min(oldest, e.start) if e.start >= 0 else oldest)
         replay = e.start < 0 and a.mode != WAITING and not model.state.ramp_mv

@@ -104,14 +104,14 @@ def find_return(p: Record, ring: Samples, outer: int, first: int, scale: int, si
 
 
 @bare_kernel
-def _mean_inward(p: Record, ring: Samples, edge: int, step: int, first: int, stop: int, sign: float) -> float:
+def _mean_inward(p: Record, ring: Samples, edge: int, step: float, first: int, stop: int, sign: float) -> float:
     """The mean depth from `first` to `stop` samples inside an edge."""
     low = edge + first if step > 0 else edge - stop
     return total_depth(p, ring, low, low + stop - first, sign) / max(stop - first, 1)
 
 
 @bare_kernel
-def foot_length(p: Record, ring: Samples, edge: int, step: int, inside: int, outside: int, sign: float) -> int:
+def foot_length(p: Record, ring: Samples, edge: int, step: float, inside: int, outside: int, sign: float) -> int:
     """How far it is from an edge to half of the pulse's height, if the edge lies on a sloping foot; else 0.
 
     The event lies in the direction `step`. So many samples may be read `inside` and `outside`.
@@ -130,12 +130,12 @@ def foot_length(p: Record, ring: Samples, edge: int, step: int, inside: int, out
     if quarter < 2 or peak < 2 * T.clear_sd * noise_over(p, width):
         return 0
     # A level begins with a step. That shows either over a few samples or, if it is faint, over a quarter of it.
-    near = min(quarter, FRAME)
-    level = _mean_inward(p, ring, edge, step, 0, near, sign)
-    rise = level - _mean_inward(p, ring, edge, step, -min(near, outside), 0, sign)
+    near, at_edge = min(quarter, FRAME), 0 * quarter  # for a literal, numba would compile the mean again
+    level = _mean_inward(p, ring, edge, step, at_edge, near, sign)
+    rise = level - _mean_inward(p, ring, edge, step, -min(near, outside), at_edge, sign)
     if rise > max(T.step_of_level * level, T.resolved_gap_sd * noise_over(p, near)):
         return 0
-    rise = _mean_inward(p, ring, edge, step, 0, quarter, sign)
-    rise -= _mean_inward(p, ring, edge, step, -min(quarter, outside), 0, sign)
+    rise = _mean_inward(p, ring, edge, step, at_edge, quarter, sign)
+    rise -= _mean_inward(p, ring, edge, step, -min(quarter, outside), at_edge, sign)
     level = _mean_inward(p, ring, edge, step, 2 * quarter, 3 * quarter, sign)
     return 0 if rise > T.step_of_level * level else length

@@ -174,11 +174,11 @@ def _is_too_slight(e: Record, p: Record) -> bool:
 def _trim_feet(found: Record, rows: np.ndarray, e: Record, p: Record, ring: Samples, seen: int) -> None:
     longest, lead = int(T.foot_s * p.second), 0
     if e.depth < (1 - T.foot_of_peak) * e.deepest:  # a wide mean takes in some of the pulse
-        foot = foot_length(p, ring, e.stop, -1, min(e.stop - e.start, 2 * longest), seen - e.stop, e.sign)
+        foot = foot_length(p, ring, e.stop, -1.0, min(e.stop - e.start, 2 * longest), seen - e.stop, e.sign)
         e.stop = max(e.stop - foot, e.sure_until)
         sum_to(e, p, ring, e.stop)
     if e.first_depth < T.foot_of_peak * e.deepest and seen - e.start < len(ring) // 2:
-        lead = foot_length(p, ring, e.start, 1, min(e.stop - e.start, 2 * longest), e.outside, e.sign)
+        lead = foot_length(p, ring, e.start, 1.0, min(e.stop - e.start, 2 * longest), e.outside, e.sign)
     if lead:
         withdraw(found, rows, e, p)
         e.total -= lead * p.open - total_depth(p, ring, e.start, e.start + lead, 1.0)
@@ -198,14 +198,14 @@ def close_event(
         withdraw(found, rows, e, p)
     elif faint and seen - e.start < len(ring) // 2 and split_burst(p, ring, e.start, e.stop, e.sign, scratch):
         withdraw(found, rows, e, p)
-        first = -1
+        first = e.start - 1  # of a piece; none while it lies before the start
         for sample in range(e.start, e.stop + 1):
             if sample < e.stop and scratch[sample - e.start]:
-                first = sample if first < 0 else first
-            elif first >= 0:
+                first = sample if first < e.start else first
+            elif first >= e.start:
                 size = p.open - total_depth(p, ring, first, sample, 1.0) / (sample - first)
                 _add_row(found, rows, e, p, first, sample, size)
-                first = -1
+                first = e.start - 1
     else:
         if whole and not chosen:
             _trim_feet(found, rows, e, p, ring, seen)

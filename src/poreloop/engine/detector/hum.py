@@ -52,14 +52,23 @@ class Interference(NamedTuple):
         return (pa - np.interp(np.arange(first, first + len(pa)), knots, hum)).astype(np.float32)
 
 
-def _without_edges(pa: Samples, bins: int) -> np.ndarray:
-    """Means of so many equal parts, with the jumps between levels and the overall slope taken out."""
+def _without_edges(pa: Samples, bins: int, cycles: int = 1) -> np.ndarray:
+    """Means of so many equal parts, with the jumps between levels and the overall slope taken out.
+
+    A jump that comes in each of the `cycles` is the hum's own, and stays.
+    """
     edges = np.arange(bins + 1) * len(pa) // bins
     means = np.add.reduceat(pa, edges[:-1]) / np.maximum(edges[1:] - edges[:-1], 1)
     steps = np.append(0.0, means[1:] - means[:-1])
+    recurring = np.zeros(bins)
+    if cycles > 1:
+        ordered = np.sort(steps.reshape(cycles, -1), axis=0)
+        recurring = np.tile(np.clip(0.0, ordered[(cycles - 1) // 2], ordered[cycles // 2]), cycles)
+    steps -= recurring
     sizes = np.abs(steps)
     usual = np.partition(sizes, 3 * bins // 4)[3 * bins // 4] / 1.15  # a Gaussian's standard deviation
     steps[np.convolve(sizes > T.edge_sd * usual, (1, 1, 1), "same") > 0] = 0
+    steps += recurring
     return (steps - steps.sum() / bins).cumsum()
 
 
@@ -101,6 +110,7 @@ class Mains:
         self._eager_from = 0  # searches are frequent just after this
         self._known: list[Interference] = []  # in order of `at`
         self.following = False
+        self._surprise = np.zeros(HARMONICS)
         self._at = 0  # where the hum's phase is `_phase`, and the next measurement begins
 
     def at(self, sample: int) -> Interference:
@@ -121,13 +131,20 @@ class Mains:
         if not self.following and self.due != NEVER:
             self._eager_from, self.due = sample - self._search // 4, min(self.due, sample)
 
+    def put_off(self, now: int) -> bool:
+        """Skip a search that is only routine. True if this one is."""
+        routine = not self.following and now - self._eager_from > self._search_every
+        if routine:
+            self.due = now + self._search_every
+        return routine
+
     def look(self, now: int, since: int, noise_pa: float) -> bool:
         """Measure up to `now`. True if hum is newly found; it is then taken out from `since` on."""
         if self.following:
             self._correct(self._at, now, noise_pa)
             return False
         trace, begin = self._trace, max(0, now - self._search)
-        self.due = now + min(max(now - self._eager_from, self._search // 8), self._search_every)
+        self.due = next_search = now + min(max(now - self._eager_from, self._search // 8), self._search_every)
         mains_hz = _search(trace.read(begin, now), trace.rate_hz)
         if mains_hz is None:
             return False
@@ -137,8 +154,10 @@ class Mains:
         self._shape, self._shape_error = self._first_estimate(
             trace.read(start, start + round(cycles / self._step)), cycles
         )
-        self._noise = self._shape_error.copy()
+        self._noise, self._surprise = self._shape_error.copy(), self._shape_error.copy()
         self._errors = (1e-4, 0.0, (T.mains_off_hz / 10 / trace.rate_hz) ** 2)  # of phase, of both, of step
+        # Faint hum needs some cycles to show. What a short look took for hum must show at once.
+        self._shown_until = start + self._search * (2 * (now - begin) > self._search)
         known, self._known = self._known, []
         self._apply(noise_pa)
         while self.following:
@@ -149,7 +168,7 @@ class Mains:
         # Events that began before `since` keep the hum that they began with.
         self._known = known + [self._moved(one, since) for one in self._known]
         if not self.following:
-            self.due = now + self._search_every
+            self.due = next_search
         return self.following
 
     @staticmethod
@@ -170,7 +189,7 @@ class Mains:
     def _measure(self, pa: np.ndarray, cycles: int) -> tuple[np.ndarray, np.ndarray]:
         """Each harmonic that is left in so many cycles, at phase zero, and the variance of that."""
         bins, samples = cycles * _BINS, len(pa)
-        spectrum = np.fft.rfft(_without_edges(pa, bins)) * (2 / bins)
+        spectrum = np.fft.rfft(_without_edges(pa, bins, cycles)) * (2 / bins)
         power, lines = np.square(np.abs(spectrum)), cycles * _ORDERS
         phase = self._phase + self._step * (samples / bins - 1) / 2
         noise = (power[lines - 1] + power[lines + 1]) / 2 + 1e-30
@@ -198,8 +217,10 @@ class Mains:
         self._shape_error += np.square(T.hum_change * np.abs(self._shape)) + T.hum_change**2 * self._noise
         turned = lag * (with_phase + half * with_step) / total
         news = seen * np.exp(-2j * np.pi * turned * _ORDERS) - self._shape
-        # What is too far off to be chance shows that the hum has changed.
-        self._shape_error = np.maximum(self._shape_error, np.square(np.abs(news)) - T.noise_cap * noise)
+        # What is too far off to be chance, twice in a row, shows that the hum has changed.
+        surprise = np.square(np.abs(news)) - T.noise_cap * noise
+        self._shape_error = np.maximum(self._shape_error, np.minimum(surprise, self._surprise))
+        self._surprise = surprise
         gain = self._shape_error / (self._shape_error + noise)
         self._shape += gain * news
         self._shape_error *= 1 - gain
@@ -211,7 +232,10 @@ class Mains:
         power = np.square(np.abs(self._shape))
         self._used = self._shape * (power > T.stray_sd * self._shape_error)
         off_hz = min(abs(self._step * self._trace.rate_hz - hz) for hz in _MAINS_HZ)
-        self.following = bool(power.sum() > (T.least_hum_sd * noise_pa) ** 2 and off_hz < 1.5 * T.mains_off_hz)
+        if (power > T.noise_cap * self._shape_error)[:3].any():
+            self._shown_until = self._at + self._search
+        shown = self._at < self._shown_until and power.sum() > (T.least_hum_sd * noise_pa) ** 2
+        self.following = bool(shown and off_hz < 1.5 * T.mains_off_hz)
         if not self.following:
             self._trace.set_hum(self._at, 0.0, 0.0, 0.0)
             self._known.append(Interference(self._at))

@@ -8,7 +8,7 @@ import numpy as np
 
 from poreloop.engine.detector.frames import FRAME, NEVER, Record, fields_of
 from poreloop.engine.detector.levels import Level, LevelFit, fit_level
-from poreloop.engine.detector.open_level import FRESH_MEASUREMENTS, PORE, renew_thresholds
+from poreloop.engine.detector.open_level import FRESH_MEASUREMENTS, NOISE_MEMORY, PORE, renew_thresholds
 from poreloop.engine.detector.trace import Trace
 from poreloop.engine.detector.tuning import T
 from poreloop.engine.detector_settings import DetectorSettings
@@ -126,6 +126,12 @@ class PoreModel:
             return False
         self._fixed_mv = self._fixed_mv or [self.bias_mv]
         return self._fixed_mv == [self.bias_mv]
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether the slow noise is known, and leaves no room for hum that would matter."""
+        p = self.state
+        return p.wander_measurements > NOISE_MEMORY and p.wander * p.open**2 < (T.least_hum_sd * p.noise[0]) ** 2 / 2
 
     def lower_noise(self, level: Level, at: int) -> None:
         """Part of what was taken for noise is gone."""

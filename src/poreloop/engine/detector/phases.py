@@ -234,7 +234,8 @@ class Settling(Phase):
         super().__init__(parts)
         self._change = change
         p = self._model.state
-        self._shortest = self._trace.samples(T.shortest_span_s, FRAME // 2)
+        # Nothing waits to act on the end of a change that was not told.
+        self._shortest = self._trace.samples(T.shortest_span_s * (2 if change.entry == "transient" else 1), FRAME // 2)
         self._longest = self._trace.samples(T.longest_span_s, FRAME)
         # Where a file does not name its rails, a large current with no noise on it is at one.
         has_noise = p.noise[0] > max(100 * RESOLUTION * p.open, p.step_pa)
@@ -279,7 +280,7 @@ class Settling(Phase):
         elif self._change.ramp:
             if self._join_ramp(self._change.ramp, mean, moved, now):
                 return None
-        elif any(self._join(expected, earlier, mean, moved, now) for expected in self._expected):
+        elif self._join_any(earlier, mean, moved, now):
             return None
         elif sign != self._sign and least * most > 0:
             self._sign, self._plateau_pa = sign, 0.0
@@ -300,10 +301,12 @@ class Settling(Phase):
     def _is_railed(self, mean: float, least: float, most: float) -> bool:
         if least == most:
             return abs(mean) > self._noiseless_rail_pa or self._trace.is_at_rail(least, most)
+        if not self._trace.is_at_rail(least, most):
+            return False
         # The open pore's own noise may reach a rail.
         near_open = any(abs(abs(mean) - one.level.pa) < T.stray_sd * one.level.noise_pa for one in self._expected)
         steady = most - least < T.sub_level_share * abs(mean)
-        return self._trace.is_at_rail(least, most) and not (near_open or steady)
+        return not (near_open or steady)
 
     def _be_quiet(self, now: int, mean: float) -> None:
         model = self._model
@@ -331,6 +334,15 @@ class Settling(Phase):
         if self._automaton.event.start < 0:
             return expected.doubt
         return min(T.guess_doubt, T.return_of_depth * abs(1 - self._automaton.residual))
+
+    def _join_any(self, earlier: float, mean: float, moved: float, now: int) -> bool:
+        for expected in self._expected:
+            size_pa = expected.level.polarity * mean
+            if -expected.level.pa / 2 < size_pa < T.enhanced_ratio * expected.level.pa and self._join(
+                expected, earlier, mean, moved, now
+            ):
+                return True
+        return False
 
     def _join(self, expected: Expected, earlier: float, mean: float, moved: float, now: int) -> bool:
         """Look for events again, if the current is that of the expected pore, open or blocked."""

@@ -74,7 +74,7 @@ class Reviewer:
         e, p = self._event, self._model.state
         begin = max(e.since, now - self._period)
         top = 1 - e.sign * e.shallowest / p.open if p.open else 0.0
-        quieter = e.roughness < p.roughness / T.gain_step**2 / T.gain_noise**2
+        quieter = self._is_quieter
         if p.fixed or p.ramp_mv or now - begin < 8 * FRAME or (top < T.lowest_ratio and not quieter):
             self._risen = (-1, 0)
             return None
@@ -87,6 +87,11 @@ class Reviewer:
         if level.pa < self._model.least_pore_pa(level) or not self._is_baseline(level, fit.share, now, last):
             return None
         return self._replay(level)
+
+    @property
+    def _is_quieter(self) -> bool:
+        """Whether the blockade has less noise than the open pore, as after a turn of the gain knob."""
+        return self._event.roughness < self._model.state.roughness / (T.gain_step * T.gain_noise) ** 2
 
     def _is_unusual(self, samples: int, times: float) -> bool:
         """Whether a blockade has outlasted the usual event by so many times."""
@@ -108,7 +113,7 @@ class Reviewer:
         if entry != "break" and model.is_return(level, now):
             unlike_molecule = last or entry == "pulse" or self._is_unusual(age, T.unusual_dwells)
             return age >= self._period or (share > T.baseline_time_share and unlike_molecule)
-        if ratio < 1 and is_gain_change(model.level, level):
+        if ratio < 1 and self._is_quieter and is_gain_change(model.level, level):
             return entry == "pulse" or age >= T.gain_wait_s * rate_hz
         if abs(level.pa - p.open) < p.noise[len(p.noise) - 1]:  # a burst, with the open pore between its events
             return False

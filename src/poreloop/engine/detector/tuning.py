@@ -9,7 +9,7 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     # The start of an event.
     false_event_every_s: float = 220.0  # from noise alone, at each width
-    faint_events_per_false: float = 40.0  # among many faint events, a crossing is likelier to be one of them
+    faint_events_per_false: float = 55.0  # among many faint events, a crossing is likelier to be one of them
     faint_memory_s: float = 5.0
     least_sd: float = 4.5  # even a slow signal, with few chances to cross, has tails that are not Gaussian
     clear_sd: float = 8.0  # a level so deep never touches the open level by chance
