@@ -21,6 +21,7 @@ from live import (
     sorting,
     table,
 )
+from standin.card import INSTANT
 
 import poreloop
 from poreloop.drivers.rigs import open_rig
@@ -112,7 +113,7 @@ def rates(seconds):
 
 def safety(seconds):
     def once(victim, blow):
-        card = StandInCard.create(fresh_folder() / "card")
+        card = StandInCard.create(fresh_folder() / "card", **INSTANT)
         with daemon(fresh_folder(), card.settings_text(), env=os.environ | card.environment()) as run:
             began_s = card.wait_for_output(120)
             time.sleep(1 + np.random.default_rng().random())

@@ -26,6 +26,7 @@ def test_no_display_gets_a_message(cli, no_display, monkeypatch):
     assert has_display()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="with no console, Qt first shows a message box and waits")
 def test_a_qt_that_cannot_start_gets_a_message_and_no_abort():
     environment = os.environ | {"QT_QPA_PLATFORM": "absent"}
     result = subprocess.run(

@@ -1,5 +1,6 @@
 import functools
 import math
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -70,11 +71,9 @@ class OutputIsSafe(RuleBasedStateMachine):
     @initialize(stubborn=st.booleans(), throws=st.booleans(), scheduled_mv=st.sampled_from([-150, 0, 90]))
     def start(self, stubborn, throws, scheduled_mv):
         self.patch = pytest.MonkeyPatch()
-        self.folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self.folder = tempfile.mkdtemp()
         pore = SimSettings(capture_rate_hz=100, stubborn_share=float(stubborn), stubborn_factor=1e3)
-        self.card = StandInCard.create(Path(self.folder.name, "card"), pore=pore, product="PCIe-6363").install(
-            self.patch
-        )
+        self.card = StandInCard.create(Path(self.folder, "card"), pore=pore, product="PCIe-6363").install(self.patch)
         self.bench = Bench(
             DepthClassifier((0.002,), on_weigh=(lambda: 1 / 0) if throws else None),
             rig=open_rig(self.card.settings("mode_telegraph")),
@@ -176,7 +175,7 @@ class OutputIsSafe(RuleBasedStateMachine):
             self.bench.rig.close()
             self.card.library.bench.close()
             self.patch.undo()
-            self.folder.cleanup()
+            shutil.rmtree(self.folder, ignore_errors=True)  # Windows keeps the mapped panel
 
 
 TestOutputIsSafe = OutputIsSafe.TestCase

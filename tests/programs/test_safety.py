@@ -1,9 +1,7 @@
 """No program, command or fault passes the cap or outlives 0 V: judged by the stand-in card's record of its output."""
 
 import math
-import tempfile
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import pytest
 from daemon.in_process import Bench
@@ -55,12 +53,11 @@ async def stubborn(pore):
 
 @settings(max_examples=60, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(st.lists(CALLS, min_size=1, max_size=6), st.lists(st.tuples(COMMANDS, st.floats(0, 0.04)), max_size=10))
-def test_nothing_passes_the_cap_or_outlives_0_v(card_time, calls, commands):
+def test_nothing_passes_the_cap_or_outlives_0_v(card_time, tmp_path_factory, calls, commands):
     script[:] = calls
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         pore = SimSettings(capture_rate_hz=100, stubborn_share=0.5, stubborn_factor=1e3)
-        card = StandInCard.create(Path(folder, "card"), pore=pore, product="PCIe-6363")
+        card = StandInCard.create(tmp_path_factory.mktemp("bench") / "card", pore=pore, product="PCIe-6363")
         card.install(stack.enter_context(pytest.MonkeyPatch.context()))
         stack.callback(card.library.bench.close)
         rig = open_rig(card.settings("mode_telegraph"))
