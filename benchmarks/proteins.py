@@ -177,7 +177,7 @@ def negatives():
 
 
 def tail():
-    decoys, block, chances = 3_000_000, 20_000, (1e-3, 1e-4, 1e-5)
+    decoys, block, chances = 2_000_000, 20_000, (1e-3, 1e-4, 1e-5)
     table(
         f"Estimated ÷ counted p-value, from {decoys:,} decoys", "method", "protein", *(f"at {p:.0e}" for p in chances)
     )
