@@ -29,15 +29,20 @@ class Outcome(NamedTuple):
     observed: int
     wanted_s: float  # that wanted molecules spent in the pore
     mean_look_s: float
+    shares: object  # as the run learnt them
 
 
-def outcome(classifier, mixture, minutes, seed):
+def outcome(classifier, mixture, minutes, seed, shares=None):
     rules = Rules(keep=("9GC",) if classifier else None)
     bench = Bench(classifier, sim={"mixture": mixture, "capture_rate_hz": CAPTURES_PER_S}, rules=rules, seed=seed)
+    adaptation = bench.loop.engine._adaptation
+    if shares:  # the run on 9GC alone must go on treating it as rare
+        adaptation._shares, shares.add = shares, lambda first, last: None
     visits = {}
     for _ in range(minutes):
         bench.play(60)
         visits |= {visit.start: visit for visit in bench.rig.truth}
+    assert bench.state.armed, "an alarm disarmed the loop"
     end = bench.loop.engine.position
     pulses = [action.sample for action in bench.all(Action) if action.action != "none"]
     wanted = [visit for visit in visits.values() if visit.species == "9GC" and visit.stop <= end]
@@ -48,9 +53,8 @@ def outcome(classifier, mixture, minutes, seed):
     )
     looks = {one.capture: one.sample - one.capture for one in reversed(bench.all(Decision)) if one.label}
     wanted_s = sum(visit.stop - visit.start for visit in wanted) / RATE_HZ
-    return Outcome(
-        len(visits), len(wanted), len(wanted) - cut_short, wanted_s, np.mean([*looks.values()] or 0) / RATE_HZ
-    )
+    look_s, shares = np.mean([*looks.values()] or 0) / RATE_HZ, adaptation and adaptation._shares
+    return Outcome(len(visits), len(wanted), len(wanted) - cut_short, wanted_s, look_s, shares)
 
 
 def limit_per_minute(look_s):
@@ -61,7 +65,7 @@ def limit_per_minute(look_s):
 def row(method, others, minutes):
     classifier = load_model(model(method, ("9GC", *others))) if method != "none" else None
     mixed = outcome(classifier, {"9GC": SHARE} | dict.fromkeys(others, (1 - SHARE) / len(others)), minutes, 1)
-    alone = outcome(classifier, {"9GC": 1}, minutes // 2, 2)
+    alone = outcome(classifier, {"9GC": 1}, minutes // 2, 2, mixed.shares)
     # The time that the unwanted took, and the time that the wanted would have taken had there been exactly 1 in 70.
     cycle_s = (60 * minutes - mixed.wanted_s) / mixed.captures + SHARE * alone.wanted_s / alone.wanted
     estimate = 60 / cycle_s * SHARE * alone.observed / alone.wanted
