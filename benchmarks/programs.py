@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import time
 from collections import defaultdict
 
 import numpy as np
@@ -10,8 +11,11 @@ from live import Bench, daemon, empty_loop, finish, fresh_folder, keeping_up, ta
 
 import poreloop
 from poreloop.daemon.demo import train_on_simulation
+from poreloop.daemon.settings import load_settings
+from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import HairpinSettings, SimSettings
-from poreloop.records import Annotation, Step
+from poreloop.models.store import load_model
+from poreloop.records import Annotation, Event, Step
 from poreloop.units import Seconds
 
 REACTIONS = """
@@ -77,14 +81,26 @@ def rates(seconds):
         rig = f'[rig]\nkind = "sim"\nrate_hz = 1e6\nfilter_hz = 1e5\nnoise_pa = 6\ncapture_rate_hz = {per_s}\n'
         rig += f'mixture = {{9GC = 1}}\nhairpins.9GC.stay = "{stay}"\n'
         program_table = f'[program]\nname = "threshold"\nafter = "{stay}"\n'
-        settings = rig + program_table if program == "threshold" else f"model = '{model}'\n{rig}[rules]\nkeep = '9GC'"
-        return program, *keeping_up(settings, seconds)
+        text = rig + program_table if program == "threshold" else f"model = '{model}'\n{rig}[rules]\nkeep = '9GC'"
+        return program, *keeping_up(text, seconds), cost_us(text)
+
+    def cost_us(text):
+        """Processor time for each capture, in the loop with its simulator: it holds on a busy machine too."""
+        path = fresh_folder() / "crowd.toml"
+        path.write_text(text, encoding="utf-8")
+        settings = load_settings(path)
+        rig, classifier = open_rig(settings.rig, paced=False, seed=1), settings.model and load_model(settings.model)
+        bench = Bench(classifier, rig=rig, program=settings.program, rules=settings.rules)
+        bench.play(0.3)
+        before_s = time.process_time()
+        captures = sum(isinstance(entry, Event) for entry in bench.play(1))
+        return round((time.process_time() - before_s) / captures * 1e6)
 
     model, mixture = fresh_folder() / "model.npz", {"9GC": 1, "9TA": 1}
     train_on_simulation(SimSettings(rate_hz=1e6, filter_hz=1e5, noise_pa=6, mixture=mixture), "early", 1000, model)
     crowds = (11_000, "50us"), (25_000, "40us")
     cases = [(program, *crowd) for program in ("threshold", "sort") for crowd in crowds]
-    header = ["program", "captures a second", "% of a core, all processes", "longest backlog, ms", "lost"]
+    header = ["program", "captures a second", "% of a core", "longest backlog, ms", "lost", "µs a capture"]
     table(header, (row(*case) for case in cases))
 
 
