@@ -261,7 +261,7 @@ def test_an_overflow_is_a_journalled_gap_and_the_run_goes_on(tmp_path):
         run.until(lambda status: status.summary.samples_lost)
         run.play(0.2)
     lost = sum(mark.lost for mark in poreloop.open(run.out).marks if isinstance(mark, Gap))
-    assert run.summary["samples_lost"] == lost >= 0.6 * 250_000
+    assert run.summary["samples_lost"] == lost >= 0.595 * 250_000  # the read that it was waiting in still comes
     assert "samples have been lost" in run.log
 
 
