@@ -41,7 +41,7 @@ class Rules(Struct, frozen=True, forbid_unknown_fields=True):
         # A clear signal is not doubtful for being of a rare class, or enrichment would lose all that it is after.
         if call.label != UNKNOWN and max((call.confidence, *call.chances)) >= self.min_confidence:
             if call.label in self.keep:
-                return "keep", "wanted"
+                return ("eject", "no longer likely to be wanted") if call.worth_keeping is False else ("keep", "wanted")
             return ("keep", "may yet prove wanted") if call.worth_keeping else ("eject", "not wanted")
         doubt = "like no known class" if call.label == UNKNOWN else f"confidence under {self.min_confidence:g}"
         if self.doubtful == "look" and looks >= self.max_looks:

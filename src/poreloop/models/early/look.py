@@ -76,6 +76,9 @@ class EarlyLook:
         if self._worth_keeping and call.chances:
             call.worth_keeping = self._worth_keeping(call.chances, self._samples / self._rate_hz)
             if self._latest and self._latest.worth_keeping and not call.worth_keeping:
+                if not ready:  # the label stands, since labels must not depend on what is wanted
+                    chance = call.chances[self._classes.index(self._latest.label)]
+                    call = Call(self._latest.label, chance, call.samples).with_chances(call.chances, False)
                 self._latest = call
                 return call
         return self._if_new(call) if ready else None
