@@ -1,6 +1,6 @@
 """The detector on each kind of trouble, and the annotated trace of its page.
 
-python benchmarks/detector.py [--figure docs/detector.png]
+python benchmarks/detector.py [--figure docs/pictures/detector.png]
 
 The seeds are other than those of the tests.
 """

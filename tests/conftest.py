@@ -16,7 +16,7 @@ try:
 except ImportError as error:
     if os.environ.get("PORELOOP_TESTS_NEED_QT"):
         raise
-    QT_PROBLEM = f"Qt cannot load ({error}), so the monitor's tests are skipped; see docs/monitor.md"
+    QT_PROBLEM = f"Qt cannot load ({error}), so the monitor's tests are skipped; see docs/guides/monitor.md"
     collect_ignore = ["gui", "cli/test_monitor.py"]
 else:
     QT_PROBLEM = None

@@ -13,12 +13,12 @@ from poreloop.shipped import shipped_config
 
 ROOT = Path(__file__).parents[1]
 RELEASED = ROOT / "tests" / "released"  # never edit these: they are what users have copied
-MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MANUAL = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PAGES = {page.relative_to(ROOT).as_posix(): page for page in [*MANUAL, *sorted(RELEASED.rglob("*.md"))]}
 
 
-def pages_named(name):
-    return [page for page in PAGES if PAGES[page].name == name]
+def pages_named(*names):
+    return [page for page in PAGES if PAGES[page].name in names]
 
 
 def text_of(page):
@@ -55,7 +55,7 @@ def test_the_settings_example_loads(page, tmp_path):
     assert load_settings(tmp_path / "example.toml").rules.keep == ("9GC",)
 
 
-@pytest.mark.parametrize("page", pages_named("first-model.md"))
+@pytest.mark.parametrize("page", pages_named("first-model.md", "training.md"))
 def test_the_first_model_walk_through(page, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     for name, settings in re.findall(r"`(\w+\.toml)`:\n\n```toml\n(.*?)```", text_of(page), re.DOTALL):

@@ -60,7 +60,7 @@ def test_a_users_model_sorts_in_the_loop(cli, mine):
 
 
 def test_the_manuals_pipeline_tells_hairpins_apart(mine):
-    page = (Path(__file__).parents[2] / "docs" / "own-model.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "guides" / "own-classifier.md").read_text(encoding="utf-8")
     Path("pipeline.py").write_text(page.split("```python\n")[1].split("```")[0], encoding="utf-8")
     recording, truth = simulate(SimSettings(mixture={"9GC": 1, "9TA": 1}, capture_rate_hz=20), 5, seed=2, hold_s=0.12)
     calls = poreloop.classify(recording, "pipeline.py:model")

@@ -73,7 +73,7 @@ def test_this_release_and_version_1_read_back(run, part):
 
 
 def test_the_reader_in_the_manual_works(monkeypatch, run):
-    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/specs/recording.md").read_text(encoding="utf-8")
     monkeypatch.chdir(run.parent)
     example = {}
     exec(manual.partition("### A reader")[2].split("```")[1].removeprefix("python"), example)

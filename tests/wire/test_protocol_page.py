@@ -9,7 +9,7 @@ from daemon.harness import SIM, daemon
 
 from poreloop.wire.stream import Subscriber
 
-PAGE = Path(__file__).parents[2] / "docs" / "protocol.md"
+PAGE = Path(__file__).parents[2] / "docs" / "specs" / "protocol.md"
 
 
 def test_the_ten_line_subscriber_prints_the_runs_events(tmp_path):

@@ -96,5 +96,5 @@ def _need_display() -> None:
         import PyQt5.QtWidgets  # noqa: F401
     except ImportError as error:
         raise PoreloopError(
-            f"Qt cannot be loaded: {error}. docs/monitor.md lists the libraries that it needs."
+            f"Qt cannot be loaded: {error}. docs/guides/monitor.md lists the libraries that it needs."
         ) from None

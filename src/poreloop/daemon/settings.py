@@ -1,4 +1,4 @@
-"""Settings files: typed TOML. docs/settings.md lists every key."""
+"""Settings files: typed TOML. docs/reference/settings.md lists every key."""
 
 from ipaddress import IPv4Address
 from pathlib import Path

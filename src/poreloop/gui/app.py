@@ -44,7 +44,7 @@ def application() -> QApplication:
     def explain(kind: QtMsgType, _: QMessageLogContext, text: str | None) -> None:
         printed.append(text or "")
         if kind == QtMsgType.QtFatalMsg:  # Qt aborts as soon as this returns
-            advice = "Check the display and, on Linux, Qt's system libraries (docs/monitor.md lists them)."
+            advice = "Check the display and, on Linux, Qt's system libraries (docs/guides/monitor.md lists them)."
             print(f"poreloop: Cannot open a window: {printed[0].strip()}\n{advice}", file=sys.stderr, flush=True)
             os._exit(1)
 

@@ -1,4 +1,4 @@
-"""Experiments as programs: `async` functions of one `Pore`. docs/programs.md says how to write one."""
+"""Experiments as programs: `async` functions of one `Pore`. docs/guides/programs.md says how to write one."""
 
 from poreloop.programs.molecule import Molecule
 from poreloop.programs.pore import Pore

@@ -1,4 +1,4 @@
-"""The messages of the wire protocol. docs/protocol.md describes them for other languages.
+"""The messages of the wire protocol. docs/specs/protocol.md describes them for other languages.
 
 A published message has the frames [topic, JSON body] or, for samples, [topic, JSON body, little-endian float32].
 """

@@ -1,4 +1,4 @@
-"""The levels inside blockades, how long each lasts, and what follows it. docs/kinetics.md describes the method."""
+"""The levels inside blockades, how long each lasts, and what follows it. See docs/methods/kinetics.md."""
 
 from poreloop.analysis.kinetics.fit import kinetics
 

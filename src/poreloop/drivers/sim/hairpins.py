@@ -18,7 +18,7 @@ _MOST_STEPS = 1 << 18  # a molecule leaves after this many, which bounds memory;
 
 @dataclass(frozen=True)
 class Hairpin:
-    """A species. Times are in seconds; docs/simulator.md says which values are published and which assumed."""
+    """A species. Times are in seconds; docs/methods/simulator.md says which values are published."""
 
     lower_dwell: float
     spikes_per_s: float

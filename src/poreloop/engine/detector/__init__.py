@@ -1,4 +1,4 @@
-"""The event detector: blocks of current and marks go in, events come out. docs/detector.md has the method."""
+"""The event detector: blocks of current and marks go in, events come out. See docs/methods/detector.md."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The classifier that decides as soon as it is sure. docs/early.md describes the method."""
+"""The classifier that decides as soon as it is sure. See docs/methods/early.md."""
 
 from poreloop.models.early.estimator import EarlyClassifier
 

@@ -1,1 +1,1 @@
-"""Evidence from a blockade's shape, whatever the depth and speed of the pore. docs/early.md describes the method."""
+"""Evidence from a blockade's shape, whatever the depth and speed of the pore. See docs/methods/early.md."""

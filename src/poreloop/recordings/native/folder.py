@@ -1,4 +1,4 @@
-"""poreloop's own format: a folder of flat, append-only files. docs/formats.md specifies it."""
+"""poreloop's own format: a folder of flat, append-only files. docs/specs/recording.md specifies it."""
 
 import os
 import sys

@@ -1,6 +1,6 @@
 """Make the pictures of monitor.md by going through its practice day. It takes six minutes.
 
-xvfb-run python docs/screenshots.py
+xvfb-run python docs/scripts/screenshots.py
 """
 
 import os
@@ -15,7 +15,7 @@ from poreloop.gui.live.finder import Finder
 from poreloop.gui.live.window import LiveWindow
 from poreloop.wire.keys import load_key
 
-DOCS = Path(__file__).parent
+DOCS = Path(__file__).parents[1] / "pictures"
 
 
 def wait(seconds):
