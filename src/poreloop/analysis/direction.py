@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from poreloop.engine.detector.levels import means_of
+from poreloop.dsp.means import means_of
 from poreloop.errors import PoreloopError
 from poreloop.recordings.recording import Recording
 from poreloop.records import VoltageChange

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from poreloop.dsp.means import means_of
 from poreloop.engine.detector.event import EJECTED
 from poreloop.engine.detector.frames import FRAME
-from poreloop.engine.detector.levels import means_of
 from poreloop.engine.detector.open_level import RESOLUTION
 from poreloop.engine.detector.phases import Change, Learning, Parts, Phase, Settling
 from poreloop.engine.detector.states import BLOCKED, OPEN

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poreloop.dsp.means import means_of
 from poreloop.engine.detector.frames import FRAME
 from poreloop.engine.detector.open_level import FRAME_SCALE, NOISE_MEMORY, RESOLUTION, WIDTHS
 from poreloop.engine.detector.tuning import T
@@ -64,10 +65,6 @@ class LevelFit(NamedTuple):
     def may_be_a_molecule(self) -> bool:
         """Whether this could be the top one of a blockade's own levels, so that the open pore is yet to be seen."""
         return self.share < T.resting_share and T.sub_level_ratio * self.level.pa < self.rest_pa < self.level.pa
-
-
-def means_of(pa: np.ndarray, width: int) -> np.ndarray:
-    return np.add.reduceat(pa, np.arange(0, len(pa), width), dtype=np.float64)[: len(pa) // width] / width
 
 
 def middle(values: np.ndarray) -> float:

@@ -9,10 +9,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from poreloop.dsp.means import means_of
 from poreloop.engine.detector.automaton import Automaton, Entry
 from poreloop.engine.detector.event import EJECTED, NATURAL, TRUNCATED
 from poreloop.engine.detector.frames import FRAME, NEVER
-from poreloop.engine.detector.levels import Level, LevelFit, before_reversal, means_of
+from poreloop.engine.detector.levels import Level, LevelFit, before_reversal
 from poreloop.engine.detector.model import Expected, PoreModel, is_gain_change
 from poreloop.engine.detector.open_level import FRAME_SCALE, RESOLUTION
 from poreloop.engine.detector.review import Reviewer

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from poreloop.dsp.means import means_of
 from poreloop.engine.detector.automaton import Automaton
 from poreloop.engine.detector.event import CLOG, UNLISTED
 from poreloop.engine.detector.frames import FRAME, Record
-from poreloop.engine.detector.levels import Level, means_of
+from poreloop.engine.detector.levels import Level
 from poreloop.engine.detector.model import Why, is_gain_change
 from poreloop.engine.detector.states import BLOCKED
 from poreloop.engine.detector.tuning import T
