@@ -1,4 +1,58 @@
-"""Watching the pore's health: insertion, rupture, a second pore, a turned gain knob, a wrong voltage."""
+"""Watching the pore's health: insertion, rupture, a second pore, a turned gain knob, a wrong voltage.
+
+An alarm goes to the terminal, the monitor and the journal. `ctl arm` clears those of the loop. Every alarm is listed
+here, whichever part of poreloop raises it.
+
+Alarms
+------
+rupture
+    The current stays at the rail, or is there for over half of 0.35 s. It latches 0 V and disarms.
+voltage
+    The voltage channel is over 10 mV + 10% away from the bias for 0.3 s. It latches 0 V and disarms.
+mode
+    The amplifier left V-CLAMP. It latches 0 V, and arming is refused until the mode is back.
+second-pore
+    The open current jumped by 28% or more, and its noise by less, for 0.15 s. It disarms. A rise from a level on which
+    no event was seen may get only a note, since that level may have been a molecule's.
+gain
+    The open current and its noise were rescaled, and no telegraph said so. It disarms until `ctl gain MV_PER_PA`.
+filter
+    The amplifier's filter was turned. It disarms, unless the filter is back where it began.
+pulse
+    The card failed to end a pulse or a ramp. The voltage to hold is written again, and the loop is disarmed.
+stuck
+    The pore did not reopen after the last retry. The loop goes on trying, with rests at 0 V.
+dead
+    The pore has not worked for `stop_after_dead`. The run ends.
+program
+    A program raised an error, or a step of it was refused. The output returns to the bias, disarmed.
+no-pore
+    No current flows. The run waits, and tells when a pore inserts.
+gap
+    Samples were lost. The gap is journalled, and the run goes on. Twenty gaps within 10 s end a run on a card.
+late
+    The loop is 0.5 s behind, or has withheld pulses for that long. It catches up.
+classifier
+    The classifier raised an error, gave nonsense or was too slow. That molecule is kept.
+model-misfit
+    Eleven of the last 20 calls are `unknown`. The text says what differs from training, and the run goes on.
+model-bias
+    The bias is not the one that the model was trained at. Those molecules are kept.
+disk
+    There is room for less than `--for`, or for less than an hour. `ctl record DIR` moves to another disk.
+disk-stall
+    Nothing was written for 2 s. The samples are held in memory.
+proteins
+    Protein identification failed. The recording goes on.
+deleted
+    The recording's folder was deleted. All of it is saved under `rescued/` in poreloop's home folder, from the files
+    that are still open. The run goes on there, and exits with an error at its end.
+unfinished
+    After `ctl record`, the earlier recording's `events.csv` could not be written. The run goes on, and exits with an
+    error at its end.
+fault
+    The run had to end. The output goes to 0 V, unless the card is unplugged or reset.
+"""
 
 import math
 from collections import deque

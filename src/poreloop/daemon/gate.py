@@ -17,12 +17,22 @@ _REMEMBERED_VOLTAGES = 1000  # far more than can be on their way through a rig
 
 
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
+    """The gate refuses any voltage past these limits. They are not a membrane's breakdown voltages."""
+
     membrane: Literal["bilayer", "sin"] = "bilayer"
-    cap_mv: Annotated[float, Meta(gt=0, le=10_000)] | None = None  # by default, the membrane's
+    """A bilayer caps every voltage at ±200 mV, and silicon nitride at ±500 mV."""
+    cap_mv: Annotated[float, Meta(gt=0, le=10_000)] | None = None
+    """A cap of your own, in place of the membrane's."""
     max_pulse: Seconds = Seconds(0.1)
-    max_ejections_per_s: Annotated[int, Meta(ge=1, le=1000)] = 20  # pulses of any kind
-    max_reversals_per_s: Annotated[int, Meta(ge=1, le=1000)] = 50  # a program's steps and ramps against the bias
-    hang_after: Seconds | None = None  # silence after which the supervisor ends the loop
+    """The longest pulse."""
+    max_ejections_per_s: Annotated[int, Meta(ge=1, le=1000)] = 20
+    """The most pulses of any kind in any one second."""
+    max_reversals_per_s: Annotated[int, Meta(ge=1, le=1000)] = 50
+    """The most steps and ramps against the bias that a program may make in any one second."""
+    hang_after: Seconds | None = None
+    """The loop counts as hung once it has been silent for this long, beyond one block. By default 300 ms on real
+    hardware, and otherwise 5 s.
+    """
 
     @property
     def highest_mv(self) -> float:

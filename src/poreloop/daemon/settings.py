@@ -1,4 +1,13 @@
-"""Settings files: typed TOML. docs/reference/settings.md lists every key."""
+"""Settings files, which are TOML.
+
+A settings file says which rig to use, and what the loop is to do. `poreloop run` takes its path, or the name of an
+example that comes with poreloop, such as `sim-hairpins`. The examples are in the folder `config/`.
+
+- A time is text with a unit: `"250us"`, `"5ms"`, `"2s"`, `"10min"`, `"8h"`.
+- A path counts from the settings file. Put a Windows path in single quotes, so that its backslashes stay.
+- Keys and choices may be in any letter case. Labels may not. A number may stand in quotes.
+- Every unknown key and bad value is named, with the nearest right one, before anything starts.
+"""
 
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -30,10 +39,16 @@ Port = Annotated[int, Meta(ge=0, le=65535)]
 
 
 class Ejection(Struct, frozen=True, forbid_unknown_fields=True):
-    pulse_mv: float | None = None  # its size; it always opposes the bias. By default, the size of the bias
+    """The pulse that drives a molecule out of the pore."""
+
+    pulse_mv: float | None = None
+    """The size of the pulse, which always opposes the bias. By default, the size of the bias."""
     duration: Seconds = Seconds(0.005)
-    reopen_within: Seconds = Seconds(0.025)  # of the pulse's end
+    """How long the pulse lasts."""
+    reopen_within: Seconds = Seconds(0.025)
+    """The pore must be open this soon after the pulse's end, or once the transient is over."""
     retries: Annotated[int, Meta(ge=0, le=20)] = 3
+    """How many more pulses to try if it is not. Each is a quarter higher and twice as long, inside the limits."""
 
     def pulse(self, bias_mv: float | None, limits: Limits, retry: int = 0) -> Pulse:
         """Each retry is a quarter higher and twice as long, as far as the limits allow."""
@@ -43,21 +58,43 @@ class Ejection(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class BiasStep(Struct, frozen=True, forbid_unknown_fields=True):
+    """A change of the bias at a set time. It is skipped while 0 V is latched.
+
+    If a program is holding another voltage just then, the new bias takes effect when it lets go.
+    """
+
     at: Seconds
+    """The time, from the run's start."""
     bias_mv: float
+    """The new bias."""
 
 
 class Unattended(Struct, frozen=True, forbid_unknown_fields=True):
-    rest: Seconds = Seconds(2.0)  # at 0 V, after pulses have failed to open the pore; it doubles each time
+    """What a run does when no one is at the bench."""
+
+    rest: Seconds = Seconds(2.0)
+    """How long to rest at 0 V after pulses have failed to open the pore. It doubles after each further try."""
     longest_rest: Seconds = Seconds(300.0)
+    """The rest grows no longer than this."""
     stop_after_dead: Seconds | None = None
-    on_alarm: tuple[str, ...] = ()  # a command and its arguments
+    """End the run once the pore has been clogged, absent or ruptured for so long. By default, never."""
+    on_alarm: tuple[str, ...] = ()
+    """A command to run at an alarm, with its arguments. It runs with no shell, for at most 30 s, in the folder where
+    poreloop was started. It gets the alarm's `code` and `text` and the `daemon`'s name as JSON on its standard
+    input. They are also in the environment, as `PORELOOP_ALARM_CODE`, `PORELOOP_ALARM_TEXT` and
+    `PORELOOP_ALARM_DAEMON`. One kind of alarm runs it at most once a minute.
+    """
 
 
 class Network(Struct, frozen=True, forbid_unknown_fields=True):
+    """Where the daemon listens."""
+
     host: str = "127.0.0.1"
-    control_port: Port = 0  # 0 takes a free one
+    """An IPv4 address of this computer. With any but loopback, the stream needs the key too."""
+    control_port: Port = 0
+    """The port for commands. 0 takes a free one."""
     stream_port: Port = 0
+    """The port for samples, events and status. 0 takes a free one."""
 
     def address(self) -> IPv4Address:
         try:
@@ -67,23 +104,44 @@ class Network(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    """These keys stand at the top of the file, before any table."""
+
     rig: AnyRigSettings = SimSettings()
+    """The source of the signal. Its `kind` is `"sim"`, `"ni"`, `"replay"`, or your own as `"file.py:Name"`."""
     name: str | None = None
-    bias_mv: float | None = None  # a real bench must give it; the simulator's default is its capture voltage
+    """The name by which `ctl` and `monitor` find this run. By default, the rig's kind."""
+    bias_mv: float | None = None
+    """The holding voltage. A real bench must give it. The simulator's default is its `capture_mv`."""
     block: Seconds = Seconds(0.001)
-    armed: bool | None = None  # by default, when there is a program and no real hardware
+    """How much signal is read at a time while the loop may have to act, from 0.1 to 100 ms. Otherwise it reads up to 5
+    ms. A block ends early where a decision or a timeout falls due.
+    """
+    armed: bool | None = None
+    """Whether a program's pulses and steps are carried out. By default they are, except on real hardware."""
     model: str | None = None
+    """A file from `poreloop train`, or your own classifier as `"mine.py:model"`."""
     rules: Rules | None = None
-    program: dict[str, Any] | None = None  # its `name`, and its parameters
-    programs: tuple[str, ...] = ()  # more of the user's own, for `ctl program`
+    """Which molecules to keep."""
+    program: dict[str, Any] | None = None
+    """A table with the `name` of a program. Its other keys are that program's parameters."""
+    programs: tuple[str, ...] = ()
+    """More programs of your own that `ctl program` may start, such as `["mine.py:probe"]`."""
     detector: DetectorSettings = DetectorSettings()
+    """How events are found."""
     limits: Limits = Limits()
+    """The limits on every voltage."""
     ejection: Ejection = Ejection()
+    """The pulse."""
     schedule: tuple[BiasStep, ...] = ()
+    """Changes of the bias at set times."""
     unattended: Unattended = Unattended()
+    """Rests, and notice of alarms."""
     network: Network = Network()
+    """Where the daemon listens."""
     proteins: ProteinSettings | None = None
+    """Identification of proteins during the run."""
     metadata: dict[str, Any] = {}
+    """A table of anything that describes the sample. It is stored with the run's first recording."""
 
     @property
     def first_bias_mv(self) -> float | None:

@@ -9,22 +9,30 @@ from poreloop.units import Seconds
 
 
 class DetectorSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    # Events lower the size of the current, raise it, or may do either. Left out, a file shows which; a run lowers it.
+    """Nothing here has to be set. Each key is also an option of `poreloop detect`, and a keyword in Python."""
+
     direction: Literal["blockade", "enhancement", "both"] | None = None
-    # The least depth of an event, as a fraction of the open current. Noise sets a floor of its own.
+    """Whether events lower the size of the current, raise it, or may do either. Left out, a file shows which, and a
+    live run takes `"blockade"`.
+    """
     min_depth: Annotated[float, Meta(gt=0, lt=1)] | None = None
-    # A blockade that stands at one level for this long is a clog. One that keeps changing level is a molecule.
-    # Left out, it is 1.5 s or 10,000 samples, and a molecule that is seen to enter and leave is never a clog.
+    """The least depth of an event, as a share of the open current. The noise sets a floor of its own."""
     clog_after: Seconds | None = None
-    # The open current, signed, in place of the one that is learnt and followed.
+    """A blockade that stands at one level for this long is a clog, even if it then leaves. Left out, it is 1.5 s or
+    10,000 samples, and a molecule that is seen to enter and leave is never a clog.
+    """
     open_pa: Annotated[float, Meta(ge=-1e12, le=1e12)] | None = None
-    # The depth at which a single sample starts an event, in place of the test at six widths.
+    """A fixed open current, with its sign, in place of the one that is learnt and followed. It holds at the first
+    voltage that gives a current of that sign.
+    """
     threshold_pa: Annotated[float, Meta(gt=0, le=1e12)] | None = None
+    """An event starts where one sample is this deep, in place of the thresholds that the noise sets."""
     threshold_sd: Annotated[float, Meta(gt=0, le=1e6)] | None = None
-    # Events with less than this between them are one.
+    """The same, in standard deviations of the noise."""
     merge_gap: Seconds | None = None
-    # Whether mains hum is learnt and taken out.
+    """Events with less than this between them are one. At most 1 s."""
     hum: bool = True
+    """Whether mains hum is learnt and taken out."""
 
     def __post_init__(self) -> None:
         if self.clog_after is not None and not 0.001 <= self.clog_after <= 86_400:

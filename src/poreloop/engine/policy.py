@@ -15,13 +15,28 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Rules(Struct, frozen=True, forbid_unknown_fields=True):
-    keep: tuple[str, ...] | None = None  # None keeps every molecule for its hold
+    """Which molecules to keep, and for how long. These are the parameters of the program `sort`.
+
+    `sort` runs if there is this table or `--keep`, and no other program. A label that the model lacks is refused. A
+    molecule is kept, with an alarm, if the classifier fails on it or was not trained at its bias.
+    """
+
+    keep: tuple[str, ...] | None = None
+    """The labels to keep. All others are ejected. Left out, every molecule is kept, and no model is needed."""
     hold: Seconds = Seconds(5.0)
+    """A kept molecule is released by a pulse this long after its capture."""
     hold_by_label: dict[str, Seconds] = {}
-    min_confidence: Share = 0.0  # a call below it is doubtful, as `unknown` always is
+    """Another hold for some labels, such as `{9GC = "20s"}`."""
+    min_confidence: Share = 0.0
+    """A call below this is doubtful, as `unknown` always is. A clear call of a rare class is not."""
     doubtful: Literal["eject", "keep", "look"] = "eject"
-    max_looks: Annotated[int, Meta(ge=1, le=1000)] = 3  # a molecule still doubtful after these is ejected
+    """What becomes of a doubtful molecule. `look` classifies the signal that follows afresh."""
+    max_looks: Annotated[int, Meta(ge=1, le=1000)] = 3
+    """A molecule that is still doubtful after this many looks is ejected."""
     control_fraction: Share = 0.0
+    """The share of captures that is classified but never ejected early. This control group shows what the run would
+    have yielded with no selection. It is drawn by a hash of each capture's first sample index.
+    """
 
     def check_labels(self, classes: Iterable[str] | None) -> None:
         """Refuse rules that name a label which no call can have. `classes` is None where there is no model."""

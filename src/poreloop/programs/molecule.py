@@ -14,6 +14,8 @@ MAX_NOTE_CHARACTERS = 1000
 
 
 class Molecule:
+    """One blockade, as `Pore.capture` gives it. A brief one may have left by then, so look at `in_pore`."""
+
     __slots__ = ("_observer", "decisions", "event", "start")
 
     def __init__(self, observer: "Observer", start: int, event: Event | None = None) -> None:
@@ -24,6 +26,7 @@ class Molecule:
 
     @property
     def in_pore(self) -> bool:
+        """Whether it is still there."""
         return self.event is None
 
     @property
@@ -43,7 +46,7 @@ class Molecule:
 
     @property
     def dwell_s(self) -> float:
-        """So far."""
+        """How long it has stayed so far."""
         stop = self.event.stop if self.event else self._observer.engine.position
         return (stop - self.start) / self._observer.rate_hz
 

@@ -38,9 +38,10 @@ class Trace(NamedTuple):
 
 
 class Pore:
-    """Times count on the signal's own clock, from the sample at which the last wait ended or step took effect.
+    """What a program can wait for, and what it can do.
 
-    So a program does the same whether its samples come one block at a time, late, or as fast as they can be made.
+    Times count on the signal's own clock, from the sample at which the last wait ended or step took effect. So a
+    program does the same whether its samples come one block at a time, late, or as fast as they can be made.
     """
 
     def __init__(self, name: str, observer: "Observer", outputs: "Outputs", withheld: str | None) -> None:
@@ -75,6 +76,7 @@ class Pore:
 
     @property
     def offset_mv(self) -> float:
+        """What is added to every voltage, to null the electrodes' offset."""
         return self._gate.offset_mv
 
     @property
@@ -89,6 +91,7 @@ class Pore:
 
     @property
     def state(self) -> records.Pore:
+        """The detector's state, such as "open" or "blocked"."""
         return self._engine.detector.pore
 
     @property
@@ -135,10 +138,11 @@ class Pore:
         return bool(await self._wait("waiting for a level", reached, BLOCK, timeout_s))
 
     async def sleep(self, seconds: float) -> None:
+        """Wait for so long."""
         await self._wait("waiting", _nothing, 0, math.nan if seconds is None else seconds)
 
     async def record(self, seconds: float, before_s: float = 0) -> Trace:
-        """The current of the next stretch of time, with up to 0.1 s before it, and whether any of it clipped."""
+        """The current of the next stretch of time as `.pa`, with up to 0.1 s before it, and whether it `.clipped`."""
         observer, count = self._observer, max(1, self._samples(seconds))
         if count > MAX_RECORD_SAMPLES:
             self._fail(PoreloopError(f"At most {MAX_RECORD_SAMPLES / self.rate_hz:.3g} s can be recorded at once."))

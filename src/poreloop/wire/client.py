@@ -76,7 +76,7 @@ class Client:
         return self._tell(messages.Eject())
 
     def arm(self) -> str:
-        """Let the program change the voltage."""
+        """Let the program change the voltage. It also clears the loop's alarms, and tries a stuck pore again."""
         return self._tell(messages.Arm())
 
     def disarm(self) -> str:
@@ -84,11 +84,11 @@ class Client:
         return self._tell(messages.Disarm())
 
     def program(self, name: str, /, **parameters: Any) -> str:
-        """Start a shipped program, or one that the run was started with."""
+        """Start a shipped program, or one that the run was started with. `none` ends the running one."""
         return self._tell(messages.Program(name, parameters))
 
     def set(self, /, **values: Any) -> str:
-        """Change parameters of the program, the rules or the pulse."""
+        """Change parameters of the program, the rules, the pulse or `dry_run`."""
         return self._tell(messages.Set(values))
 
     def keep(self, *labels: str | Iterable[str]) -> str:
@@ -106,7 +106,13 @@ class Client:
     def record(
         self, folder: str | PathLike[str] | None = None, *, meta: Mapping[str, Any] | None = None, off: bool = False
     ) -> str:
-        """Begin a new recording, of a sample that `meta` describes. With `off`, end the present one."""
+        """Begin a new recording, of a sample that `meta` describes. With `off`, end the present one.
+
+        No sample is left out between two recordings. When nothing was being recorded, the new one begins up to a minute
+        in the past, but never inside an earlier one. A note in its journal, and `asked_s` in its metadata, mark the
+        moment at which you asked. A description is never carried over. With no folder given, it is named after the date
+        and the `sample`.
+        """
         path = None if folder is None else str(as_path(folder, "folder").absolute())
         return self._tell(messages.Record(path, meta or {}, off))  # type: ignore[arg-type]
 
@@ -122,6 +128,9 @@ class Client:
         """Each event since this client joined, once, until the run ends or `timeout_s` seconds have passed.
 
         Times count from the run's start. A client that falls minutes behind gets a `MissedWarning`.
+
+        Each has an attribute for each column of `events.csv`. A note that a program makes long after a molecule has
+        left is only in that file.
         """
         _check_timeout(timeout_s)
         if self._feed is None:
@@ -134,6 +143,8 @@ class Client:
         """The current from now on, in blocks, until the run ends or `timeout_s` seconds have passed.
 
         A client that falls half a minute behind gets a `MissedWarning`, and the next block counts what it missed.
+
+        Each block has `.start`, `.rate_hz`, `.pa` and `.missed`.
         """
         _check_timeout(timeout_s)
         return sample_blocks(self.subscribe(self.status(), ["raw", "status"]), timeout_s)

@@ -16,29 +16,46 @@ ENVELOPE_BIN_S = 0.001
 
 
 class Published(Struct):
-    run: str  # differs for each start of a daemon, so that a client can tell that the sample count began again
-    seq: int  # counts from 0 within each topic; a skip means that this subscriber missed messages
+    """Every body on the stream has these fields."""
+
+    run: str
+    """It differs for each start of a daemon, so that a client can tell that the sample count began again."""
+    seq: int
+    """It counts from 0 within each topic. A skip means that this subscriber missed messages."""
 
 
 class Raw(Published):
-    """Topic `raw`: the current in pA, sample by sample, from `start` on."""
+    """The current in pA. The third frame holds at most 65,536 samples."""
 
     start: int
+    """The index of the first sample."""
     rate_hz: float
+    """Samples a second."""
 
 
 class Envelope(Published):
-    """Topic `envelope`: pairs of least and greatest current in pA, each over `bin` samples, from `start` on."""
+    """An outline of the current. The third frame holds pairs of the least and greatest current in pA."""
 
     start: int
+    """The index of the first sample."""
     rate_hz: float
+    """Samples a second."""
     bin: int
+    """How many samples each pair covers: 1 ms of them."""
 
 
 class Entries(Published):
-    """Topic `journal` has every entry, in order. `events`, `decisions`, `program` and `marks` each have a part."""
+    """Lines of the journal.
+
+    - `events` has captures and events.
+    - `decisions` has decisions and actions.
+    - `program` has a program's start, steps, annotations and results.
+    - `marks` has the rest: changes of voltage and gain, gaps, notes and alarms.
+    - `journal` has all of them, in order. There, an empty list ends the run.
+    """
 
     entries: list[JournalEntry]
+    """The lines."""
 
 
 class Latency(Struct, frozen=True):
@@ -48,24 +65,42 @@ class Latency(Struct, frozen=True):
 
 
 class Summary(Struct):
-    """The totals of a run so far."""
+    """The totals of a run so far. `run --json` prints them, and `Run.wait` returns them."""
 
     samples: int = 0
+    """How many were acquired."""
     samples_lost: int = 0
+    """How many were lost in gaps."""
     captures: int = 0
-    ejections: int = 0  # captures that the rules rejected and the rig pulsed
-    releases: int = 0  # kept molecules pulsed out after their hold
+    """The rows of the table of events."""
+    ejections: int = 0
+    """Molecules that the rules rejected and the rig pulsed."""
+    releases: int = 0
+    """Kept molecules that were pulsed out after their hold."""
     pulses: int = 0
+    """Pulses of any kind."""
     clogged_s: float = 0.0
-    alarm_counts: dict[str, int] = {}  # how often each kind was raised
-    labels: dict[str, int] = {}  # by first call
-    vote: tuple[str, float] | None = None  # the leading label of the last 15 first calls, and its share
+    """The time for which the pore was clogged."""
+    alarm_counts: dict[str, int] = {}
+    """How often each alarm was raised."""
+    labels: dict[str, int] = {}
+    """How often each label was a first call."""
+    vote: tuple[str, float] | None = None
+    """The leading label of the last 15 first calls, weighted by confidence, and its share."""
     cpu_share: float | None = None
+    """The share of one core that all of the daemon's processes took, after warm-up."""
     latency_ms: Latency = Latency()
-    card_delay_ms: float | None = None  # comes on top of each latency
-    open_s: float = 0.0  # time for which the pore was open at the capture voltage
-    capture_rate_hz: float | None = None  # captures at that voltage ÷ open_s
-    enrichment: float | None = None  # kept classes' share of the blocked time ÷ their share of the captures
+    """`p50`, `p99` and `max`, from when the last sample that a decision needed could first have reached the computer to
+    the return of the eject command. Ejections that had to wait, for the rate limit or for arming, are left out.
+    """
+    card_delay_ms: float | None = None
+    """A card's own delay, which comes on top of each latency."""
+    open_s: float = 0.0
+    """The time for which the pore was open at the capture voltage."""
+    capture_rate_hz: float | None = None
+    """The captures at that voltage ÷ `open_s`."""
+    enrichment: float | None = None
+    """The kept labels' share of the blocked time ÷ their share of the captures, once something was ejected."""
 
 
 class Candidate(Struct):
@@ -106,47 +141,86 @@ class ProgramState(Struct, frozen=True):
 
 
 class Status(Published):
-    """Topic `status`, five times a second: the state as the loop confirmed it."""
+    """The state as the loop confirmed it, five times a second."""
 
     name: str
+    """The daemon's name."""
     protocol: int
+    """The version of the wire protocol."""
     stream_port: int
+    """The port of the stream."""
     stream_keyed: bool
-    rig: str  # "sim", "replay", "ni", or the name of a laboratory's own
+    """Whether the stream needs the key."""
+    rig: str
+    """`sim`, `replay`, `ni`, or the name of a laboratory's own."""
     rate_hz: float
-    running: bool  # False in the last status of a run
+    """Samples a second."""
+    running: bool
+    """False in the last status of a run."""
     armed: bool
+    """Whether the program's pulses and steps are carried out."""
     dry_run: bool
-    zeroed: bool  # 0 V is latched
+    """Whether this is a dry run."""
+    zeroed: bool
+    """Whether 0 V is latched."""
     bias_mv: float | None
+    """The bias."""
     measured_mv: float | None
+    """What the voltage channel reads, if there is one."""
     cap_mv: float
+    """The largest size that a voltage may have."""
     rails_pa: tuple[float, float] | None
+    """The lowest and highest current that can be recorded."""
     pore: Pore
+    """The detector's state."""
     open_pa: float | None
+    """The open current."""
     noise_pa: float | None
+    """The rms noise of the open pore."""
     backlog_ms: float
-    recording: str  # the folder; empty while nothing is being recorded
+    """How far the loop is behind the signal."""
+    recording: str
+    """The folder of the recording; empty while nothing is being recorded."""
     disk_left_s: float | None
+    """How much more signal the disk has room for."""
     model: str | None
+    """The model in use."""
     classes: list[str]
+    """Its labels."""
     keep: list[str]
-    alarms: list[Alarm]  # the latest of each kind that still stands
+    """The labels that are kept."""
+    alarms: list[Alarm]
+    """The latest of each kind that still stands."""
     summary: Summary
+    """The totals so far."""
     candidates: list[Candidate] = []
-    molecules: int = 0  # behind the candidates
-    folder: str = ""  # in which a recording with no name of its own is made
-    recordings: list[str] = field(default_factory=list)  # every folder of this run
-    metadata: dict[str, Any] = field(default_factory=dict)  # the user's, of the present recording
-    mean_pa: float | None = None  # these two are of the last 0.1 s, whatever is in the pore
+    """The leading proteins, each with `name`, `score`, `p_value` and `confident`."""
+    molecules: int = 0
+    """How many molecules are behind the candidates."""
+    folder: str = ""
+    """Where a recording with no name of its own is made."""
+    recordings: list[str] = field(default_factory=list)
+    """Every recording of this run."""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    """The user's description of the present recording."""
+    mean_pa: float | None = None
+    """The mean current of the last 0.1 s, whatever is in the pore."""
     rms_pa: float | None = None
-    conductance_ns: float | None = None  # of the open pore
-    resume_mv: float | None = None  # while 0 V is latched: the bias that `resume` returns to
-    output_mv: float | None = None  # what a program holds or ramps to, or else the bias
+    """Its noise."""
+    conductance_ns: float | None = None
+    """Of the open pore."""
+    resume_mv: float | None = None
+    """While 0 V is latched, the bias that `resume` returns to."""
+    output_mv: float | None = None
+    """What a program holds or ramps to, or else the bias."""
     offset_mv: float = 0.0
+    """What is added to every voltage."""
     program: ProgramState | None = None
+    """The running program's `name` and `parameters`, its `step` in words, and whether it is `running`."""
     programs: list[Offer] = []
-    ejection: dict[str, Any] = {}  # the values under [ejection], which `set` takes too
+    """Those that may be started, each with its `name`, `help` and `parameters`."""
+    ejection: dict[str, Any] = {}
+    """The values under `[ejection]`, which `set` takes too."""
 
 
 TOPICS: dict[str, type[Published]] = {
@@ -165,71 +239,110 @@ class Command(Struct, tag_field="command", tag=str.lower, forbid_unknown_fields=
     """A request on the control socket."""
 
 
-class GetStatus(Command, tag="status"): ...
+class GetStatus(Command, tag="status"):
+    """Ask for the status."""
 
 
-class GetSnapshot(Command, tag="snapshot"): ...
+class GetSnapshot(Command, tag="snapshot"):
+    """Ask for the status, and for what a late joiner has missed."""
 
 
-class Eject(Command): ...
+class Eject(Command):
+    """Play one pulse."""
 
 
-class Zero(Command): ...
+class Zero(Command):
+    """Latch 0 V."""
 
 
 class Resume(Command):
     """Lift the 0 V latch, disarmed."""
 
-    mv: float | None = None  # another bias than the one before
+    mv: float | None = None
+    """Another bias than the one before."""
 
 
-class Arm(Command): ...
+class Arm(Command):
+    """Let the program change the voltage."""
 
 
-class Disarm(Command): ...
+class Disarm(Command):
+    """Return to the bias, and let the program change nothing."""
 
 
-class Stop(Command): ...
+class Stop(Command):
+    """End the run at 0 V."""
 
 
 class Bias(Command):
+    """Set the holding voltage."""
+
     mv: float
+    """The new bias."""
 
 
 class Keep(Command):
+    """Replace the labels to keep."""
+
     labels: list[str]
+    """The new ones."""
 
 
 class Model(Command):
+    """Replace the model, from the next molecule on."""
+
     path: str
-    keep: list[str] | None = None  # taken in the same moment, for a model with other labels
+    """A model file on the daemon's computer."""
+    keep: list[str] | None = None
+    """Labels to keep from the same moment, for a model with other labels."""
 
 
 class Gain(Command):
+    """Say where the amplifier's gain knob now stands."""
+
     mv_per_pa: float
+    """The gain."""
 
 
 class Record(Command):
+    """Begin a recording, or end one."""
+
     path: str | None = None
-    meta: dict[str, Any] = field(default_factory=dict)  # describes the sample
+    """Its folder."""
+    meta: dict[str, Any] = field(default_factory=dict)
+    """A description of the sample."""
     off: bool = False
+    """End the recording, and go on watching."""
 
 
 class AddNote(Command, tag="note"):
+    """Write in the journal."""
+
     text: str
+    """The note."""
 
 
 class Program(Command):
-    name: str  # one of the status's `programs`; it is looked up, and never loaded
-    parameters: dict[str, Any] = {}  # each as JSON, or as the text that a user typed
+    """Start a program."""
+
+    name: str
+    """One of the status's `programs`. It is looked up, and never loaded."""
+    parameters: dict[str, Any] = {}
+    """Each as JSON, or as the text that a user typed."""
 
 
 class Set(Command):
-    values: dict[str, Any]  # parameters of the program, keys of [rules] or [ejection], or `dry_run`
+    """Change settings in mid-run."""
+
+    values: dict[str, Any]
+    """Parameters of the program, keys of `[rules]` or `[ejection]`, or `dry_run`."""
 
 
 class Offset(Command):
-    mv: float  # added to every voltage but the latched 0 V; it replaces the offset before
+    """Null the electrodes' offset."""
+
+    mv: float
+    """It is added to every voltage but the latched 0 V, and replaces the offset before."""
 
 
 AnyCommand = (
@@ -262,14 +375,21 @@ class Snapshot(Struct):
     """What a late joiner has missed. A second frame holds the last 10 s of envelope."""
 
     envelope: Envelope
-    entries: list[JournalEntry]  # the latest, up to a bound; they may overlap what the stream brings next
-    program: list[ProgramEntry] = []  # the same, of the topic `program`
+    """The header of that envelope."""
+    entries: list[JournalEntry]
+    """The latest 50,000 lines of the journal. They may overlap what the stream brings next."""
+    program: list[ProgramEntry] = []
+    """The same, of the topic `program`."""
 
 
 class Reply(Struct):
     """The answer to a command, sent once the loop has carried it out or refused it."""
 
     ok: bool
+    """False for a refusal."""
     message: str = ""
+    """The answer in words."""
     status: Status | None = None
+    """The status after the command. The supervisor's replies have none."""
     snapshot: Snapshot | None = None
+    """Only in the reply to `snapshot`."""

@@ -1,7 +1,4 @@
-"""Every column of the event table. A new one goes in the function for what it is made from, and in docs/analysis.md.
-
-`detector_columns` are in every table, `level_columns` in that of `detect`, and the rest in a run's.
-"""
+"""Every column of the event table. A new one goes in the function for what it is made from, and in its docstring."""
 
 from collections.abc import Container
 from operator import attrgetter
@@ -24,7 +21,36 @@ def gaps_of(recording: Recording) -> np.ndarray:
 def detector_columns(
     recording: Recording, rows: np.ndarray | Columns, gaps: np.ndarray, last_stop: float = np.nan
 ) -> Columns:
-    """The same for a run and for its recording. `last_stop` is that of the event before these rows."""
+    """The same for a run and for its recording. `last_stop` is that of the event before these rows.
+
+    Columns
+    -------
+    file
+        The recording as it was named, or a run's full path.
+    channel
+        With `--channel all`: the pore, by the name that `poreloop info` lists.
+    start_s
+        The time of the half-way crossing at its start. Time counts recorded samples, with sweeps laid end to end.
+    dwell_s
+        From that crossing to the one at its end.
+    bias_mv
+        The voltage at which the molecule was captured. Empty if the file does not say.
+    open_pa
+        The open pore's current before the event, with its sign.
+    residual
+        Mean current ÷ open current, at the voltage of capture.
+    end
+        `natural` if it left by itself; `ejected` by a pulse, a reversal or 0 mV; `clog`; or `truncated` by a gap or by
+        an end of the recording.
+    noise_pa
+        The open pore's rms noise before the event.
+    charge_deficit_fc
+        The charge that did not pass, in fC (pA × ms). It is negative for an upward event.
+    since_last_s
+        From the end of the event before, whether that was chosen or not. Empty for the first, and across a gap.
+    exit_mv
+        The voltage as the molecule left.
+    """
     rate_hz, starts = recording.rate_hz, rows["start"]
     dwell_s = (rows["stop"] - starts) / rate_hz
     earlier = np.concatenate([[last_stop], rows["stop"]])[:-1]
@@ -46,7 +72,26 @@ def detector_columns(
 
 
 def level_columns(rows: np.ndarray, levels: np.ndarray, peaks: np.ndarray, rate_hz: float) -> Columns:
-    """From a second look at the signal: a `levels.fit.Fit` of these rows. Depths are those at the capture voltage."""
+    """From a second look at the signal: a `levels.fit.Fit` of these rows. Depths are those at the capture voltage.
+
+    Columns
+    -------
+    levels
+        The number of sub-levels.
+    deepest_residual
+        The lowest level, or an upward event's highest.
+    blocked_noise_pa
+        The rms noise about the levels. Empty if they are too short to tell.
+    corrected_dwell_s
+        The dwell from the levels, and so free of the filter's slopes. Use it for short events. Empty for an event that
+        is too short to correct.
+    corrected_residual
+        The residual, corrected in the same way.
+    peak_amplitude_pa
+        How far the furthest sample is from the open current. Noise adds to it, so use `--lowpass` on noisy files.
+    half_width_s
+        From the first to the last crossing of half of that amplitude. Empty if the voltage changed.
+    """
     counts = np.bincount(levels["event"], minlength=len(rows))
     firsts = np.cumsum(counts) - counts
     lengths, at_capture, variance = levels["stop"] - levels["start"], levels["at_capture"], levels["variance"]
@@ -71,7 +116,27 @@ def level_columns(rows: np.ndarray, levels: np.ndarray, peaks: np.ndarray, rate_
 
 
 def outcome_columns(starts: np.ndarray, outcomes: dict[int, Outcome], rate_hz: float) -> Columns:
-    """What a run decided and did. `outcomes` go by start: where events come by the thousand, few have one."""
+    """What a run decided and did. `outcomes` go by start: where events come by the thousand, few have one.
+
+    Columns
+    -------
+    label
+        The model's first call.
+    confidence
+        The chance that this call is right.
+    decided_s
+        How much signal it used.
+    final_label
+        The last call.
+    decision
+        What the rules last wanted: `keep` or `eject`.
+    action
+        The first thing that the rig did: `eject`, `release` (after the hold), `manual`, `unclog` or `none`.
+    reason
+        Why the two differ, such as a dry run.
+    control
+        True for a capture in the control group.
+    """
     decided = starts.searchsorted(list(outcomes))
 
     def column(name: str, dtype: type = object) -> np.ndarray:

@@ -62,6 +62,21 @@ def measure(recording: Recording, found: Iterable[Found], *, levels: bool = Fals
 
 
 def _tables(recording: Recording, rows: np.ndarray, fit: Fit, gaps: np.ndarray, last_stop: float) -> Tables:
+    """The events, and their sub-levels. An event's levels fill it without gaps.
+
+    Columns
+    -------
+    event
+        The row of the table of events, from 0.
+    start_s
+        When the level begins.
+    dwell_s
+        How long it lasts. The one level of a very short event has the corrected values.
+    residual
+        Its current ÷ the open current at its own voltage. Empty where that voltage lasted under 1 ms.
+    bias_mv
+        Its own voltage; in a ramp, the mean.
+    """
     rate_hz, levels = recording.rate_hz, fit.levels
     events = detector_columns(recording, rows, gaps, last_stop) | level_columns(rows, *fit, rate_hz)
     times = {"start_s": levels["start"] / rate_hz, "dwell_s": (levels["stop"] - levels["start"]) / rate_hz}

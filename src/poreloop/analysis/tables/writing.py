@@ -1,4 +1,9 @@
-"""Writing tables as CSV or Parquet, piece by piece."""
+"""Writing tables as CSV or Parquet, piece by piece.
+
+An output's ending chooses its format: `.csv` or `.parquet`. It appears whole or not at all, and never replaces an
+input. In CSV, what is unknown is empty. Text that begins with `=`, `+`, `-` or `@` gets an apostrophe, so that a
+spreadsheet does not run it.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager

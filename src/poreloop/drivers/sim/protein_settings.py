@@ -11,20 +11,32 @@ Fraction = Annotated[float, Meta(ge=0, le=1)]
 
 
 class SimProteinSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    """Denatured proteins that thread through a sub-nanopore, either end first."""
+    """With this table, the mixture is of denatured proteins that thread a sub-nanopore, either end first.
 
-    sequences: dict[str, str] = {}  # by name, beside the built-in ones
-    min_dwell: Seconds = Seconds(0.001)  # a molecule's whole stay is drawn log-uniformly from this range
+    The defaults of the two misfits and `jitter` make the signal as poor as the Nano-Align paper's. For a clean signal,
+    set them to 0.2, 0 and 0.1.
+    """
+
+    sequences: dict[str, str] = {}
+    """Your own, by name, beside those of `config/sim-proteins.fasta` (UniProt, CC BY 4.0)."""
+    min_dwell: Seconds = Seconds(0.001)
+    """A molecule's whole stay is drawn log-uniformly from this time to `max_dwell`."""
     max_dwell: Seconds = Seconds(0.02)
-    depth: Fraction = 0.2  # the share of the current that residues of average size block
-    depth_spread: Fraction = 0.3  # between molecules, as the standard deviation of the logarithm
-    unevenness: Annotated[float, Meta(ge=0, le=3)] = 0.3  # standard deviation ÷ mean of the residues' dwells
-    # The next three are set so that the figures of Nano-Align come out. The first two are shares of the variance of the
-    # signal that all molecules have in common, and volume has the rest.
-    learnable_misfit: Fraction = 0.5  # follows the kind of residue
-    unlearnable_misfit: Fraction = 0.43  # follows its neighbours too, by no rule
-    jitter: Fraction = 0.46  # of a residue's size from one molecule to the next, rms ÷ the mean size
-    folded_share: Fraction = 0.05  # of molecules, which enter doubled over
+    """The longest stay."""
+    depth: Fraction = 0.2
+    """The share of the current that residues of average size block."""
+    depth_spread: Fraction = 0.3
+    """How the depth differs between molecules, as the standard deviation of its logarithm."""
+    unevenness: Annotated[float, Meta(ge=0, le=3)] = 0.3
+    """The standard deviation ÷ the mean of the residues' dwells."""
+    learnable_misfit: Fraction = 0.5
+    """The share of the variance of a protein's signal that follows hydrophilicity. A model can learn it."""
+    unlearnable_misfit: Fraction = 0.43
+    """The share that follows each residue's neighbours by no rule. Volume has the rest."""
+    jitter: Fraction = 0.46
+    """How much a residue's size differs between molecules: rms ÷ the mean size."""
+    folded_share: Fraction = 0.05
+    """The share of molecules that enter doubled over."""
 
     def __post_init__(self) -> None:
         if not 1e-5 <= self.min_dwell <= self.max_dwell <= 60:
