@@ -1,4 +1,9 @@
-"""Telling the channels of a multichannel reader that never had a pore."""
+"""Telling the channels of a multichannel reader that never had a pore.
+
+With `--channel all`, a dead channel is listed and passed over, and does not fail the job. A channel is dead if, for
+nearly the whole recording, it is flat, saturated, or carries no current above three times its noise. If the open
+current was subtracted from your file, give `--offset`.
+"""
 
 import numpy as np
 

@@ -23,6 +23,13 @@ def export(recording: Recordings, out: str | PathLike[str], *, pad_s: float | st
 
     `start_s` and `stop_s` choose a range, and `lowpass_hz` filters it. `pad_s` is kept on each side of an event.
     Other keywords are those of `poreloop.detect`.
+
+    - **ABF** is version 2, gap-free, and float32 in pA, so no current is clipped or rounded. The bias becomes the
+      holding level. Changes of voltage and gaps become tags, which poreloop reads back. pyabf and neo read the very
+      samples. Clampfit has not been tried.
+    - **CSV** has the columns `time_s`, `current_pa` and, if any is known, `voltage_mv`. It does not mark gaps.
+    - **Cut-outs** are the events that `detect` finds, as snippets. They also hold the columns of the table of events, a
+      `version` of 1, and for a run the first call as `label`. That is a model's call, and no known truth.
     """
     if not isinstance(out, str | PathLike) or (suffix := Path(out).suffix.lower()) not in (".abf", ".csv", ".npz"):
         raise PoreloopError(f"End the name of {out} in .abf or .csv for the signal, or in .npz for its events.")

@@ -1,4 +1,8 @@
-"""The names that a user gave to events, as the monitor saves them and `poreloop train` reads them."""
+"""The names that a user gave to events, as the monitor saves them and `poreloop train` reads them.
+
+The file is CSV, with the columns `file`, `start_s`, `dwell_s`, `label` and, for a file of several pores, `channel`. A
+row names the event that it overlaps most.
+"""
 
 import math
 import os

@@ -19,7 +19,7 @@ from poreloop.wire.keys import load_key
 from poreloop.wire.messages import Status
 
 # Each is a method of the client.
-_ARGUMENTS = dict.fromkeys(("status", "zero", "eject", "arm", "disarm", "stop"), "") | {
+ARGUMENTS = dict.fromkeys(("status", "zero", "eject", "arm", "disarm", "stop"), "") | {
     "resume": "[MV]",
     "bias": "MV",
     "offset": "MV",
@@ -94,7 +94,7 @@ def _call(
     command: str, words: tuple[str, ...], keep: tuple[str, ...], meta: tuple[str, ...], off: bool
 ) -> Callable[[Client], str | Status]:
     match command, words:
-        case _, () if command == "resume" or _ARGUMENTS.get(command) == "":
+        case _, () if command == "resume" or ARGUMENTS.get(command) == "":
             return methodcaller(command)
         case "bias" | "offset" | "resume", (mv,):
             return methodcaller(command, _number(mv, "mV"))
@@ -112,9 +112,9 @@ def _call(
             return methodcaller(command, *words, meta=parse_pairs(meta), off=off)
         case "note", (_, *_):
             return methodcaller(command, " ".join(words))
-    if command in _ARGUMENTS:
-        raise PoreloopError(f"Usage: poreloop ctl {command} {_ARGUMENTS[command]}")
-    raise PoreloopError(f"{command!r} is not a command. {suggest(command, _ARGUMENTS)}")
+    if command in ARGUMENTS:
+        raise PoreloopError(f"Usage: poreloop ctl {command} {ARGUMENTS[command]}")
+    raise PoreloopError(f"{command!r} is not a command. {suggest(command, ARGUMENTS)}")
 
 
 def _number(text: str, unit: str) -> float:

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 @dataclass(frozen=True)
 class DetectionOptions:
     lowpass: float | None = None
-    """Filter first, at this cutoff in Hz. For wide-band files."""
+    """Filter first, at this cutoff in Hz: from a 100,000th to a fifth of the rate. For wide-band files."""
     direction: Literal["blockade", "enhancement", "both"] | None = None
     """Whether events lower the size of the current, raise it, or may do either. Left out, the signal shows which."""
     min_depth: float | None = None

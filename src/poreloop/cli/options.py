@@ -50,9 +50,9 @@ class ChoiceOptions:
     max_residual: float | None = None
     """Leave out events whose residual is over this."""
     bias: float | None = None
-    """Use only the events at this voltage, in mV."""
+    """Use only the events that were captured within 3 mV or 5% of this voltage, in mV."""
     start: str | None = None
-    """Begin at this time in the recording, such as 90s."""
+    """Begin at this time in the recording, such as 90s. An event must lie wholly after it."""
     stop: str | None = None
     """End at this time."""
 

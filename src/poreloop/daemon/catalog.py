@@ -28,7 +28,8 @@ from poreloop.programs import EXPERIMENTS, MEASUREMENTS, Pore
 from poreloop.units import Seconds, parse_seconds, to_text
 from poreloop.wire.messages import Offer, Parameter
 
-MAX_PROGRAM_BYTES = 100_000  # its text is one line of the journal
+MAX_PROGRAM_BYTES = 100_000
+"""The file of a program, whose text is one line of the journal."""
 
 _KINDS: dict[type, str] = {
     types.FloatType: "number",

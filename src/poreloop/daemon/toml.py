@@ -11,7 +11,9 @@ from poreloop.errors import PoreloopError
 from poreloop.recordings.text.decoding import read_text
 
 MAX_BYTES = 1 << 18
+"""A settings file."""
 MAX_DEPTH = 16
+"""Levels of nesting in a settings file."""
 
 _STRING_OR_COMMENT = re.compile(r"""  "(?:[^"\\\n]|\\.)*+"?  |  '[^'\n]*+'?  |  \#.*  """, re.VERBOSE)
 _DEEP_KEY = re.compile(rf"(?:\.[\w \t-]++){{{MAX_DEPTH}}}")  # the parser's memory grows with its parts squared

@@ -49,11 +49,17 @@ class Rig(Protocol):
     """
 
     source: Source
-    paced: bool  # False when samples come as fast as they are asked for
-    hardware: bool  # True when the output is a real voltage
-    adjustable: bool  # False when the bias is a recording's, and `set_bias` only cuts a pulse short
-    reach_mv: float  # the largest voltage that the output can give
-    objection: str | None  # why the loop may not be armed just now
+    """The rate, type and scaling of its samples."""
+    paced: bool
+    """False when samples come as fast as they are asked for."""
+    hardware: bool
+    """True when the output is a real voltage."""
+    adjustable: bool
+    """False when the bias is a recording's, and `set_bias` only cuts a pulse short."""
+    reach_mv: float
+    """The largest voltage that the output can give."""
+    objection: str | None
+    """Why the loop may not be armed just now."""
 
     @property
     def ended(self) -> bool:
@@ -111,7 +117,8 @@ class RunOptions(NamedTuple):
 class RigSettings(Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
     """A kind of rig. The fields of a subclass are the keys of its `[rig]` table."""
 
-    hardware: ClassVar[bool] = True  # whether the output is a real voltage
+    hardware: ClassVar[bool] = True
+    """Whether the output is a real voltage."""
 
     @property
     def kind(self) -> str:

@@ -1,4 +1,18 @@
-"""The model file: one `.npz` of numeric arrays and a JSON header. Nothing in it is ever run."""
+"""The model file: one `.npz` of numeric arrays and a JSON header. Nothing in it is ever run.
+
+`numpy.load` opens it without pickle. The member `header` is UTF-8 JSON, as bytes. Sizes are checked before anything is
+unpacked. A model is tried once as it loads, so that a damaged one fails before a run.
+
+Keys
+----
+version
+    The version of the format. Later releases open every earlier one, and a newer one is refused.
+kind
+    `classifier`, or another for a protein model.
+model
+    A classifier's `method`, `classes`, `conditions` (`rate_hz`, `filter_hz` and `bias_mv`, each null if unknown),
+    `confusion` from cross-validation, and the method's `state`.
+"""
 
 import io
 import math
@@ -17,9 +31,12 @@ from poreloop.errors import PoreloopError
 from poreloop.files import whole_file
 
 VERSION = 1
-MAX_BYTES = 512 << 20  # of the file, and of its arrays once unpacked
+MAX_BYTES = 512 << 20
+"""A model file, and its arrays once unpacked."""
 MAX_HEADER_BYTES = 4 << 20
+"""The header of a model file."""
 MAX_ARRAYS = 1000
+"""Arrays in a model file."""
 
 _HEADER = "header"
 # What zipfile, numpy and msgspec raise between them for damaged bytes.

@@ -23,23 +23,47 @@ class AtTime(Struct):
 
 
 class Report(Struct):
+    """How a model did on held-out molecules, in up to five folds. `unknown` counts as wrong.
+
+    Whatever a method learns or tunes, it does anew inside each fold. Figures are of the first call, unless they say.
+    """
+
     method: str
+    """The method that was trained."""
     classes: list[str]
+    """The labels, in the order of `confusion`."""
     events: dict[str, int]
+    """How many of each class were used."""
     conditions: Conditions
-    chosen: dict[str, Any]  # the hyper-parameters of the model that was trained on everything
+    """The rate, filter and bias of the training signal."""
+    chosen: dict[str, Any]
+    """The hyper-parameters of the model that was trained on everything."""
     folds: int
-    split_by_recording: list[str]  # the classes for which that was possible
+    """How many there were."""
+    split_by_recording: list[str]
+    """The classes whose folds hold out whole pores. Each recording or channel counts as a pore."""
     balanced_accuracy: float
-    precision: dict[str, float | None]  # None for a class that was never called
+    """The mean of the classes' recalls."""
+    precision: dict[str, float | None]
+    """The share of the calls of each class that are right; null for a class that was never called."""
     recall: dict[str, float]
-    confusion: list[list[int]]  # a row for each class; a column for each class, and a last for `unknown`
+    """The share of each class's molecules that get its label."""
+    confusion: list[list[int]]
+    """A row for each true class. A column for each class that was called, and a last for `unknown`."""
     mean_decided_s: float
+    """The signal that a first call used."""
     accuracy_by_time: list[AtTime]
-    accuracy_by_vote: dict[int, float]  # by the number of molecules that vote
-    final_balanced_accuracy: float  # of the last call on each molecule
-    wrong: float  # the share of first calls that name another class, as a mean over the classes
+    """The balanced accuracy if every blockade were cut at 1, 2, 5, 10, … ms, and the share that had been called by then
+    anyway.
+    """
+    accuracy_by_vote: dict[int, float]
+    """The same when 3, 5 or 15 consecutive molecules of a class vote."""
+    final_balanced_accuracy: float
+    """That of the last call on each molecule."""
+    wrong: float
+    """The share of first calls that name another class, as a mean over the classes."""
     notes: list[str] = []
+    """Cautions."""
 
 
 class HeldOut(NamedTuple):

@@ -17,6 +17,7 @@ from poreloop.records import UNKNOWN
 Method = Literal["early", "paper"]
 
 MAX_CLASSES = 100
+"""Classes of a model."""
 ENOUGH_RATE_HZ = 50_000.0  # no model needs a faster signal, whatever it was trained on
 
 _KIND = "classifier"

@@ -1,4 +1,8 @@
-"""Membrane capacitance, from the charge that flows at small voltage steps."""
+"""Membrane capacitance, from the charge that flows at small voltage steps.
+
+It takes the charge within 5 ms of 40 steps. They are of at most 10 mV, and are halved until none clips. Mains hum is
+fitted and taken off. Turn the amplifier's capacitance compensation off.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,7 @@
-"""Hold and probe."""
+"""Hold and probe.
+
+It notes `held_s`, `left_while_held`, `rounds` and `level_reached` of each molecule.
+"""
 
 from typing import Annotated, Any
 

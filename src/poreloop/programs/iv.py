@@ -1,4 +1,12 @@
-"""The I-V sweep: conductance, rectification and the diameter that they suggest."""
+"""The I-V sweep: conductance, rectification and the diameter that they suggest.
+
+It goes twice through 11 voltages of alternating sign, and no higher once the current clips. Each reading is the largest
+current that lasted. A voltage that strays from the others, as with a molecule or a second pore, is read again.
+
+The conductance G is the slope of a straight line through the sweep. Rectification is the current at the highest
+positive voltage ÷ that at the highest negative one. The diameter d is that of a cylinder with access resistance, G = σ
+/ (4L/πd² + 1/d), for the conductivity σ and the length L. It ignores surface charge.
+"""
 
 import math
 from typing import Annotated

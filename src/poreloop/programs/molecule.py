@@ -9,8 +9,10 @@ from poreloop.records import Annotation, Decision, Event
 if TYPE_CHECKING:
     from poreloop.daemon.observer import Observer
 
-MAX_NOTE_NAMES = 64  # in one run
+MAX_NOTE_NAMES = 64
+"""Different names among a program's notes, in one run."""
 MAX_NOTE_CHARACTERS = 1000
+"""Characters in a program's note."""
 
 
 class Molecule:

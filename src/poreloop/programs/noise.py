@@ -1,4 +1,7 @@
-"""Noise at 0 mV and at the bias: its rms, and its spectrum."""
+"""Noise at 0 mV and at the bias: its rms, and its spectrum.
+
+It records up to 2 s at each voltage. The rms is also given below several frequencies, from 100 Hz to 100 kHz.
+"""
 
 from typing import Any
 

@@ -1,4 +1,7 @@
-"""Zero offset: the current at 0 mV, and the voltage of the electrodes that drives it."""
+"""Zero offset: the current at 0 mV, and the voltage of the electrodes that drives it.
+
+It tries ±10 mV, and then goes to where no current flows. The amplifier's own current offset counts as the electrodes'.
+"""
 
 import numpy as np
 

@@ -21,7 +21,9 @@ BLOCK, MOLECULE, DECISION = 1, 2, 4  # the kinds of news that can end a pause
 NEVER = math.inf
 BEHIND = "the loop is behind the signal"
 MAX_RECORD_SAMPLES = 1 << 25
+"""Samples in one call of `pore.record`."""
 MAX_RESULT_BYTES = 1 << 19
+"""A program's result."""
 
 _LEFT = "the molecule had left"
 _BLOCKED = ("blocked", "clogged")

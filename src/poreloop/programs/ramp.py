@@ -1,4 +1,7 @@
-"""Force spectroscopy."""
+"""Force spectroscopy.
+
+It notes `ramp_v_per_s`, `ramp_from_mv`, `ramp_to_mv`, `escaped` and `escape_mv` of each molecule.
+"""
 
 from itertools import cycle
 from typing import Annotated, Any

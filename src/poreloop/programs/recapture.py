@@ -1,4 +1,7 @@
-"""Recapture of a molecule that has just passed."""
+"""Recapture of a molecule that has just passed.
+
+It notes `recapture_delay_s`, `recaptured`, `return_s` and `passage` of each molecule.
+"""
 
 import math
 from itertools import cycle

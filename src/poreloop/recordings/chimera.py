@@ -20,6 +20,7 @@ from poreloop.recordings.text.decoding import read_text
 from poreloop.records import Scaling
 
 MAX_SETTINGS_BYTES = 1 << 20
+"""The settings of a Chimera VC400."""
 
 _END_OF_HEADER = b"<END HEADER>"
 _VC400_VOLTS_PER_COUNT = 4 * 2.048 / 65536
@@ -76,6 +77,12 @@ class _Vc100Codes:
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
+    """Chimera VC100 and VC400 (`.log`)
+
+    Keep the log's `.mat` or `.json` beside it, if it has one.
+
+    Tried on three real logs, against published values. The form with its header in front was made from one of them.
+    """
     with path.open("rb") as file:
         header, end, _ = file.read(MAX_SETTINGS_BYTES if file.peek(1).lstrip()[:1] == b"{" else 0).partition(
             _END_OF_HEADER

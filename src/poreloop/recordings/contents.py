@@ -23,7 +23,8 @@ from poreloop.recordings.recording import LazyMarks, RawReader, ReadOptions, Rec
 from poreloop.recordings.voltage import RecordedVoltage
 from poreloop.records import GainChange, JournalEntry, Mark, Note, Scaling, Source, VoltageChange
 
-LARGEST = 1e38  # of a current or voltage: about what a float32 holds
+LARGEST = 1e38
+"""The size of a current in pA or a voltage in mV: about what a float32 holds."""
 
 _RATE_TOLERANCE = 1e-3  # a rate as people round it: 403 for 403.226 Hz
 _LEAST_PEAK_PA = 0.5  # an amplifier's noise alone is more

@@ -16,6 +16,7 @@ from poreloop.recordings.recording import RawReader, ReadOptions
 from poreloop.recordings.text.decoding import read_text
 
 MAX_HEADER_BYTES = 1 << 16
+"""An Elements header."""
 
 _COMMAND = "command voltage"
 _HZ = {"hz": 1.0, "khz": 1e3, "mhz": 1e6}
@@ -27,7 +28,16 @@ _NOMINAL_SHARE = 0.05  # by which --rate may correct a header
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
-    """Given the header, all parts are read as one; given a .dat file, only that part."""
+    """Elements and Orbit (`.edh`)
+
+    Given the `.edh`, all of its `.dat` or `.abf` parts are read as one. Given a `.dat`, only that part is read.
+
+    The e1, e4, e16 and eNPR run 2.3% slower than their header says at 1.25, 5, 10 and 20 kHz. poreloop uses the true
+    rates, which are 1.25 MHz ÷ 1024, 256, 128 and 64. `--rate` may correct the header by up to 5%.
+
+    Tried on a real header only. A `.dat` is read as the maker's manual for the eSCA describes it: float32, in the unit
+    of the header's range, with the voltage in mV ending each row.
+    """
     whole = path.suffix.lower() == ".edh"
     header = _Header(path if whole else path.with_name(f"{path.stem.rpartition('_')[0]}.edh"), options.rate_hz)
     if not whole:

@@ -18,6 +18,7 @@ from poreloop.recordings.voltage import RecordedVoltage
 from poreloop.records import Gap, Mark, Scaling, VoltageChange
 
 MAX_CHANNELS = 4096
+"""Channels in a FAST5 file."""
 
 _MV_PER_COUNT = 5.0
 _VBZ_FILTER = "32020"
@@ -49,6 +50,14 @@ def _dataset(hdf: h5py.File, path: Path, name: str) -> h5py.Dataset:
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
+    """MinION bulk FAST5 (`.fast5`)
+
+    VBZ compression is read too. Channels have the file's names, from `Channel_1`. The bias has MinKNOW's sign, so the
+    current is positive at −180 mV. While a channel is unblocked or disconnected, its voltage is unknown. A switch to
+    another well is a gap.
+
+    Tried on one real file, against h5py.
+    """
     with damage_named(path, "FAST5"):
         file = _OpenFile(path)
         names = sorted(filter(_CHANNEL.fullmatch, file.hdf.get("Raw", ())), key=lambda name: int(name[8:]))

@@ -1,4 +1,18 @@
-"""Opening a recording, whatever its format."""
+"""Opening a recording, whatever its format.
+
+Every format opens as the same *recording*: one current channel in pA, with its sweeps laid end to end. Binary files are
+read only where they are asked for, so memory does not grow with them.
+
+A file is known by its first bytes, whatever its name. Some well-known formats are refused by name, with what to do
+instead. Among them are POD5, SLOW5 and FAST5 files of single reads, which have no open pore between their reads.
+
+- A truncated file gives its whole samples, and says so. NaN or infinity in a binary file is refused, with its place.
+- An option that the file contradicts is refused. One that agrees with it is allowed.
+- Whole numbers with no unit need `--scale`, and so does a channel in volts. Other values with no unit are read as pA,
+  unless they all lie under 0.5, as amperes and most traces in nA do.
+- A channel that would hold more than 0.1 mA is taken to be mislabelled. It is read only if you choose it, or if the
+  file has no other current.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace

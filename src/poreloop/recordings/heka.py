@@ -20,6 +20,7 @@ from poreloop.recordings.recording import ReadOptions
 from poreloop.records import Note, Scaling
 
 MAX_TREE_BYTES = 1 << 28
+"""The index of a PatchMaster file."""
 
 _SERIES, _SWEEP, _TRACE = 2, 3, 4  # levels of the tree
 _TYPES = ("i2", "i4", "f4", "f8")
@@ -37,6 +38,15 @@ class _Sweep(NamedTuple):
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
+    """HEKA PatchMaster (`.dat`)
+
+    Sweeps that have the same traces and rate are laid end to end, and a note gives the time at which each series
+    begins. Other series become other channels, such as `Imon-1_series3`. Leak pulses are left out. The stimulus is not
+    read, so record `Vmon` if you need the voltage.
+
+    Tried on one real bundle of voltages, against pyheka. Currents, interleaved traces and the 64-bit form were tried
+    only on made files.
+    """
     contents = Contents(path, "HEKA PatchMaster", [])
     # Series differ in their rate and their traces. Only sweeps that are alike can be laid end to end.
     alike: defaultdict[tuple, list[_Sweep]] = defaultdict(list)

@@ -11,9 +11,14 @@ from poreloop.recordings.recording import ReadOptions
 from poreloop.recordings.text.times import rises_steadily
 
 MAX_CHANNELS = 512
+"""Channels in a `.npy` file."""
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
+    """NumPy (`.npy`)
+
+    The array has one or two dimensions. Give `--rate`.
+    """
     with path.open("rb") as file:
         try:
             old = np.lib.format.read_magic(file) == (1, 0)

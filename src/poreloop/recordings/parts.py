@@ -1,4 +1,11 @@
-"""Laying samples end to end: the sweeps of a file, and the files of one acquisition."""
+"""Laying samples end to end: the sweeps of a file, and the files of one acquisition.
+
+`--join` puts together the files whose names differ only in their last number or time stamp. Given one file, it finds
+the others beside it. The folder of one Elements or Chimera acquisition needs no option.
+
+A gap marks a missing number, a truncated part, or a start time that is more than 1.5 s off. Files for different
+amplifiers, such as `_CH001` and `_CH002`, become channels of those names.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -43,6 +43,14 @@ class _Layout:
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
+    """Raw binary (`.f32`, `.f64`, `.i16`, `.u16`, `.i32`)
+
+    Give `--rate`. A file of any other name also needs `--dtype`, such as `int16`, or `>i2` if it is big-endian.
+
+    The bytes are checked against your description. A wrong type, a header and interleaved channels are refused, with
+    the options that would fit. The check needs about 1 kB of samples. It cannot tell `int16` from `uint16` unless the
+    signal wraps round. Nor can it see interleaved channels at one level, or a binary header before whole numbers.
+    """
     stated = options.dtype or _TYPE_BY_SUFFIX.get(path.suffix.lower())
     layout = _Layout(path, stated or "uint8", options.header_bytes or 0, options.interleaved or 1)
     if layout.header_bytes >= path.stat().st_size:

@@ -19,7 +19,9 @@ from poreloop.records import Block, GainChange, JournalEntry, Mark, Note, Sample
 BLOCK_SAMPLES = 1 << 17  # worked on at a time, so that they stay in the processor's cache
 PASS_SAMPLES = 1 << 19  # the same for one quick pass, in which Python's share of each block would show
 MAX_RATE_HZ = 1e10
+"""The sample rate, in Hz."""
 MAX_INTERLEAVED = 4096
+"""Channels in a raw binary file."""
 
 RawReader = Callable[[int, int], np.ndarray]
 """Gives the stored values of a range inside a file, in this machine's byte order. What it keeps is read-only."""
@@ -92,25 +94,33 @@ class Recording:
 
     path: Path | None  # None for an array in memory
     source: Source
+    """The rate, scaling and filter."""
     samples: int
+    """How many there are."""
     read_raw: RawReader = field(repr=False)
     channels: int = 1
     sweeps: int = 1
-    marks: Sequence[Mark] = field(default=(), repr=False)  # in order of sample
-    journal: Callable[[], Iterator[JournalEntry]] | None = field(default=None, repr=False)  # of a poreloop run
-    notes: list[str] = field(default_factory=list)  # what the user should hear: a truncation, the channel chosen
+    marks: Sequence[Mark] = field(default=(), repr=False)
+    """The changes of voltage and gain, the gaps and the blanked resets, in order of sample."""
+    journal: Callable[[], Iterator[JournalEntry]] | None = field(default=None, repr=False)
+    """For a poreloop run, a function that gives its journal's entries."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should hear, such as a truncation or the channel that was chosen."""
     metadata: dict[str, Any] = field(default_factory=dict, repr=False)
     files: Sequence[Path] = field(default=(), repr=False)  # all that it is read from, which no output may replace
-    remarks: Sequence[Note] = field(default=(), repr=False)  # a file's own tags; a run has its notes in the journal
+    remarks: Sequence[Note] = field(default=(), repr=False)
+    """A file's own tags. A run has its notes in the journal."""
     channel: str | None = None  # its name, where it is read as one of all the file's pores
     left_out: Counter[str] = field(default_factory=Counter, repr=False)  # events that were not chosen, by reason
 
     @property
     def rate_hz(self) -> float:
+        """Samples a second."""
         return self.source.rate_hz
 
     @property
     def duration_s(self) -> float:
+        """How long it lasts, without its gaps."""
         return self.samples / self.rate_hz
 
     @property

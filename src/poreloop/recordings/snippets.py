@@ -1,4 +1,26 @@
-"""Reading snippets: events as one .npz, which is how labelled sets are shared. poreloop's own are called cut-outs."""
+"""Reading snippets: events as one .npz, which is how labelled sets are shared. poreloop's own are called cut-outs.
+
+The file opens with `numpy.load`, and holds no pickle. `train`, `classify` and `info` take it.
+
+Arrays
+------
+samples, offsets
+    Event `i` is `samples[offsets[i]:offsets[i + 1]]`, in pA. All other arrays are optional.
+rate_hz
+    One number. Without it, give `--rate`.
+open_pa
+    The open current: one number, or one for each event. Without it, that is measured in `pad_before`. If it was
+    subtracted, give `--offset`.
+label
+    Each event's class. An empty or `unknown` one is left out. `--labels` names another array, and `LABEL=set.npz` gives
+    all events one class.
+pore
+    Each event's pore, so that training can hold out whole pores. Without it, the file is one pore.
+pad_before, pad_after
+    How many samples lie outside the event. Without them, the whole snippet is the event.
+noise_pa, bias_mv, end
+    As in the table of events. Without `end`, each molecule left by itself.
+"""
 
 import zipfile
 import zlib
@@ -17,7 +39,8 @@ from poreloop.recordings.flat import InMemory
 from poreloop.recordings.recording import ReadOptions, Recording, check_rate
 from poreloop.records import End, Source
 
-MOST_BYTES = 4 << 30  # unpacked; a file of snippets is read whole
+MOST_BYTES = 4 << 30
+"""A file of snippets, unpacked. It is read whole."""
 
 _MOST_LISTED = 100
 _LEAST_PAD = 4  # samples before each event, to measure the open pore in

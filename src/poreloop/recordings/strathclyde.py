@@ -20,6 +20,12 @@ _RANGE_AT = 24  # where a record's header has the converter's range for each cha
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
+    """WinEDR and WinWCP (`.edr`, `.wcp`)
+
+    A WinWCP file may have up to 8 channels.
+
+    Tried on one real WinEDR file, against its authors' CSV, and on made WinWCP files, against neo.
+    """
     with path.open("rb") as file:
         head = file.read(2 * _HEADER_BYTES)
     in_records = b"\nNBD=" in head

@@ -52,6 +52,13 @@ class _OpenFile:
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
+    """NI TDMS (`.tdms`)
+
+    Give `--scale` if the current is in volts, and `--rate` if the file has no `wf_increment`. Memory grows with the
+    number of segments.
+
+    Tried on one real file, against npTDMS.
+    """
     with damage_named(path, "TDMS"):
         file = _OpenFile(path)
         signals = [c for group in file.tdms.groups() for c in group.channels() if len(c) and is_sample_type(c.dtype)]

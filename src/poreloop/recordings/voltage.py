@@ -1,4 +1,13 @@
-"""Finding the steps and ramps in a recorded voltage."""
+"""Finding the steps and ramps in a recorded voltage.
+
+A recorded voltage is a channel in mV, or in volts with a name such as `Vm`, `bias` or `command`. With as many of them
+as currents, they are paired in order. Otherwise the first serves all. It may have another rate. If it ends early, the
+voltage is unknown from there on.
+
+A step must exceed both 0.9 mV and the channel's noise, and last 0.2 ms. A straight ramp must last 1.5 ms. During other
+waveforms the voltage is unknown. A channel that reads 0 throughout, or does not follow the protocol's first step,
+counts as unplugged.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -12,7 +21,8 @@ import numpy as np
 from poreloop.recordings.recording import BLOCK_SAMPLES, LazyMarks, RawReader
 from poreloop.records import Mark, Scaling, VoltageChange
 
-MAX_STEPS = 1_000_000  # past these, the voltage counts as unknown
+MAX_STEPS = 1_000_000
+"""Steps in a recorded voltage. After them, the voltage counts as unknown."""
 
 _LEAST_STEP_MV, _MOST_NOISE_MV = 0.9, 20.0
 _MAINS_PERIOD_S = 0.02

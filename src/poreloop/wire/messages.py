@@ -12,6 +12,7 @@ from poreloop.records import Alarm, JournalEntry, Pore, ProgramEntry
 
 PROTOCOL_VERSION = 1
 MAX_COMMAND_BYTES = 64 * 1024
+"""A command on the control socket."""
 ENVELOPE_BIN_S = 0.001
 
 

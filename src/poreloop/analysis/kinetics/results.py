@@ -24,15 +24,29 @@ class Level(Struct):
     """Intervals are of 95%. A level that was never seen to end has an infinite mean, and only a lower bound."""
 
     residual: float
+    """Current ÷ open current."""
     mean_dwell_s: float
+    """All time at the level ÷ the switches away from it. Spikes do not end a dwell."""
     mean_dwell_interval_s: tuple[float, float]
+    """From counting or from the scatter between molecules, whichever is wider."""
     half_life_s: float
+    """The mean × ln 2."""
     half_life_interval_s: tuple[float, float]
-    median_dwell_s: float  # of the dwells as they show; NaN if most were cut short
-    dwells: int  # that ended
+    """Its interval."""
+    median_dwell_s: float
+    """Of the dwells as they show; NaN if most were cut short. If it is far under the half-life, the dwells are not
+    exponential.
+    """
+    dwells: int
+    """How many ended."""
     time_share: float
-    escapes_per_s: float  # from the pore, by itself
+    """Its share of all blockade time."""
+    escapes_per_s: float
+    """The rate at which molecules leave the pore from this level by themselves."""
     distribution: Dwells
+    """Histograms over `edges_s` of the dwells that `ended` and were `cut_short`, and the Kaplan-Meier share `surviving`
+    each edge. Dwells that are too brief to see are not in them.
+    """
 
 
 class Spikes(Struct):
@@ -43,15 +57,26 @@ class Spikes(Struct):
 
 
 class Kinetics(Struct):
-    levels: list[Level]  # from the deepest up
-    rates_per_s: list[list[float]]  # from the row's level to the column's
-    spikes_per_s: float  # of time at the lowest level
+    """The levels of one kind of molecule, and the rates between them."""
+
+    levels: list[Level]
+    """From the deepest up."""
+    rates_per_s: list[list[float]]
+    """From the row's level to the column's."""
+    spikes_per_s: float
+    """Spikes in each second at the lowest level."""
     spikes: Spikes
+    """That time (`lower_s`), the `counts` at each of the `thresholds`, and the `line` that was fitted to them."""
     blockades: int
+    """How many were taken."""
     blockade_s: float
+    """Their total time."""
     bias_mv: float | None
+    """The voltage at which they were taken."""
     method: str
+    """How dwells were read."""
     notes: list[str]
+    """Cautions, which also go to standard error."""
 
 
 def summarise(totals: Totals, blockades: int, bias_mv: float | None, method: str, notes: list[str]) -> Kinetics:

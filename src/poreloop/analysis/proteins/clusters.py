@@ -17,7 +17,8 @@ from poreloop.models.proteins.lengths import fluctuation_hz
 
 Splitting = Literal["both", "frequency", "shape"]
 
-MAX_MOLECULES = 3000  # affinity propagation compares every pair
+MAX_MOLECULES = 3000
+"""Molecules for `protein split --by shape`, which compares every pair."""
 
 _MOST_COMPONENTS = 5
 _MOLECULES_PER_COMPONENT = 10

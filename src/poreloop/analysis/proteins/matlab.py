@@ -1,4 +1,17 @@
-"""The `.mat` files of Nano-Align's authors, which hold blockades that are already cut out."""
+"""The `.mat` files of Nano-Align's authors, which hold blockades that are already cut out.
+
+A file holds one `Struct`, in MATLAB's format 7 or older. The reader has been tried only on files made to this
+description.
+
+Fields
+------
+eventTrace
+    Samples × events: the current, its change from `openPore`, or the share that is blocked.
+ms_Dwell, openPore
+    Each event's dwell in ms, and its open current in pA. Events are used from 0.5 ms.
+peptide
+    Optional: each event's sequence. With it, `train` and `plot` need no name, and `identify` needs no database.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +22,8 @@ from poreloop.analysis.proteins.nanospectra import Detected
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade
 
-MAX_BYTES = 2 << 30  # what MATLAB itself allows one variable in this format
+MAX_BYTES = 2 << 30
+"""A `.mat` file of blockades, which is what MATLAB itself allows one variable in this format."""
 MIN_DWELL_S = 0.00049  # the authors use every blockade from 0.5 ms
 
 _LEAST_OPEN_PA = 10  # beside which a trace of a pA or two cannot be a current

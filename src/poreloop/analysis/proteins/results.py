@@ -7,30 +7,53 @@ from poreloop.models.proteins.lengths import LengthEstimate
 
 
 class Hit(Struct):
+    """One protein of the database."""
+
     name: str
-    score: float  # above its own shuffles, in standard deviations of unrelated proteins of its length
-    p_value: float  # against those shuffles
-    p_corrected: float  # the chance of so good a hit anywhere in a database that lacks the protein and its relatives
-    group: str  # the best of the proteins that the data cannot tell from this one
-    confident: bool  # that this protein, or a relative, is present
+    """Its FASTA id."""
+    score: float
+    """How far it is above its own shuffles, in standard deviations of unrelated proteins of its length."""
+    p_value: float
+    """The share of those shuffles that do as well."""
+    p_corrected: float
+    """The chance of so good a hit anywhere in a database of this size that lacks the protein and its relatives."""
+    group: str
+    """The best of the proteins that the data cannot tell from this one."""
+    confident: bool
+    """It or a relative is present: `p_corrected` is 0.01 or less, and its group is the best for its molecules."""
     length: int
+    """Its residues."""
     decoys: int
-    share: float | None = None  # of the molecules, for the best of a confident group
-    r_squared: float | None = None  # for the consensus
+    """How many shuffles were drawn."""
+    share: float | None = None
+    """Its share of the captured molecules, for the best of a confident group. It is not a concentration."""
+    r_squared: float | None = None
+    """Of the consensus and the prediction, with `--method consensus`."""
 
 
 class Identification(Struct):
+    """The answer of a search."""
+
     hits: list[Hit]
+    """The best proteins, best first."""
     molecules: int
-    proteins: int  # in the database
+    """How many were used."""
+    proteins: int
+    """How many were searched."""
     method: str
+    """The method of the search."""
     model: str
+    """The kind of model."""
     verdict: str
-    length: LengthEstimate | None = None  # by a model that was trained on enough different lengths
-    # These are known only for a sample that was read from files or recordings.
+    """The answer in words."""
+    length: LengthEstimate | None = None
+    """The length of a pure sample's protein, by a model that was trained on four or more lengths."""
     set_aside: dict[str, int] = {}
+    """How many blockades were not used, by reason."""
     resemblance: Resemblance | None = None
-    labels: list[str] = []  # what .mat files say that their molecules are
+    """The result of `protein check`."""
+    labels: list[str] = []
+    """What `.mat` files say that their molecules are."""
 
 
 def verdict_on(hits: list[Hit]) -> str:

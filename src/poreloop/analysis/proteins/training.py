@@ -15,7 +15,8 @@ from poreloop.models.proteins.kinds import aligned_average
 from poreloop.models.proteins.lengths import fit_length_scale
 from poreloop.models.proteins.quadromers import QuadromerModel, Regressor, fit_model, from_n_terminus, held_out_fit
 
-MAX_RESIDUES = 2000  # a blockade has too few samples to show each position of a longer chain
+MAX_RESIDUES = 2000
+"""Residues of a protein to train on. A blockade has too few samples to show each position of a longer chain."""
 
 
 class ProteinFit(Struct):

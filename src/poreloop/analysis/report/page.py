@@ -41,7 +41,9 @@ from poreloop.files import check_output, whole_file
 from poreloop.units import Seconds
 
 MOST_PORES = 2048
-MOST_IN_DETAIL = 100  # recordings that each get figures of their own
+"""Recordings or pores in one report."""
+MOST_IN_DETAIL = 100
+"""Recordings in a report that each get figures of their own. Past that, they are only compared."""
 _MOST_REMARKS = 200
 _BLANK = "–"
 # A title at a set height spares the search for what it might overlap, which lays out every tick.

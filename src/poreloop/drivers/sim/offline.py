@@ -35,6 +35,10 @@ def simulate(
     """A recording in memory, and its ground truth.
 
     With `hold_s`, each molecule is pulsed out after that long. Or `voltages` are steps and ramps to play.
+
+    The truth lists each molecule's `start`, `stop` and `species`, in samples at the half-way crossings of the filtered
+    signal. Its `resets` and `second_pores` hold the start and stop of each, and its `pore` the settings that were
+    drawn.
     """
     changes = sorted(voltages, key=attrgetter("sample"))
     if changes and hold_s is not None:

@@ -1,4 +1,8 @@
-"""Protein sequences from a FASTA file, plain or gzipped."""
+"""Protein sequences from a FASTA file, plain or gzipped.
+
+They may be wrapped, numbered, in lower case, or saved on Windows. U, O, B, Z and J are read as C, K, D, E and L. X and
+an inner `*` are an average residue.
+"""
 
 import gzip
 import re
@@ -21,10 +25,14 @@ Sequences = dict[str, Codes]
 Database = str | PathLike[str] | Mapping[str, Codes | str]
 
 # All of Swiss-Prot is under 300 MB, in 4 million lines and 600,000 sequences.
-MAX_BYTES = 512 << 20  # unpacked
+MAX_BYTES = 512 << 20
+"""A FASTA file, unpacked."""
 MAX_LINES = 10_000_000
+"""Lines in a FASTA file."""
 MAX_SEQUENCES = 1_000_000
-MAX_RESIDUES = 100_000  # of one protein; titin has 36,000
+"""Sequences in a FASTA file."""
+MAX_RESIDUES = 100_000
+"""Residues of one protein. Titin has 36,000."""
 
 _MAX_RECORD = 10 * MAX_RESIDUES  # characters from one header to the next, with any numbering and gaps
 

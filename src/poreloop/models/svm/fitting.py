@@ -19,7 +19,8 @@ from poreloop.models.svm.kernels import Distances, Kernel, distance, similarity
 from poreloop.models.svm.model import Machine
 from poreloop.models.svm.selection import AdaBoostSelector
 
-MAX_ROWS = 10_000  # memory grows with the square: about 3 GB here
+MAX_ROWS = 10_000
+"""Molecules to train the paper's method on. Memory grows with their square."""
 
 _FOLDS = 4
 _WIDTHS = (0.25, 1.0, 4.0, 16.0)  # 2σ², as multiples of the median distance

@@ -19,6 +19,7 @@ from poreloop.recordings.recording import Recording
 from poreloop.records import Gap, VoltageChange
 
 MAX_SAMPLES = 2**31 - 1
+"""Samples in an exported ABF file: 2 h 23 min at 250 kHz."""
 
 _STRINGS = ("poreloop", "Current", "pA", OUTPUT_NAME, "mV")  # referred to by their places, from 1
 _COMMENT_TAG = 1

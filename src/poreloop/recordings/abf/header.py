@@ -15,7 +15,9 @@ BLOCK = 512  # bytes; sections start at whole blocks
 TAG = np.dtype([("time", "<u4"), ("comment", "S56"), ("kind", "<i2"), ("number", "<i2")])
 GAP_FREE, EPISODIC = 3, 5
 MAX_HEADER_BYTES = 1 << 24
+"""The header of an ABF file."""
 MAX_SECTION_ENTRIES = 1024
+"""Entries in a section of an ABF header."""
 
 _SYNCH = np.dtype([("time", "<u4"), ("values", "<u4")])
 _V1_BYTES, _OLD_V1_BYTES = 6144, 2048

@@ -16,7 +16,9 @@ from poreloop.recordings.quantities import unit_size
 from poreloop.records import Gap, Mark, Note, VoltageChange
 
 MAX_SWEEPS = 1_000_000
+"""Sweeps in an ABF file."""
 MAX_PROTOCOL_STEPS = 2_000_000
+"""Steps of an ABF file's protocol."""
 OUTPUT_NAME = "Cmd 0"  # of the files that poreloop writes
 
 _STEP, _PULSE_TRAIN = 1, 3

@@ -16,6 +16,23 @@ from poreloop.records import Mark, Scaling
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
+    """ABF 1 and 2 (`.abf`)
+
+    The voltage comes from a recorded channel, the protocol's epochs, or the holding level. The n-th output of the
+    protocol is taken to drive the n-th current. Steps and pulse trains are exact. The voltage is unknown during the
+    protocol's ramps and other waveforms, and throughout when it comes from a stimulus file or a user list.
+
+    A gap-free file has its holding level, and then that of each of Clampex's `Holding on 'Cmd 0' => …` tags. A holding
+    level of 0 with no epochs counts as unknown, since the bias was then most likely set on the amplifier.
+
+    A sweep that does not follow straight on from the one before begins with a gap. So does one whose time is unknown.
+    The filter is the telegraphed one, or Clampfit's if that is lower. Split-clock and compressed files are refused.
+
+    A signal conditioner's gain and offset count only if the file says that one was connected, as in Axon's own code.
+    pyabf applies them always, and so can disagree.
+
+    Tried on real files of both versions, against pyabf.
+    """
     header = read_header(path)
     rate_hz = check_rate(header.rate_hz, path)
     dtype, width = "<f4" if header.is_float else "<i2", len(header.inputs)

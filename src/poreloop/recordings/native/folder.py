@@ -26,7 +26,9 @@ from poreloop.records import ENCODER, GainChange, JournalEntry, Scaling, Source
 FORMAT_VERSION = 1
 MANIFEST, SIGNAL, JOURNAL = "manifest.json", "signal.bin", "journal.jsonl"
 MAX_MANIFEST_BYTES = 1 << 22
+"""A recording's manifest."""
 MAX_COEFFICIENTS = 8
+"""Coefficients in a recording's scaling, which has at least two."""
 
 _COPY_BYTES = 1 << 22
 _LITTER = {".ds_store", "desktop.ini", "thumbs.db"}  # what file managers leave in an empty folder

@@ -34,7 +34,9 @@ from poreloop.records import (
 )
 
 MAX_LINE_BYTES = 1 << 20
-MAX_COUNT = 1 << 53  # of samples
+"""A line of a journal."""
+MAX_COUNT = 1 << 53
+"""A sample's index, or a count of samples, in a journal."""
 
 # Nearly all of a journal is about molecules. Opening a run passes over those lines without decoding them.
 _OTHER_LINES = re.compile(rb'\n(?!\{"kind":"(?:capture|event|decision|action|jump)")([^\n]+)')

@@ -9,6 +9,7 @@ from charset_normalizer import from_bytes
 from poreloop.errors import PoreloopError
 
 MAX_TEXT_BYTES = 1 << 30
+"""A file of labels, or another table."""
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TELLING_BYTES = 1 << 20  # of a file too long to hold at once

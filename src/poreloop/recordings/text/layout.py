@@ -15,6 +15,7 @@ from poreloop.recordings.text.times import rises_steadily
 
 TOP_LINES = 3 * MAX_TITLE_LINES
 MAX_COLUMNS = 4096
+"""Columns of a text trace."""
 ONE_COLUMN = "\x1f"  # a separator that no file has
 
 _BLANK = re.compile(r"""#.*|[\s,;|"\x1a]*|[-=_*+|\s]{4,}""")

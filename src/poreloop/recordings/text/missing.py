@@ -9,7 +9,8 @@ from poreloop.recordings.contents import Channel, EmptyChannel
 from poreloop.recordings.flat import InMemory
 from poreloop.records import Blank, Gap, Mark
 
-MOST_MISSING = 0.05  # of a column's cells
+MOST_MISSING = 0.05
+"""The share of a text trace's column that is empty or NaN."""
 
 
 def column_channel(

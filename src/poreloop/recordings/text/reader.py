@@ -25,6 +25,25 @@ _COUNTER = re.compile(
 
 
 def read_contents(path: Path, options: ReadOptions) -> Contents:
+    """Text (`.csv`, `.tsv`, `.txt`, `.atf`, `.asc`, `.lvm`)
+
+    Any file of text is tried, and is read whole. Give `--rate` if it has no times.
+
+    Separators may be commas, semicolons, tabs, bars or blanks. The decimal mark may be a point or a comma, and the
+    encoding UTF-8, UTF-16 or Windows-1252. Title lines, empty rows, `#` comments, an index column and columns of words
+    are passed over. Samples must begin within 600 lines. In a file of one column, a first line that names no quantity
+    or unit is taken for a heading, and a note quotes it.
+
+    - **Units** come from the header, or from a row under it, in any letter case: `I [nA]`, `Time (ms)`, `t/µs`.
+    - **Times** may start anywhere, and must be even to within their rounding. Times that are rounded to half a step or
+      more need `--rate`. Times with no unit are taken as seconds only if that gives 10 kHz or more. With no header, a
+      first column that rises is the time.
+    - **Sweeps** may stand side by side, in columns such as `Trace #1 (pA)`. They may also be stacked, with the time
+      starting again or the header repeated. A gap parts them, unless the times show that one runs on into the next.
+    - **Empty and NaN cells** become gaps. Each keeps its place, so later times stay the file's own.
+
+    Tried on one real ATF, against pyabf, and on three real `.lvm` files, none of a current.
+    """
     lines = top_lines(path)
     if any(line.lstrip('"').startswith("***End_of_Header***") for line in lines):
         return labview.read_lvm(path, lines, options)

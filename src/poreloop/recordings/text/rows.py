@@ -21,6 +21,7 @@ from poreloop.recordings.text.layout import MISSING, TOP_LINES, WORDS, Layout, i
 from poreloop.recordings.text.table import MAX_LINE_CHARACTERS, parse_number, split_cells
 
 MAX_FILE_BYTES = 1 << 33
+"""A text trace."""
 
 _BATCH_CHARACTERS = 1 << 20
 _TOP_CHARACTERS = 1 << 19  # the layout takes microseconds a character to find

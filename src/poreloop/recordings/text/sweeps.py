@@ -17,6 +17,7 @@ from poreloop.recordings.text.rows import Rows, line_of
 from poreloop.recordings.text.table import parse_number, split_cells
 
 MAX_SWEEPS = 100_000
+"""Sweeps in a text trace."""
 
 _LEAST_ROWS = 8  # of a sweep that only its times mark
 _NUMBERED = re.compile(r"(?i)(?<![a-z])(?:trace|sweep|episode)[\s_#]*(\d+)(?!\d|_\d)")

@@ -14,7 +14,9 @@ from poreloop.recordings.text.decoding import read_text
 
 SEPARATORS = "\t;|,"  # a comma comes last, as it may be a decimal mark
 MAX_TITLE_LINES = 200
+"""Lines above the header of a table."""
 MAX_LINE_CHARACTERS = 1 << 16
+"""Characters in a line of a table."""
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,'’ ])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _MORE_CELLS = re.compile(r"[(\[].*|in|/")  # parts of "Time (s)" and "I in pA" in a header set apart by blanks
