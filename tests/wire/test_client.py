@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import shutil
+import subprocess
 import sys
 import warnings
 from itertools import islice
@@ -174,3 +175,10 @@ def test_a_recording_that_is_deleted_in_mid_run_is_saved_whole(home):
     assert poreloop.open(saved).samples == daemon.last_status.summary.samples
     np.testing.assert_array_equal(poreloop.open(saved).read(0, 50_000), start)
     assert len(pd.read_csv(saved / "events.csv")) == daemon.last_status.summary.captures
+
+
+def test_a_script_that_never_closes_its_client_ends_quietly():
+    script = "import poreloop; run = poreloop.connect(); blocks = run.samples(); print(next(blocks).rate_hz)"
+    with poreloop.start("bench.toml", record=False):
+        ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=PATIENCE_S)
+    assert (ended.returncode, ended.stdout.strip(), ended.stderr) == (0, "250000.0", "")

@@ -16,7 +16,7 @@ from poreloop.wire.feeds import EventFeed, EventRow, SampleBlock, sample_blocks
 from poreloop.wire.keys import Key, load_key
 from poreloop.wire.messages import Command, Reply, Status, check_command_size
 from poreloop.wire.registry import find_daemon, living_daemons
-from poreloop.wire.stream import PARTS, NoAnswer, Subscriber, connected
+from poreloop.wire.stream import PARTS, Connection, NoAnswer, Subscriber
 
 _SLOW_COMMANDS = (messages.Model, messages.Record, messages.Stop)  # kernels compile, or a stalled disk catches up
 _PATIENCE_S, _SLOW_PATIENCE_S = 10.0, 120.0
@@ -221,11 +221,12 @@ class Client:
         except TypeError as error:
             raise PoreloopError(f"That cannot be sent: {error}.") from None
         check_command_size(request)
-        with connected(zmq.REQ, self.address, self.key) as (socket, hang_ups):
+        with Connection(zmq.REQ, self.address, self.key) as connection:
+            socket = connection.socket
             socket.sndtimeo = socket.rcvtimeo = 100  # for a last reply, sent just before the daemon ended
             try:
                 socket.send(request)
-                zmq.select([socket, hang_ups], [], [], timeout_s)
+                zmq.select([socket, connection.hang_ups], [], [], timeout_s)
                 body, *frames = socket.recv_multipart()
             except zmq.Again:
                 raise NoAnswer(f"No answer from {self.address}: is the daemon running, and is this its key?") from None

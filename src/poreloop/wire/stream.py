@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import NamedTuple, Self
 from uuid import uuid4
 
@@ -30,31 +30,40 @@ class Message(NamedTuple):
     samples: Samples | None  # flat for `raw`; rows of (least, greatest) for `envelope`
 
 
-@contextmanager
-def connected(kind: int, address: str, key: Key | None, queued: int = 1000) -> Iterator[tuple[zmq.Socket, zmq.Socket]]:
-    """A socket, and another that becomes readable when the other end goes, or is not there."""
-    socket: zmq.Socket = zmq.Context.instance().socket(kind)
-    with socket:
-        socket.linger = 0  # a command that timed out must never arrive later
-        socket.rcvhwm = queued
-        if key:
-            key.present(socket)
-        events = zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
-        with socket.get_monitor_socket(events, f"inproc://{uuid4()}") as hang_ups, ExitStack() as stack:
-            stack.callback(socket.disable_monitor)
+class Connection:
+    """A `socket`, and `hang_ups`, which becomes readable when the other end goes, or is not there."""
+
+    def __init__(self, kind: int, address: str, key: Key | None, queued: int = 1000) -> None:
+        with ExitStack() as stack:
+            self.socket: zmq.Socket = stack.enter_context(zmq.Context.instance().socket(kind))
+            self.socket.linger = 0  # a command that timed out must never arrive later
+            self.socket.rcvhwm = queued
+            if key:
+                key.present(self.socket)
+            events = zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED
+            self.hang_ups = stack.enter_context(self.socket.get_monitor_socket(events, f"inproc://{uuid4()}"))
+            stack.callback(self.socket.disable_monitor)
             try:
-                socket.connect(address)
+                self.socket.connect(address)
             except zmq.ZMQError:
                 raise PoreloopError(f"{address!r} is not an address such as tcp://127.0.0.1:5555.") from None
-            yield socket, hang_ups
+            self._open = stack.pop_all()
+
+    def close(self) -> None:
+        self._open.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
-class Subscriber:
+class Subscriber(Connection):
     """A daemon's stream, for one thread. Up to `queued` messages wait here to be received."""
 
     def __init__(self, address: str, key: Key | None = None, topics: Iterable[str] = PARTS, queued: int = 1000) -> None:
-        self._open = ExitStack()
-        self.socket, self._hang_ups = self._open.enter_context(connected(zmq.SUB, address, key, queued))
+        super().__init__(zmq.SUB, address, key, queued)
         for topic in topics:
             self.socket.subscribe(topic)
 
@@ -72,17 +81,8 @@ class Subscriber:
         """Each message for so long, and None now and then while there is none. Raises `NoAnswer` if the daemon goes."""
         deadline = time.monotonic() + (math.inf if timeout_s is None else timeout_s)
         while (left_s := deadline - time.monotonic()) > 0:
-            gone = self._hang_ups.poll(0)
+            gone = self.hang_ups.poll(0)
             message = self.receive(_POLL_S if gone else min(left_s, _POLL_S))
             if gone and not message:
                 raise NoAnswer("The daemon has gone, and its last messages did not arrive.")
             yield message
-
-    def close(self) -> None:
-        self._open.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
