@@ -13,6 +13,7 @@ from poreloop.daemon.settings import load_settings
 from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import HairpinSettings, SimSettings
 from poreloop.engine.policy import Rules
+from poreloop.models.classifier import Conditions
 from poreloop.programs import EXPERIMENTS, MEASUREMENTS
 from poreloop.records import Action, Alarm, Event, ProgramStart, Result, Step, VoltageChange
 from poreloop.shipped import shipped_config
@@ -218,3 +219,16 @@ def test_on_a_late_card(name, new_card, card_time):
     else:
         assert np.mean([note["recaptured"] for note in noted]) > 0.7
         assert all(0.019 <= note["recapture_delay_s"] < 0.03 for note in noted)  # with the card's own delay
+
+
+@pytest.mark.parametrize(("trained_mv", "alarms"), [(120, 0), (150, 1)])
+def test_only_the_users_bias_can_be_wrong_for_the_model(trained_mv, alarms):
+    model = DepthClassifier()
+    model.conditions_ = Conditions(RATE, bias_mv=trained_mv)
+    bench = Bench(
+        model,
+        sim={"mixture": {"9GC": 1}, "hairpins": {"9GC": HairpinSettings(stay=Seconds(0.05))}},
+        program={"name": "series", "mv": [160], "each": "5s"},
+    )
+    assert [event for event in bench.play(2) if isinstance(event, Event) and event.bias_mv == 160]
+    assert len(bench.all(Alarm, code="model-bias")) == alarms

@@ -23,6 +23,7 @@ from poreloop.drivers.rig import Rig
 from poreloop.engine.engine import Engine
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Classifier
+from poreloop.models.store import same_bias
 from poreloop.programs.upkeep import schedule
 from poreloop.records import Alarm, GainChange, Gap, JournalEntry, Mark, Note, Samples, VoltageChange
 from poreloop.wire import messages
@@ -308,8 +309,14 @@ class Loop:
 
     def _feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> None:
         for entry in self.engine.feed(pa, marks):
+            if type(entry) is Alarm and entry.code == "model-bias" and self._bias_suits_the_model():
+                continue  # the molecule came while a program held another voltage
             self._journal(entry)
             self._observer.take(entry)
+
+    def _bias_suits_the_model(self) -> bool:
+        trained_mv = self.engine.classifier and self.engine.classifier.conditions_.bias_mv
+        return bool(trained_mv and self._rig.adjustable and same_bias(self.gate.bias_mv or 0.0, trained_mv))
 
     def _follow(self, mark: Mark) -> Mark:
         """Journal one of the rig's marks and take account of it. Voltages are recorded without the offset."""
