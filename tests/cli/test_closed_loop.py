@@ -101,3 +101,14 @@ def test_a_real_recording_replays_untouched_and_then_loses_its_deep_blockades(cl
     met = pd.merge_asof(unseen, table, on="source_s", direction="nearest", tolerance=0.0005)
     ejected = (met.action == "eject").groupby(met.truth).mean()
     assert ejected["deep"] > 0.6 and ejected["shallow"] < 0.3
+
+
+def test_a_replay_reads_a_file_as_detect_does(cli, tmp_path):
+    pa = np.random.default_rng(0).normal(0, 2.7, (750_000, 2)).astype("float32")
+    for start in range(100_000, 700_000, 50_000):
+        pa[start : start + 2500, 1] -= 75
+    (tmp_path / "two.f32").write_bytes(bytes(6) + pa.tobytes())
+    reading = [tmp_path / "two.f32", "--rate", 250_000, "--header-bytes", 6, "--interleaved", 2, "--channel", 1]
+    result = cli("replay", *reading, "--offset", 120, "--fast", "--out", tmp_path / "run")
+    assert result.code == 0, result.err
+    assert pd.read_csv(tmp_path / "run/events.csv").residual.tolist() == pytest.approx([45 / 120] * 12, abs=0.01)

@@ -1,5 +1,6 @@
 """poreloop replay"""
 
+from dataclasses import astuple
 from pathlib import Path
 
 from poreloop.cli.loop_options import AS_THE_SETTINGS_SAY, LoopOptions
@@ -34,6 +35,6 @@ def replay(
     recording = open_with(file, reading.for_reading())
     for note in recording.notes:
         tell(note)
-    rig = ReplaySettings(str(file.absolute()), reading.rate, reading.dtype, reading.scale, reading.channel)
+    rig = ReplaySettings(str(file.absolute()), *astuple(reading))
     settings = load_settings(config, rig) if config else Settings(rig, detector=settings_for(recording))
     conclude(attend(options.plan(settings), options.out, wait_for_starter=options.wait_for_starter), as_json)

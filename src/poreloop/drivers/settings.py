@@ -6,7 +6,7 @@ from functools import cache
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct, convert, field
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from poreloop import plugins
 from poreloop.drivers.rig import Rig, RigSettings, RunOptions, faults_explained
@@ -324,15 +324,20 @@ class ReplaySettings(RigSettings, frozen=True, tag="replay"):
     """pA per stored unit."""
     channel: int | str | None = None
     """The current channel, by name or by number from 0."""
+    offset_pa: float | None = None
+    """The current that was subtracted from the file. It is added back."""
+    header_bytes: int | None = None
+    """How many bytes to skip at the start of a raw binary file."""
+    interleaved: int | None = None
+    """The number of channels whose samples take turns in a raw binary file."""
+    join: bool = False
+    """Play the numbered parts of an acquisition as one recording."""
 
     def open(self, options: RunOptions) -> Rig:
         from poreloop.drivers.replay.rig import ReplayRig
         from poreloop.recordings.formats import open_recording
 
-        recording = open_recording(
-            self.path, rate_hz=self.rate_hz, dtype=self.dtype, scale=self.scale, channel=self.channel
-        )
-        return ReplayRig(recording, paced=options.paced, detector=options.detector)
+        return ReplayRig(open_recording(**asdict(self)), paced=options.paced, detector=options.detector)
 
 
 class PluginSettings(RigSettings, frozen=True, tag="plugin"):
