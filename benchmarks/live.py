@@ -86,10 +86,6 @@ def python_seconds(arguments, folder):
     return time.perf_counter() - start_s
 
 
-def memory_mb(run):
-    return sum(process.memory_info().rss for process in run.processes.values()) / 1e6
-
-
 def table(header, rows):
     print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for row in rows:
