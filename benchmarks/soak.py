@@ -75,9 +75,7 @@ def main():
     parser.add_argument("--card", action="store_true", help="through nidaqmx and the late stand-in card")
     parser.add_argument("--faults", action="store_true", help="with monitors that die, stalls and 0 V")
     parser.add_argument("--fast", action="store_true", help="unpaced; five hours take 9 GB of disk")
-    parser.add_argument(
-        "--leak", type=int, default=0, help="bytes to lose at each capture, as a control"
-    )
+    parser.add_argument("--leak", type=int, default=0, help="bytes to lose at each capture, as a control")
     arguments = parser.parse_args()
 
     folder, rig, environment = fresh_folder(), SIMULATOR, dict(os.environ)

@@ -51,7 +51,7 @@ __all__ = [
     "start",
     "train",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `poreloop --help` loads nothing heavy.
 _HOMES = {
