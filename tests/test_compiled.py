@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -33,3 +34,48 @@ def test_a_cached_kernel_loads_lightly_and_follows_what_it_imports(tmp_path):
     assert run(factor=2, offset=1) == ["21", "1", "False"]
     assert run(factor=3, offset=1)[:2] == ["31", "0"]
     assert run(factor=3, offset=5)[:2] == ["35", "0"]
+
+
+SOON = """
+from typing import NamedTuple
+from poreloop.compiled import kernel
+
+class Tuning(NamedTuple):
+    count: int = 3
+    share: float = 0.5
+
+T = Tuning()
+
+@kernel()
+def least(x):
+    return min(x * T.share, T.count)
+
+@kernel()
+def later(x):
+    return least(x) + least(10)
+
+def warm_up():
+    later(1.0)
+    open("warmed", "w").close()
+"""
+FIRST_RUN = """
+import gc, os, time, numba, soon
+from poreloop import compiled
+compiled.usable_cores = lambda: 2
+before = gc.get_threshold()
+with compiled.compiling_alongside(soon.warm_up):
+    print(soon.least(4.0))
+while not os.path.exists("warmed"):
+    time.sleep(0.05)
+print(soon.later(1.0), len(soon.later.stats.cache_hits), gc.get_threshold() == before)
+print(numba.njit(lambda x: min(x * 0.5, 3) + soon.later(x))(2.0))
+"""
+
+
+def test_another_process_compiles_what_is_needed_next_and_numba_is_left_as_it_was(tmp_path):
+    (tmp_path / "soon.py").write_text(SOON)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    done = subprocess.run(
+        [sys.executable, "-c", FIRST_RUN], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.stdout.split() == ["2.0", "3.5", "1", "True", "5.0"], done.stderr

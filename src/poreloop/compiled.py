@@ -1,19 +1,31 @@
-"""The one way in which kernels are compiled."""
+"""The one way in which kernels are compiled: once for a machine, and where there is a spare core, several at a time."""
 
+import atexit
 import os
+import subprocess
 import sys
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, TypeVar, cast
 from zlib import crc32
 
 import numba
-from numba.core import event
+from numba.core import types
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
+from poreloop.compiler import CalleeCompiler, EntryCompiler
+from poreloop.cores import usable_cores
+from poreloop.processes import APART
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_LONGEST_WAIT_S = 60  # for another process's kernel; that process may have been suspended
+_wanted_soon: list[Callable[[], object]] = []
 
 
 def kernel(**options: Any) -> Callable[[_Function], _Function]:
@@ -22,11 +34,21 @@ def kernel(**options: Any) -> Callable[[_Function], _Function]:
     def decorate(function: _Function) -> _Function:
         # numba's cache watches only the kernel's own file, but goes by the kernel's name.
         function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
-        compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        compiled._cache = _QuickCache(function)
-        return cast(_Function, compiled)
+        usual = {"nopython": True, "nogil": True, "error_model": "numpy"}
+        return cast(_Function, _Kernel(function, {}, usual | options, EntryCompiler))
 
     return decorate
+
+
+@contextmanager
+def compiling_alongside(warm_up: Callable[[], object]) -> Iterator[None]:
+    """If this block has to compile, another process meanwhile runs `warm_up`, which calls the kernels needed next."""
+    _wanted_soon.append(warm_up)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            _wanted_soon.remove(warm_up)
 
 
 def unchecked(compiled: _Function, *examples: object) -> _Function:
@@ -56,15 +78,54 @@ class _QuickCache(FunctionCache):
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
 
+    def holds(self, signature: Any, context: Any) -> bool:
+        with suppress(OSError):
+            return self._index_key(signature, context.codegen()) in self._cache_file._load_index()
+        return False
 
-class _FirstRunNotice(event.Listener):
-    """Tells a command's user, once, why the first run is slow. The command line asks for it, for its children too."""
 
-    def on_start(self, _: event.Event) -> None:
-        if os.environ.pop("PORELOOP_TELL_OF_COMPILING", None):
+class _Kernel(CPUDispatcher):
+    """Python calls this one. Other kernels are given its `_callee`."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        super().__init__(function, *arguments)
+        self._cache = _QuickCache(function)
+
+    @cached_property
+    def _callee(self) -> Any:
+        return CPUDispatcher(self.py_func, {}, self.targetoptions, CalleeCompiler)
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Each literal argument would have the callee compiled again."""
+        return self._callee.get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+
+    def get_overload(self, signature: Any) -> Any:
+        return self._callee.get_overload(signature)
+
+    def compile(self, signature: Any) -> Any:
+        if self._cache.holds(signature, self.targetctx):
+            return super().compile(signature)
+        from filelock import FileLock
+
+        if os.environ.pop("PORELOOP_TELL_OF_COMPILING", None):  # the command line asks for it, for its children too
             print("Compiling kernels for this machine. Only a first run has to wait for that.", file=sys.stderr)
+        _start_helpers()
+        with ExitStack() as turn:
+            with suppress(OSError):  # the wait is over, or this folder has no locks
+                name = f"{self.py_func.__module__}.{self.py_func.__name__}.lock"
+                turn.enter_context(FileLock(Path(self._cache.cache_path, name), _LONGEST_WAIT_S))
+            return super().compile(signature)  # which loads what another process has compiled meanwhile
 
-    def on_end(self, _: event.Event) -> None: ...
+
+def _start_helpers() -> None:
+    with suppress(IndexError, OSError):
+        for _ in range(usable_cores() - 1):
+            warm_up = _wanted_soon.pop()
+            code = f"import {warm_up.__module__} as module; module.{warm_up.__name__}()"
+            silent: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            atexit.register(_end, subprocess.Popen([sys.executable, "-P", "-c", code], **silent, **APART))
 
 
-event.register("numba:compile", _FirstRunNotice())
+def _end(helper: "subprocess.Popen[bytes]") -> None:
+    helper.kill()
+    helper.wait()

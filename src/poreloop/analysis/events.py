@@ -14,9 +14,11 @@ from poreloop.analysis.batch import Batch, Input
 from poreloop.analysis.choice import EVERY_EVENT, EventChoice
 from poreloop.analysis.detector_choice import settings_for
 from poreloop.analysis.direction import UnclearOpenPore
+from poreloop.analysis.levels.fit import warm_up
 from poreloop.analysis.lowpass import low_passed
 from poreloop.analysis.tables.events import Found, Tables, measure
 from poreloop.analysis.tables.writing import joined
+from poreloop.compiled import compiling_alongside
 from poreloop.engine.detector import ENDS, Detector
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError
@@ -74,12 +76,13 @@ def analyse(
 ) -> Iterator[Tables]:
     """The tables of `detect`, in one or more pieces, as the recording is worked through."""
     try:
-        recording, settings = prepared(recording, **detection)
+        with compiling_alongside(warm_up):
+            recording, settings = prepared(recording, **detection)
+            detector, count = Detector(recording.source, settings), 0
     except UnclearOpenPore as error:
         recording.notes.append(f"{_NO_EVENTS}{error}")
         yield from measure(recording, (), levels=levels)
         return
-    detector, count = Detector(recording.source, settings), 0
     for events, fitted in measure(recording, scan_blocks(recording.blocks(), detector), levels=levels):
         count += len(events["residual"])
         if levels and recording.channel:

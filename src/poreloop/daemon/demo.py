@@ -8,8 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from poreloop.analysis.tables.runs import run_columns
+from poreloop.compiled import compiling_alongside
+from poreloop.daemon.rehearsal import run_once
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim import hairpin_blockades, simulate
+from poreloop.engine.detector import warm_up
 from poreloop.models.classifier import Conditions
 from poreloop.models.store import save_model
 from poreloop.models.training import new_classifier
@@ -28,6 +31,7 @@ class Score(Struct):
     mean_decided_s: float | None
 
 
+@compiling_alongside(warm_up)
 def train_on_simulation(sim: SimSettings, method: str, seed: int | None, path: Path) -> None:
     """Train on molecules of each species in the mixture. No run draws the same ones."""
     classifier = new_classifier(method)
@@ -38,6 +42,7 @@ def train_on_simulation(sim: SimSettings, method: str, seed: int | None, path: P
     classifier.fit(blockades, labels)
     classifier.conditions_ = Conditions(sim.rate_hz, sim.filter_hz, sim.capture_mv)
     save_model(path, classifier)
+    run_once(classifier, sim.rate_hz)  # or the loop would compile this after it has waited for the detector
 
 
 def train_on_proteins(sim: SimSettings, path: Path) -> None:

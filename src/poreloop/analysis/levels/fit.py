@@ -41,6 +41,13 @@ def fit_levels(fraction: np.ndarray, rate_hz: float, noise: float) -> np.ndarray
     return np.rec.fromarrays(columns, dtype=[("start_s", float), ("dwell_s", float), ("residual", float)])
 
 
+def warm_up() -> None:
+    """Compile the kernels that every fit needs, or load them from the cache."""
+    pa, ones = _read_only(np.ones(8, np.float32)), np.ones(1)
+    _fit_stretch(pa, 0, 1.0, 1.0, Response(1.0, 1.0))
+    find_peaks(pa, 0, np.array([0]), np.array([8]), ones, ones)
+
+
 def fit_events(
     recording: Recording,
     events: np.ndarray,

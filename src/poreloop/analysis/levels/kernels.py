@@ -53,6 +53,7 @@ def _bessel_step() -> np.ndarray:
 
 
 _STEP = _bessel_step()
+_inner = kernel(_nrt=False)  # these allocate nothing, and so need not count references
 
 
 class Response(NamedTuple):
@@ -116,7 +117,7 @@ def fit_spans(
     return levels[:found].copy()  # lets go of the room that was not needed
 
 
-@kernel()
+@_inner
 def _accumulate(signal: np.ndarray, sums: np.ndarray) -> None:
     """Four samples a step, so that only one addition in four waits for the one before."""
     total = sums[0] = 0.0
@@ -132,7 +133,7 @@ def _accumulate(signal: np.ndarray, sums: np.ndarray) -> None:
         sums[at + 1] = sums[at] + signal[at]
 
 
-@kernel()
+@_inner
 def _segment(
     signal: np.ndarray,
     sums: np.ndarray,
@@ -182,7 +183,7 @@ def _segment(
     return count
 
 
-@kernel()
+@_inner
 def _drop_drifts(
     sums: np.ndarray,
     edges: np.ndarray,
@@ -216,25 +217,25 @@ def _drop_drifts(
     return kept
 
 
-@kernel()
+@_inner
 def _bin_width(rise: float) -> int:
     return max(2, round(rise))
 
 
-@kernel()
+@_inner
 def _share(samples: int, correlation: float) -> float:
     """The share of the noise's variance that is left in a mean of so many samples."""
     return correlation / math.sqrt(samples * samples + correlation * correlation - 1)
 
 
-@kernel()
+@_inner
 def _settled(start: int, stop: int, settling: float) -> tuple[int, int]:
     """A level's samples without so many at each end, or else its middle third."""
     skipped = min(math.ceil(settling), (stop - start) // 3)
     return start + skipped, stop - skipped
 
 
-@kernel(fastmath=True)
+@kernel(_nrt=False, fastmath=True)
 def _moments(
     signal: np.ndarray, sums: np.ndarray, start: int, stop: int, rise: float, correlation: float
 ) -> tuple[float, float, float]:
@@ -247,7 +248,7 @@ def _moments(
     return mean, np.float64(squares), (high - low) * (1 - _share(high - low, correlation))
 
 
-@kernel()
+@_inner
 def _split(sums: np.ndarray, length: int, width: int, bins: int, bin_noise: float, edges: np.ndarray) -> int:
     slack, alarm = _CUSUM_SLACK * bin_noise * width, _CUSUM_ALARM * bin_noise * width
     end = (bins + 1) * width
@@ -271,7 +272,7 @@ def _split(sums: np.ndarray, length: int, width: int, bins: int, bin_noise: floa
         count += 1
 
 
-@kernel()
+@_inner
 def _score(
     sums: np.ndarray,
     edges: np.ndarray,
@@ -297,7 +298,7 @@ def _score(
     scores[0] = scores[count] = np.inf
 
 
-@kernel()
+@_inner
 def _weaken_filter_slopes(
     edges: np.ndarray, count: int, means: np.ndarray, open_pa: float, brief: float, scores: np.ndarray
 ) -> None:
@@ -310,7 +311,7 @@ def _weaken_filter_slopes(
             scores[weaker] /= 1 + scores[weaker]
 
 
-@kernel()
+@_inner
 def _drop_weakest(edges: np.ndarray, count: int, scores: np.ndarray, needed: float) -> int:
     """Drop the edges that fall short and are weaker than both neighbours, whose scores may then change."""
     kept = 1
@@ -322,7 +323,7 @@ def _drop_weakest(edges: np.ndarray, count: int, scores: np.ndarray, needed: flo
     return kept
 
 
-@kernel()
+@_inner
 def _place(sums: np.ndarray, edges: np.ndarray, count: int, means: np.ndarray, width: int, density: float) -> None:
     """Move each inner edge to its likeliest sample, which for a clean step is the half-way crossing."""
     for index in range(1, count):
@@ -337,7 +338,7 @@ def _place(sums: np.ndarray, edges: np.ndarray, count: int, means: np.ndarray, w
         edges[index] = best
 
 
-@kernel()
+@_inner
 def _fit_pulse(
     pa: np.ndarray, open_pa: float, first: int, last: int, rise: float, error_noise: float
 ) -> tuple[float, float, float]:
@@ -375,7 +376,7 @@ def _fit_pulse(
     return centre, dwell, depth if supported else np.nan
 
 
-@kernel()
+@_inner
 def _step(rises: float) -> tuple[float, float]:
     """The response to a step, so many rise times after half-way, and its slope."""
     density = _STEP_POINTS / 2 / _STEP_REACH

@@ -8,17 +8,19 @@ from poreloop.records import Samples
 PEAK = np.dtype([("pa", "f8"), ("rises", "f8"), ("falls", "f8")])
 """How far the furthest sample is from the open current, and where the signal first and last crosses half of that."""
 
+_LANES = 16
+
 
 @kernel()
 def find_peaks(
     pa: Samples, offset: int, starts: np.ndarray, stops: np.ndarray, open_pa: np.ndarray, signs: np.ndarray
 ) -> np.ndarray:
     """Of each span of a signal whose first sample is `offset`. `signs` is 1 where an event's current is the greater."""
-    peaks = np.empty(len(starts), PEAK)
+    peaks, lanes = np.empty(len(starts), PEAK), np.empty(_LANES, np.float32)
     for span in range(len(starts)):
         first, last, sign = starts[span] - offset, stops[span] - offset, signs[span]
         peak = peaks[span]
-        peak["pa"] = _greatest(pa[first:last], np.float32(sign)) - sign * open_pa[span]
+        peak["pa"] = _greatest(pa[first:last], np.float32(sign), lanes) - sign * open_pa[span]
         half = sign * open_pa[span] + peak["pa"] / 2
         low = stops[span - 1] - offset if span else 0
         high = starts[span + 1] - offset if span + 1 < len(starts) else len(pa)
@@ -27,23 +29,25 @@ def find_peaks(
     return peaks
 
 
-@kernel()
-def _greatest(pa: Samples, sign: np.float32) -> np.float32:
-    """In sixteen lanes: LLVM does not vectorise a running maximum by itself."""
-    greatest, whole = np.float32(-np.inf), len(pa) // 16 * 16 if len(pa) > 256 else 0
+@kernel(_nrt=False)
+def _greatest(pa: Samples, sign: np.float32, lanes: np.ndarray) -> np.float32:
+    """In several lanes: LLVM does not vectorise a running maximum by itself."""
+    greatest, whole = np.float32(-np.inf), len(pa) // _LANES * _LANES if len(pa) > 256 else 0
     if whole:
-        lanes = np.full(16, greatest)
-        for first in range(0, whole, 16):
-            for lane in range(16):
+        for lane in range(_LANES):
+            lanes[lane] = greatest
+        for first in range(0, whole, _LANES):
+            for lane in range(_LANES):
                 value = sign * pa[np.uint64(first + lane)]
                 lanes[lane] = value if value > lanes[lane] else lanes[lane]
-        greatest = lanes.max()
+        for lane in range(_LANES):
+            greatest = max(greatest, lanes[lane])
     for index in range(whole, len(pa)):
         greatest = max(greatest, sign * pa[index])
     return greatest
 
 
-@kernel()
+@kernel(_nrt=False)
 def half_crossing(pa: Samples, offset: int, sign: float, half: float, edge: int, far_end: int, outer_end: int) -> float:
     """Where the signal, times `sign`, passes `half` near one edge of an event. Neither end is itself looked at."""
     inward, at = 1 if far_end > edge else -1, edge
