@@ -247,3 +247,12 @@ def test_a_real_recording_has_the_events_that_detect_finds(user, data):
     starts = window.state.experiment.events["sample"]
     assert starts / 500_000 == pytest.approx(poreloop.detect(path, rate_hz=500_000)["start_s"].to_numpy())
     assert len(starts) > 350
+
+
+def test_mains_hum_is_not_drawn_as_segments(user, tmp_path):
+    time_s = np.arange(4 * RATE_HZ) / RATE_HZ
+    pa = np.random.default_rng(0).normal(100, 2, len(time_s)) + 4 * np.sin(2 * np.pi * 50.1 * time_s)
+    pa -= 60 * (abs(time_s - 3) < 0.1) + 15 * (abs(time_s - 3.05) < 0.05)
+    np.save(tmp_path / "hum.npy", pa.astype(np.float32))
+    window = browse(user, tmp_path / "hum.npy", rate_hz=RATE_HZ)
+    assert window.capture.levels[:, 2] == pytest.approx([40, 25], abs=0.5)

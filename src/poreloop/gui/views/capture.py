@@ -15,8 +15,10 @@ from poreloop.gui.views.current import draw_outline, pore_range
 from poreloop.gui.views.panel import Axis, Canvas, Layer, Panel
 from poreloop.gui.wording import counted
 from poreloop.models.classifier import as_fraction, relative_noise
+from poreloop.records import Samples
 
 MOST_FITTED = 1 << 21  # samples; of a longer capture, levels are shown for this many
+_HUM_LOOK_S = 2.0
 _RECENT = 50  # rows searched for the latest capture that has something to show
 _SIGNAL_COLOUR = "#aab2ba"
 _NO_LEVELS = np.empty((0, 3))
@@ -26,11 +28,27 @@ def _fit(signal: Signal, start: int, stop: int, open_pa: float, noise_pa: float)
     """Rows of start and stop in seconds from the capture's start, and pA."""
     from poreloop.analysis.levels.fit import fit_levels
 
-    fraction = as_fraction(signal.read(start, min(stop, start + MOST_FITTED, signal.end)), open_pa)
-    if not np.isfinite(fraction).all():  # its samples are no longer kept, or were never received
+    pa = signal.read(start, min(stop, start + MOST_FITTED, signal.end))
+    if not np.isfinite(pa).all():  # its samples are no longer kept, or were never received
         return _NO_LEVELS
+    fraction = as_fraction(_less_its_hum(signal, start, pa), open_pa)
     levels = fit_levels(fraction, signal.rate_hz, relative_noise(noise_pa, open_pa))
     return np.column_stack([levels["start_s"], levels["start_s"] + levels["dwell_s"], levels["residual"] * open_pa])
+
+
+def _less_its_hum(signal: Signal, start: int, pa: Samples) -> Samples:
+    """An event's record does not hold its hum, so the detector finds that again in the signal before it."""
+    from poreloop.analysis.hum import without_hum
+    from poreloop.engine.detector import Detector
+    from poreloop.recordings.formats import array_recording
+
+    before = signal.read(max(start - min(round(_HUM_LOOK_S * signal.rate_hz), MOST_FITTED), signal.first), start)
+    before = before[np.flatnonzero(~np.isfinite(before)).max(initial=-1) + 1 :]
+    recording = array_recording(np.concatenate([before, pa]), signal.rate_hz)
+    detector = Detector(recording.source)
+    rows = np.concatenate([detector.feed(recording.read()), detector.finish()])
+    rows = rows[rows["stop"] > len(before)]
+    return without_hum(recording, rows[0], pa, len(before)) if len(rows) else pa
 
 
 class CaptureView(Panel):
