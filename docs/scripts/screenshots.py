@@ -1,21 +1,21 @@
-"""Make the pictures of monitor.md by going through its practice day. It takes six minutes.
+"""Make the pictures of the monitor by following the tutorials. It takes six minutes.
 
-xvfb-run python docs/scripts/screenshots.py
+xvfb-run -s "-screen 0 1600x900x24" python docs/scripts/screenshots.py test_protein.abf
 """
 
 import os
+import sys
 import tempfile
-from pathlib import Path
 
-from PyQt5.QtCore import QEventLoop, QPointF, QTimer
+from drawing import PICTURES, save_small
+from PyQt5.QtCore import QEventLoop, QTimer
 
 import poreloop
 from poreloop.gui.app import application
+from poreloop.gui.files.window import FileWindow
 from poreloop.gui.live.finder import Finder
 from poreloop.gui.live.window import LiveWindow
 from poreloop.wire.keys import load_key
-
-DOCS = Path(__file__).parents[1] / "pictures"
 
 
 def wait(seconds):
@@ -29,12 +29,17 @@ def until(condition):
         wait(0.1)
 
 
+def keep(picture, name):
+    picture.save(str(PICTURES / name))
+    save_small(PICTURES / name, name)
+
+
 def save(window, name, *panels):
     for panel in panels:
         window.bring_forward(panel)
     window.show_message("")
     wait(1.2)
-    window.grab().save(str(DOCS / name))
+    keep(window.grab(), name)
 
 
 def press(button):
@@ -54,10 +59,13 @@ def go_through_the_day(window):
         press(window.program_tab.apply)
 
     run_until(8)
+    press(controls.zero)
+    press(controls.resume)
     for name in ("offset", "noise", "iv"):
         press(window.pore_tab.buttons[name])
         until(lambda name=name: name in state.experiment.results)
     save(window, "monitor-pore.png", window.histogram, window.notes)
+    press(controls.arm)
     for sample, begin_s, end_s in (("9GC", 62, 148), ("9TA", 152, 238)):
         run_until(begin_s)
         window.record_tab.sample.setText(sample)
@@ -76,20 +84,28 @@ def go_through_the_day(window):
     press(window.program_tab.keep["9TA"])
     wait(25)
     save(window, "monitor.png", window.capture, window.scatter, window.counts)
-    window.scatter.draw_box(QPointF(-1.5, 0.36), QPointF(0, 0.5))
-    wait(0.5)
-    start_program("threshold")
-    wait(3)
     start_program("ramp")
     wait(25)
     state.zoom_to(2)
     save(window, "monitor-ramp.png", window.results)
 
 
-def main():
+def browse(path):
+    window = FileWindow(poreloop.open(path), None, [])
+    window.resize(1350, 690)
+    window.show()
+    until(lambda: window.labelling)
+    window.state.look_at(0.5, 0.5)
+    window.state.pick(1, reveal=False)
+    save(window, "monitor-file.png", window.capture, window.scatter)
+    window.close()
+
+
+def main(real_file):
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["PORELOOP_HOME"] = scratch
         app = application()
+        browse(real_file)
         window = LiveWindow(Finder(None, None, load_key()))
         window.resize(1350, 690)
         window.show()
@@ -98,8 +114,10 @@ def main():
         page.card.file.field.setText("~/Documents/poreloop/bench.toml")
         page.folder.field.setText("~/Documents/poreloop")
         wait(0.5)
-        page.tabs.parentWidget().grab().copy(0, 0, 900, 530).save(str(DOCS / "monitor-start.png"))
+        keep(page.tabs.parentWidget().grab().copy(0, 0, 900, 530), "monitor-card.png")
         page.tabs.setCurrentIndex(0)
+        wait(0.5)
+        keep(page.tabs.parentWidget().grab().copy(0, 0, 900, 530), "monitor-start.png")
         page.folder.field.setText(scratch)
         press(page.go)
         until(lambda: window.connection.live)
@@ -112,4 +130,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

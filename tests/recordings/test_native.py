@@ -76,7 +76,7 @@ def test_the_reader_in_the_manual_works(monkeypatch, run):
     manual = (Path(__file__).parents[2] / "docs/specs/recording.md").read_text(encoding="utf-8")
     monkeypatch.chdir(run.parent)
     example = {}
-    exec(manual.partition("### A reader")[2].split("```")[1].removeprefix("python"), example)
+    exec(manual.partition("## A reader")[2].split("```")[1].removeprefix("python"), example)
     np.testing.assert_array_equal(example["read_run"]("run"), PA)
 
 

@@ -22,7 +22,7 @@ class LoopOptions:
     duration: Annotated[str | None, Parameter(name="--for")] = None
     """Stop after this much signal, such as 60s or 8h."""
     out: Path | None = None
-    """The new recording's folder. By default, a dated one here."""
+    """The new recording's folder. By default, a dated one here. An existing recording is never overwritten."""
     no_record: bool = False
     """Only watch, until `ctl record`."""
     model: str | None = None
@@ -36,7 +36,7 @@ class LoopOptions:
     dry_run: bool = False
     """Decide and record, but put out nothing besides the bias."""
     fast: bool = False
-    """Do not keep real time."""
+    """Do not keep real time. This is for the simulator and for replays."""
     seed: int | None = None
     """Make a simulation repeatable."""
     name: str | None = None

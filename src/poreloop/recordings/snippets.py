@@ -1,4 +1,4 @@
-"""Reading snippets: events as one .npz, which is how labelled sets are shared. poreloop's own are called cut-outs.
+"""Snippets: events as one .npz, which is how labelled sets are shared. poreloop's own are called cut-outs.
 
 The file opens with `numpy.load`, and holds no pickle. `train`, `classify` and `info` take it.
 

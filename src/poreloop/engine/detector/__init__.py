@@ -96,6 +96,7 @@ class Detector:
 
     @property
     def capture(self) -> OpenCapture | None:
+        """The event under way, if there is one."""
         e = self._event
         if not e.live:
             return None
@@ -111,6 +112,7 @@ class Detector:
 
     @property
     def pore(self) -> Pore:
+        """The state: learning, open, blocked, clogged, settling, absent or railed."""
         phase = self._control.phase
         if phase and phase.pore:
             return phase.pore
@@ -153,6 +155,7 @@ class Detector:
         return self._window.met_at if self._window.met_at > 0 else None
 
     def reading(self) -> Reading:
+        """The mean current and noise of the last 0.1 s, in any state and at 0 mV too, and the pore's conductance."""
         trace = self._control.trace
         pa = trace.recent(trace.samples(_READING_S, FRAME))
         if not len(pa):
