@@ -1,4 +1,5 @@
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from poreloop.analysis.choice import EventChoice
 from poreloop.analysis.report.groups import by_voltage
 from poreloop.analysis.report.statistics import capture_rate, chance, fit_dwells, median
 from poreloop.analysis.report.summary import summarise
+from poreloop.analysis.report.svg import Box, Panel, figure_of, scale
 from poreloop.dsp.survival import uncensored_histogram
 from poreloop.recordings.formats import array_recording
 from poreloop.records import Source, VoltageChange
@@ -116,3 +118,16 @@ def test_the_rate_is_that_of_the_chosen_time():
     recording = array_recording(trace([[(0.3, 1000)]] * 200, gap=1500).pa, 250e3)
     found = summarise(recording, choice=EventChoice(start_s=0.5, stop_s=1.5))
     assert found.rates[found.voltage].per_s.value == pytest.approx(250e3 / 1500, rel=0.02)
+
+
+def test_a_panel_draws_its_values_in_their_places_and_leaves_out_what_is_unknown():
+    panel = Panel(Box(50, 10, 100, 40), scale(0, 10, 2), scale(-1, 1, 2), "<α> & \x07")
+    panel.line([0, 5, 6, 7, 10], [-1, 1, np.nan, 0, 0], "red")
+    panel.band([0, 5, 10], 0, [np.nan, 1], "green", 0.5)
+    panel.dots([5, 10, 1], [0, 1, np.nan], "blue", 2)
+    figure = ElementTree.fromstring(figure_of([panel], 200, 100))
+    line, band, dots = (path.get("d") for path in figure.iterfind("{*}svg/{*}g/{*}path"))  # in quarters of a point
+    assert line == "M0 160l0 0 200 -160M280 80l0 0 120 0"
+    assert band == "M200 80l0 0 200 0 0 -80 -200 0"
+    assert dots == "m200 80h0m200 -80h0"
+    assert [text.text for text in figure.iterfind("{*}text")] == ["0", "5", "10", "−1", "0", "1", "<α> & "]

@@ -18,11 +18,11 @@ from poreloop.errors import PoreloopError
 from poreloop.files import check_output, whole_file
 from poreloop.palette import CLASS_COLOURS
 
-INK = "#22282e"
+INK, TICK_COLOUR, AXIS_COLOUR, GRID_COLOUR = "#22282e", "#56606a", "#8a949e", "#e8ebee"
 _FORMATS = (".png", ".svg", ".pdf")
 _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
-    "axes.edgecolor": "#8a949e",
+    "axes.edgecolor": AXIS_COLOUR,
     "axes.grid": True,
     "axes.labelcolor": INK,
     "axes.prop_cycle": cycler(color=CLASS_COLOURS),
@@ -31,13 +31,13 @@ _STYLE: dict[Any, Any] = {
     "axes.titlelocation": "left",
     "axes.titlesize": 10,
     "font.size": 9,
-    "grid.color": "#e8ebee",
+    "grid.color": GRID_COLOUR,
     "legend.frameon": False,
     "lines.linewidth": 1.3,
     "savefig.dpi": 150,
     "text.color": INK,
-    "xtick.color": "#56606a",
-    "ytick.color": "#56606a",
+    "xtick.color": TICK_COLOUR,
+    "ytick.color": TICK_COLOUR,
 }
 
 

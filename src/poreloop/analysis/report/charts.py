@@ -1,4 +1,4 @@
-"""The report's figures. Each function draws on an empty figure."""
+"""The figures that a report has once, however many recordings it compares. Each function draws on an empty figure."""
 
 from typing import Any
 
@@ -11,11 +11,11 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
 from poreloop.analysis.plots import plain
 from poreloop.analysis.report.experiments import EscapeFit
-from poreloop.analysis.report.groups import NO_CALL, AtVoltage, Group, best_values, class_colours
+from poreloop.analysis.report.groups import AtVoltage, Group, best_values
 from poreloop.analysis.report.health import FRACTION_EDGES
 from poreloop.analysis.report.noise import OpenNoise
-from poreloop.analysis.report.statistics import Estimate, capture_rate
-from poreloop.analysis.report.summary import EXAMPLES, Summary
+from poreloop.analysis.report.statistics import Estimate
+from poreloop.analysis.report.summary import Summary
 from poreloop.analysis.ticks import power_of_ten
 from poreloop.dsp.histogram import log_bins
 from poreloop.dsp.survival import uncensored_histogram
@@ -24,55 +24,9 @@ from poreloop.records import Plot
 
 MOST_POINTS = 20_000
 MOST_NAMED = 40
-_TRACE = "#9aa7b3"
-_BLUE, _, _GREEN, _, _, _RED, _ = CLASS_COLOURS
+TRACE = "#9aa7b3"
+BLUE, _, GREEN, _, _, RED, _ = CLASS_COLOURS
 _RESIDUAL = "Residual current (I ÷ I₀)"
-
-
-def overview(drawing: Figure, summary: Summary, colour: str | None) -> None:
-    """Events are in the file's colour if it has one, and else in their classes'."""
-    axes = drawing.subplots(gridspec_kw=_margins(drawing, top_in=0.08, bottom_in=0.45))
-    lowest, highest = (np.append(pa, pa[-1]) for pa in summary.envelope_pa)
-    axes.fill_between(summary.edges_s, lowest, highest, step="post", color=_TRACE, alpha=0.55, lw=0, rasterized=True)
-    events = _thinned(summary.events)
-    mean_pa = events["residual"] * events["open_pa"]
-    by_label = not colour and events["label"].notna().any()
-    colours = events["label"].fillna(NO_CALL).map(class_colours(summary)) if by_label else colour or _BLUE
-    axes.scatter(events["start_s"], mean_pa, c=colours, **_dots(len(events)))
-    clogs = summary.events[summary.events["end"] == "clog"]
-    spans = list(zip(clogs["start_s"], clogs["dwell_s"], strict=True))
-    axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), color=_RED, alpha=0.18, lw=0, rasterized=True)
-    if summary.open_range_pa:  # transients would flatten everything else
-        noise_pa = np.nan_to_num(pd.Series(summary.series.noise_pa).median())
-        currents = [*summary.open_range_pa, *(mean_pa.quantile([0, 1]) if len(events) else [])]
-        margin = 0.12 * np.ptp(currents) + 6 * noise_pa + 1e-3 * np.abs(currents).max() + 1e-6
-        axes.set_ylim(min(currents) - margin, max(currents) + margin)
-    axes.set(ylabel="Current (pA)")
-    _time_axis(axes, summary)
-
-
-def examples(drawing: Figure, summary: Summary) -> None:
-    rows, spacing = -(-len(summary.examples) // (EXAMPLES // 2)), {"hspace": 0.42, "wspace": 0.06}
-    margins = _margins(drawing, top_in=0.25, bottom_in=0.3) | spacing
-    grid = drawing.subplots(rows, EXAMPLES // 2, sharey=True, squeeze=False, gridspec_kw=margins)
-    for axes in grid.flat[len(summary.examples) :]:
-        axes.set_visible(False)
-    for axes, example in zip(grid.flat, summary.examples, strict=False):
-        event = summary.events.iloc[example.row]
-        axes.plot(example.times_s, example.pa, color=_TRACE, lw=0.7, rasterized=len(example.pa) > 2000)
-        axes.stairs(example.level_pa, example.level_edges_s, baseline=None, color=_BLUE, lw=1.4, zorder=3)
-        words = [f"at {event['start_s']:.3f} s", event["label"], event["end"] != "natural" and event["end"]]
-        axes.set_title(plain(", ".join(word for word in words if isinstance(word, str))), size=8.5)
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        axes.xaxis.set_major_formatter(EngFormatter("s"))
-    grid[0, 0].yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    for axes in grid[:, 0]:
-        axes.set_ylabel("Current (pA)")
-    # A pulse's transient may follow an event, so the levels set the scale.
-    shown = summary.events.iloc[[example.row for example in summary.examples]]
-    currents = np.concatenate([shown["open_pa"], *(example.level_pa for example in summary.examples)])
-    margin = 0.1 * (np.nanmax(currents) - np.nanmin(currents)) + 4 * shown["noise_pa"].max()
-    grid[0, 0].set_ylim(np.nanmin(currents) - margin, np.nanmax(currents) + margin)
 
 
 def scatter(drawing: Figure, groups: list[Group]) -> None:
@@ -83,10 +37,10 @@ def scatter(drawing: Figure, groups: list[Group]) -> None:
     low, high = low - margin, high + margin
     edges = np.linspace(low, high, int(np.clip(4 * np.sqrt(max(len(group.events) for group in groups)), 40, 160)))
     for group in groups:
-        events = _thinned(group.events, MOST_POINTS / len(every) * len(group.events))
+        events = thinned(group.events, MOST_POINTS / len(every) * len(group.events))
         natural = events["end"] == "natural"
         for some, marker in ((events[natural], "o"), (events[~natural], ">")):
-            dots = _dots(min(len(every), MOST_POINTS))
+            dots = dot_style(min(len(every), MOST_POINTS))
             cloud.scatter(*best_values(some), c=group.colour, marker=marker, **dots)
         counts, _ = np.histogram(best_values(group.events)[1], edges)
         side.stairs(counts, edges, orientation="horizontal", fill=True, color=group.colour, alpha=0.2, lw=0)
@@ -196,15 +150,15 @@ def escapes(
     drawing: Figure, ramps: pd.DataFrame, medians: list[tuple[float, int, int, Estimate]], fit: EscapeFit | None
 ) -> None:
     axes = drawing.subplots()
-    ramps = _thinned(ramps, 3000)
+    ramps = thinned(ramps, 3000)
     apart = np.exp(np.random.default_rng(0).uniform(-0.05, 0.05, len(ramps))) * ramps["v_per_s"]
     for escaped, marker in ((True, "o"), (False, "^")):
         some = ramps["escaped"] == escaped
-        axes.scatter(apart[some], ramps["mv"][some], c=_TRACE, marker=marker, **_dots(len(ramps)))
+        axes.scatter(apart[some], ramps["mv"][some], c=TRACE, marker=marker, **dot_style(len(ramps)))
     _estimates(axes, [row[0] for row in medians], [row[-1] for row in medians])
     v_per_s = np.geomspace(medians[0][0] / 1.5, medians[-1][0] * 1.5, 100)
     if fit:
-        axes.plot(v_per_s, fit.median_mv(v_per_s, ramps["from_mv"].median()), color=_RED)
+        axes.plot(v_per_s, fit.median_mv(v_per_s, ramps["from_mv"].median()), color=RED)
     axes.set(xscale="log", xlim=v_per_s[[0, -1]], xlabel="Ramp rate", ylabel="Escape voltage (mV)")
     _log_axis(axes.xaxis, "V/s")
 
@@ -238,90 +192,16 @@ def measurement(drawing: Figure, plots: list[Plot]) -> None:
             axes.legend()
 
 
-def health(drawing: Figure, summary: Summary) -> None:
-    margins = _margins(drawing, top_in=0.28, bottom_in=0.45) | {"hspace": 0.35}
-    current, noise, share, rate = drawing.subplots(4, 1, sharex=True, gridspec_kw=margins)
-    series, edges_s = summary.series, summary.edges_s
-    middles = (edges_s[1:] + edges_s[:-1]) / 2
-    current.plot(middles, series.open_pa, ".", ms=2.5, color=_BLUE, rasterized=True)
-    current.set_title("Open current (pA)")
-    noise.plot(middles, series.noise_pa, ".", ms=2.5, color=_BLUE, rasterized=True)
-    noise.set_title("Noise of the open pore (pA rms)")
-    if np.isfinite(series.open_pa).any():
-        # Never so magnified that a steady pore looks as if it wandered.
-        low, middle, high = np.nanpercentile(series.open_pa, [0.5, 50, 99.5])
-        current.set_ylim(low - 0.04 * abs(middle) - 1e-6, high + 0.04 * abs(middle) + 1e-6)
-        noise.set_ylim(0, 1.4 * np.nanpercentile(series.noise_pa, 99) + 1e-6)
-    for axes in (current, noise, share, rate):
-        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
-    current.ticklabel_format(axis="y", useOffset=False)
-
-    events = summary.events[summary.events["at_voltage"]]
-    cuts = np.unique(np.linspace(0, len(middles), 121).astype(int))
-    clogs = events["end"] == "clog"
-    below = np.zeros(len(cuts) - 1)
-    for name, colour, seconds in (
-        ("open", _GREEN, series.open_s),
-        ("blocked", _BLUE, series.blocked_s),
-        ("clogged", _RED, series.clogged_s),
-    ):
-        above = below + np.add.reduceat(seconds, cuts[:-1]) / np.diff(edges_s[cuts])
-        share.stairs(above, edges_s[cuts], baseline=below, fill=True, color=colour, alpha=0.7, lw=0, label=name)
-        below = above
-    share.set(ylim=(0, 1), title="Share of the time")
-    share.yaxis.set_major_formatter(PercentFormatter(1))
-    share.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, borderpad=0.2)
-
-    cuts = np.unique(np.linspace(0, len(middles), int(np.clip(len(events) // 25, 1, 30)) + 1).astype(int))
-    counts, _ = np.histogram(events["start_s"][~clogs], edges_s[cuts])
-    open_s = np.add.reduceat(series.open_s, cuts[:-1])
-    open_s[open_s < 0.02 * open_s.mean()] = 0  # too little to say anything
-    value, low, high = np.array(list(map(capture_rate, counts, open_s))).T
-    rate.fill_between(edges_s[cuts], np.append(low, low[-1]), np.append(high, high[-1]), step="post", alpha=0.2, lw=0)
-    rate.stairs(value, edges_s[cuts], baseline=None, color=_BLUE, lw=1.3)
-    rate.set(title="Captures a second of open pore, with the 95% interval", ylim=(0, None))
-    if np.isfinite(high).any():
-        rate.set_ylim(0, min(1.1 * np.nanmax(high), 1.5 * max(np.nanmax(value), np.nanmedian(high))))
-    _time_axis(rate, summary)
-
-
-def classes(drawing: Figure, summary: Summary) -> None:
-    assert summary.run is not None
-    captured, timing = drawing.subplots(1, 2)
-    labels = summary.run["label"].fillna(NO_CALL)
-    for name, colour in class_colours(summary).items():
-        if len(events := summary.run[labels == name]):
-            counts = np.searchsorted(events["start_s"], summary.edges_s)
-            captured.plot(summary.edges_s, counts, color=colour, drawstyle="steps-post")
-            if len(decided := events["decided_s"].dropna()):
-                shares = np.linspace(0, 1, 201)
-                timing.plot(np.quantile(decided, shares, method="inverted_cdf"), shares, color=colour)
-    captured.set(ylabel="Captures so far", ylim=(0, None))
-    captured.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
-    _time_axis(captured, summary)
-    timing.set(xlabel="Signal used for the first call", ylabel="Share called", xlim=(0, None), ylim=(0, 1.02))
-    timing.xaxis.set_major_locator(MaxNLocator(6))
-    timing.xaxis.set_major_formatter(EngFormatter("s"))
-    timing.yaxis.set_major_formatter(PercentFormatter(1))
-
-
-def _margins(drawing: Figure, top_in: float, bottom_in: float) -> dict[str, float]:
-    """For the figures that each recording has. Working out a layout takes longer than drawing them."""
-    drawing.set_layout_engine("none")
-    width_in, height_in = drawing.get_size_inches()
-    return {"left": 0.8 / width_in, "right": 0.985, "top": 1 - top_in / height_in, "bottom": bottom_in / height_in}
-
-
 def _estimates(axes: Axes, places: list[float], estimates: list[Estimate]) -> None:
     value, low, high = np.array(estimates).T
-    axes.errorbar(places, value, [value - low, high - value], fmt="o", color=_BLUE, ms=5, capsize=3, zorder=3)
+    axes.errorbar(places, value, [value - low, high - value], fmt="o", color=BLUE, ms=5, capsize=3, zorder=3)
 
 
-def _thinned(events: pd.DataFrame, most: float = MOST_POINTS) -> pd.DataFrame:
+def thinned(events: pd.DataFrame, most: float = MOST_POINTS) -> pd.DataFrame:
     return events if len(events) <= most else events.sample(int(most), random_state=0)
 
 
-def _dots(count: int) -> dict[str, Any]:
+def dot_style(count: int) -> dict[str, Any]:
     """Smaller and fainter as they get more crowded."""
     crowd = np.log10(max(count, 100) / 100)
     return {"s": 18 / (1 + crowd) ** 1.4, "alpha": 0.85 / (1 + 0.5 * crowd), "lw": 0, "rasterized": True}
@@ -338,12 +218,3 @@ def _powers(axis: Axis) -> None:
     """matplotlib's own labels are formulas, which took a sixth of a report's drawing to typeset."""
     axis.set_major_formatter(lambda value, _: power_of_ten(value))
     axis.set_minor_locator(NullLocator())
-
-
-def _time_axis(axes: Axes, summary: Summary) -> None:
-    unit, seconds = (
-        ("h", 3600) if summary.duration_s > 4 * 3600 else ("min", 60) if summary.duration_s > 900 else ("s", 1)
-    )
-    ticks = np.array(MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, summary.duration_s / seconds))
-    axes.set_xticks(ticks * seconds, [f"{tick:g}" for tick in ticks])
-    axes.set(xlabel=f"Time ({unit})", xlim=(0, summary.edges_s[-1]))

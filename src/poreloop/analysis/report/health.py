@@ -1,8 +1,10 @@
 """What the pore was doing over time, noted from the detector as it goes through a recording."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +12,12 @@ import numpy as np
 from poreloop.analysis.captures import UNKNOWN_MV, HeldVoltages, held_voltages
 from poreloop.dsp.histogram import count_in_bins
 from poreloop.engine.detector import Detector
-from poreloop.recordings.recording import BLOCK_SAMPLES, Recording
+from poreloop.recordings.recording import Recording
 from poreloop.records import Block
 
 COLUMNS = 1200
 FRACTION_EDGES = np.linspace(-0.5, 2.5, 1501)
-_POINTS_A_BLOCK = 4096  # enough for the all-points histogram
+_MOST_POINTS = 1 << 21  # enough for the all-points histogram, whose scale ends at one in a million
 _LEAST_COLUMN_SAMPLES = 1024  # as long as that leaves a few hundred columns: each costs a call of the detector
 _FEWEST_COLUMNS = 300
 
@@ -42,7 +44,7 @@ class Health:
         self.highest_pa = np.full(columns, np.nan)
         self.stretches: list[Stretch] = []
         self.all_points: dict[float, np.ndarray] = {}  # by voltage, the samples in each bin of current ÷ open current
-        self._recording = recording
+        self._recording, self._every = recording, recording.samples // _MOST_POINTS + 1
 
     def watch(self, detector: Detector) -> Iterator[Block]:
         """Yield the recording's blocks. The caller feeds each to the detector before it asks for the next."""
@@ -52,25 +54,36 @@ class Health:
         )
         changed = np.append(True, mv[1:] != mv[:-1]) & (samples < recording.samples)
         biases, bias_mv = dict(zip(samples[changed].tolist(), mv[changed].tolist(), strict=True)), math.nan
-        for first, last in pairwise(sorted({*self.edges.tolist(), *biases})):
-            bias_mv = biases.get(first, bias_mv)
-            column = int(np.searchsorted(self.edges, first, side="right")) - 1
-            for start in range(first, last, BLOCK_SAMPLES):
-                stop, open_before = min(start + BLOCK_SAMPLES, last), detector.open_samples
-                yield (block := recording.block(start, stop))
-                was_open, open_pa = detector.open_samples > open_before, detector.open_pa
+        bounds = np.union1d(self.edges, [*biases]).astype(np.int64)
+        for block in recording.blocks():
+            stop = block.start + len(block.pa)
+            inside = bounds[np.searchsorted(bounds, block.start, "right") : np.searchsorted(bounds, stop)]
+            firsts = np.append(block.start, inside)
+            columns = np.searchsorted(self.edges, firsts, side="right") - 1
+            marks, taken, stretches = block.marks, 0, []
+            for (first, last), column in zip(pairwise([*firsts.tolist(), stop]), columns.tolist(), strict=True):
+                bias_mv, open_before = biases.get(first, bias_mv), detector.open_samples
+                until = bisect_left(marks, last, taken, key=attrgetter("sample"))
+                span = slice(first - block.start, last - block.start)
+                yield Block(first, block.raw[span], block.pa[span], marks[taken:until])
+                was_open, taken = detector.open_samples > open_before, until
                 has_pore = was_open or detector.pore not in ("absent", "railed")
-                stretch = Stretch(start, stop, column, bias_mv, was_open, has_pore, open_pa, detector.noise_pa)
-                self._note(_signed(stretch), block.pa)
+                stretch = Stretch(first, last, column, bias_mv, was_open, has_pore, detector.open_pa, detector.noise_pa)
+                stretches.append(_signed(stretch))
+            np.fmin.at(self.lowest_pa, columns, np.minimum.reduceat(block.pa, firsts - block.start))
+            np.fmax.at(self.highest_pa, columns, np.maximum.reduceat(block.pa, firsts - block.start))
+            self._count_points(stretches, block)
+            self.stretches += stretches
 
-    def _note(self, stretch: Stretch, pa: np.ndarray) -> None:
-        self.stretches.append(stretch)
-        self.lowest_pa[stretch.column] = np.fmin(self.lowest_pa[stretch.column], pa.min())
-        self.highest_pa[stretch.column] = np.fmax(self.highest_pa[stretch.column], pa.max())
-        if abs(stretch.open_pa) > stretch.noise_pa and not math.isnan(stretch.mv):
-            some = pa[:: len(pa) // _POINTS_A_BLOCK + 1]
-            counts = count_in_bins(some / stretch.open_pa, FRACTION_EDGES)
-            self.all_points[stretch.mv] = self.all_points.get(stretch.mv, 0) + counts * (len(pa) / len(some))
+    def _count_points(self, stretches: list[Stretch], block: Block) -> None:
+        ends = np.array([0, *(each.stop - block.start for each in stretches)])
+        taken = np.diff(np.ceil(ends / self._every)).astype(int)
+        for mv in {each.mv for each in stretches if not math.isnan(each.mv)}:
+            open_pa = [each.open_pa if each.mv == mv and abs(each.open_pa) > each.noise_pa else 0 for each in stretches]
+            opened = np.repeat(np.array(open_pa, np.float32), taken)
+            if (known := opened != 0).any():
+                counts = count_in_bins(block.pa[:: self._every][known] / opened[known], FRACTION_EDGES)
+                self.all_points[mv] = self.all_points.get(mv, 0) + counts * self._every
 
     def conclude(self, detector: Detector) -> None:
         """Call once the detector has finished. The time in which it was still learning gets what it then learnt."""

@@ -3,8 +3,6 @@
 import base64
 import io
 import math
-import operator
-import re
 import warnings
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -22,9 +20,8 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from poreloop import __version__
 from poreloop.analysis.batch import Batch, Recordings
 from poreloop.analysis.captures import UNKNOWN_MV
-from poreloop.analysis.jobs import Failure, run_jobs
 from poreloop.analysis.plots import figure
-from poreloop.analysis.report import charts, experiments
+from poreloop.analysis.report import charts, details, experiments
 from poreloop.analysis.report.groups import (
     MOST_TOLD_APART,
     NO_CALL,
@@ -36,6 +33,7 @@ from poreloop.analysis.report.groups import (
 )
 from poreloop.analysis.report.statistics import LEAST_TO_FIT, Estimate
 from poreloop.analysis.report.summary import Summary, summarise
+from poreloop.analysis.report.svg import Panel, figure_of
 from poreloop.errors import PoreloopError, as_path
 from poreloop.files import check_output, whole_file
 from poreloop.units import Seconds
@@ -45,6 +43,7 @@ MOST_PORES = 2048
 MOST_IN_DETAIL = 100
 """Recordings in a report that each get figures of their own. Past that, they are only compared."""
 _MOST_REMARKS = 200
+_POINTS_AN_INCH = 72
 _BLANK = "–"
 # A title at a set height spares the search for what it might overlap, which lays out every tick.
 _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "axes.titley": 1.0}
@@ -79,13 +78,6 @@ def _write_page(summaries: list[Summary], path: Path, notices: list[str]) -> Non
     environment.filters |= {"time": _time, "number": _number, "percent": _percent, "count": "{:,}".format}
     environment.filters |= {"voltage": _voltage, "interval": _interval}
     escapes = pd.concat(each.escapes for each in summaries)
-    wanted: list[Callable[[], str]] = []
-
-    def picture(*arguments: Any) -> str:
-        """Its place in the page. Users' text is escaped, so none of it can look like this."""
-        wanted.append(partial(_picture, *arguments))
-        return f"<picture {len(wanted) - 1}>"
-
     page = environment.get_template("page.html").render(
         summaries=summaries,
         notices=notices,
@@ -100,7 +92,9 @@ def _write_page(summaries: list[Summary], path: Path, notices: list[str]) -> Non
         groups=groups_of(summaries),
         headlines=list(map(_headline, summaries)),
         charts=charts,
-        picture=picture,
+        picture=_picture,
+        details=details,
+        panels=_panels,
         class_rows=_class_rows,
         flattened=_flattened,
         least_to_fit=LEAST_TO_FIT,
@@ -108,24 +102,28 @@ def _write_page(summaries: list[Summary], path: Path, notices: list[str]) -> Non
         version=__version__,
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
     )
-    # Another process takes longer to start than one recording's figures take to draw.
-    pictures = run_jobs(operator.call, wanted, lasting=True) if len(summaries) > 1 else [draw() for draw in wanted]
-    if failed := [each.message for each in pictures if isinstance(each, Failure)]:
-        raise PoreloopError(f"A figure of the report could not be drawn: {failed[0]}")
-    page = re.sub(r"<picture (\d+)>", lambda place: str(pictures[int(place[1])]), page)
     with whole_file(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
 def _picture(draw: Callable[..., None], width_in: float, height_in: float, *subjects: Any) -> str:
-    """A figure as an address that holds it. The browser sets its text, in fonts that have every alphabet."""
     svg = io.BytesIO()
     with figure(width_in, height_in) as drawing, rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         draw(drawing, *subjects)
         drawing.set_dpi(200)
         FigureCanvasSVG(drawing).print_svg(svg)  # `savefig` would draw it all twice
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return _address(svg.getvalue())
+
+
+def _panels(draw: Callable[..., Iterator[Panel]], width_in: float, height_in: float, *subjects: Any) -> str:
+    size = _POINTS_AN_INCH * width_in, _POINTS_AN_INCH * height_in
+    return _address(figure_of(list(draw(*size, *subjects)), *size).encode())
+
+
+def _address(svg: bytes) -> str:
+    """One that holds the figure. The browser sets its text, in fonts that have every alphabet."""
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 
 
 def _headline(summary: Summary) -> dict[str, Any]:
