@@ -4,6 +4,7 @@ import io
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -26,9 +27,16 @@ def save(drawing, name):
 
 
 def save_small(png, name):
-    """With a palette, which takes a third of the bytes."""
+    """With a palette, which takes a third of the bytes. The colours of large areas stay exact."""
     image = Image.open(png).convert("RGB")
-    image.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(PICTURES / name, optimize=True)
+    common = [colour for _, colour in sorted(image.getcolors(1 << 24), reverse=True)[:32]]
+    rest = image.quantize(256 - len(common), Image.Quantize.MAXCOVERAGE)
+    pixels, indices = np.asarray(image), np.asarray(rest) + np.uint8(len(common))
+    for index, colour in enumerate(common):
+        indices[(pixels == colour).all(axis=2)] = index
+    small = Image.fromarray(indices)
+    small.putpalette([*np.ravel(common), *rest.getpalette()][: 3 * 256])
+    small.save(PICTURES / name, optimize=True)
 
 
 def arrow(axes, start, stop, style="-|>", colour=INK, **more):

@@ -3,6 +3,24 @@
 A settings file says which rig to use, and what the loop is to do. `poreloop run` takes its path, or the name of an
 example that comes with poreloop, such as `sim-hairpins`. The examples are in the folder `config/`.
 
+```toml
+bias_mv = 120
+
+[rig]
+kind = "sim"
+
+[program]
+name = "threshold"
+high = 0.44
+
+[[schedule]]
+at = "1h"
+bias_mv = 0
+
+[metadata]
+buffer = "1 M KCl, pH 8"
+```
+
 - A time is text with a unit: `"250us"`, `"5ms"`, `"2s"`, `"10min"`, `"8h"`.
 - A path counts from the settings file. Put a Windows path in single quotes, so that its backslashes stay.
 - Keys and choices may be in any letter case. Labels may not. A number may stand in quotes.
