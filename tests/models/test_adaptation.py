@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 import poreloop
 from poreloop.drivers.settings import SimSettings
-from poreloop.drivers.sim import hairpin_blockades
+from poreloop.drivers.sim import hairpin_blockades, simulate
 from poreloop.engine.engine import Engine
 from poreloop.engine.policy import Rules
-from poreloop.models import Conditions, EarlyClassifier, train
+from poreloop.models import Blockade, Conditions, EarlyClassifier, train
 from poreloop.models.adaptation import Adaptation
 from poreloop.models.classifier import weigh
 from poreloop.models.shares import Shares, make_up
@@ -40,7 +40,8 @@ def model():
 def first_labels(model, blockades, offsets_pa=0.0):
     run, labels = Adaptation(model, 50e3), []
     for each, pa in zip(blockades, np.broadcast_to(offsets_pa, len(blockades)).tolist(), strict=True):
-        labels.append(run.calls(each._replace(fraction=(120 * each.fraction + pa) / (120 + pa)), 120 + pa)[0].label)
+        shifted = each._replace(fraction=(120 * each.fraction + pa) / (120 + pa), open_pa=120 + pa)
+        labels.append(run.calls(shifted)[0].label)
     return np.array(labels)
 
 
@@ -51,6 +52,65 @@ def test_an_offset_or_more_noise_costs_little(model, offset_pa, noise_pa):
     (clean, labels), (blockades, _) = in_turn(PAIR), in_turn(PAIR, noise_pa=noise_pa)
     on_the_day = np.mean(first_labels(model, blockades, offset_pa) == labels)
     assert on_the_day >= np.mean(first_labels(model, clean) == labels) - 0.04 >= 0.9
+
+
+@pytest.fixture(scope="module")
+def with_8gc():
+    """An offset of 10 pA puts the levels of 9GC and 9TA on those of 8GC."""
+    return EarlyClassifier(noisier=()).fit(*in_turn(("8GC", *PAIR), count=100, seed=1, duration_s=0.45))
+
+
+@pytest.mark.parametrize("offset_pa", [10, -20, 40, np.repeat([0, 10], 30)])
+def test_a_large_offset_is_followed_even_if_molecules_are_ejected_at_their_call(with_8gc, offset_pa):
+    run, (blockades, labels), called = Adaptation(with_8gc, 50e3), in_turn(PAIR, count=30), []
+    for number, (each, pa) in enumerate(zip(blockades, np.broadcast_to(offset_pa, 60).tolist(), strict=True)):
+        fraction = (120 * each.fraction + pa) / (120 + pa)
+        look, fed, call = run.look(2.7 / (120 + pa), 120 + pa), 0, None
+        while call is None and look.due <= len(fraction):
+            call = look.weigh(fraction[fed : (fed := look.due)])
+        called.append(run.revised(call or look.finish(fraction[fed:], False)).label)
+        run.learn(Event(20_000 * number, 20_000 * number + fed, 120.0 + pa, 2.7, 0.4, None, "truncated"))
+    assert "8GC" not in called and np.mean(called == labels) >= 0.88
+
+
+def test_an_offset_too_large_to_follow_gives_no_wrong_names(with_8gc):
+    assert set(first_labels(with_8gc, in_turn(PAIR, count=15)[0], 100)) == {"unknown"}
+
+
+def flat(residual, count, seed):
+    rng = np.random.default_rng(seed)
+    return [Blockade(rng.normal(residual, 0.02, 500).astype("f"), 50e3, 0.02, False, 120.0) for _ in range(count)]
+
+
+def test_a_single_level_is_taken_for_an_offset_only_if_the_open_current_or_a_mixture_bears_that_out():
+    model = EarlyClassifier(noisier=()).fit(flat(0.2, 40, 1) + flat(0.3, 40, 2), np.repeat(["deep", "shallow"], 40))
+    assert set(first_labels(model, flat(0.4, 30, 3))) == {"unknown"}
+    assert set(first_labels(model, flat(0.3, 30, 3), 20)) == {"shallow"}
+    mixture = [each for pair in zip(flat(0.2, 30, 3), flat(0.3, 30, 4), strict=True) for each in pair]
+    assert np.mean(first_labels(model, mixture, 17) == np.resize(["deep", "shallow"], 60)) >= 0.9
+
+
+def test_the_depth_of_each_class_s_own_pore_is_not_learnt():
+    def in_pore(blockades, depth, open_pa):
+        return [each._replace(fraction=1 - (1 - each.fraction) * depth, open_pa=open_pa) for each in blockades]
+
+    slow, fast = (molecules(name, count=100, seed=1, duration_s=0.45) for name in PAIR)
+    taught = np.repeat(PAIR, 100)
+    model = EarlyClassifier(noisier=()).fit(in_pore(slow, 1.04, 110.0) + in_pore(fast, 1.0, 130.0), taught, taught)
+    blockades, labels = in_turn(PAIR)
+    assert np.mean(first_labels(model, in_pore(blockades, 0.95, 120.0)) == labels) >= 0.9
+
+
+def test_a_model_from_rough_pores_holds_on_another():
+    def record(names, seed):
+        settings = replace(SIM, profile="rough", mixture=dict.fromkeys(names, 1.0), capture_rate_hz=10)
+        return simulate(settings, 25, seed=seed, hold_s=0.2)
+
+    model, _ = poreloop.train({"9GC": record(["9GC"], 31)[0], "9TA": record(["9TA"], 32)[0]}, noisier=())
+    recording, truth = record(PAIR, 33)
+    calls = poreloop.classify(recording, model)
+    nearest = [np.abs(calls["start_s"].to_numpy() - visit.start / 50e3).argmin() for visit in truth]
+    assert np.mean(calls["label"].to_numpy()[nearest] == [visit.species for visit in truth]) >= 0.8
 
 
 @pytest.mark.parametrize("names", [("8GC",), ("8GC", *PAIR)])

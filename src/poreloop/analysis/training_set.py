@@ -13,9 +13,11 @@ from poreloop.models.classifier import Blockade, Conditions
 from poreloop.models.store import same_bias, same_filter
 from poreloop.recordings.formats import RecordedPore
 from poreloop.recordings.recording import Recording
+from poreloop.recordings.snippets import holds_snippets
 from poreloop.records import Source
 
 _SAME_RATE = 0.01
+_SECOND_PORE = 1.35  # times the usual open current
 
 Tell = Callable[[str], None]  # takes a note for the user
 
@@ -104,13 +106,13 @@ def _agreed(
 
 
 def narrowed(parts: Sequence[Labelled], bias_mv: float | None, most: int, tell: Tell) -> list[Labelled]:
-    """The events at this bias; at most `most` a class, spread evenly over its recordings."""
+    """The events at this bias and in a single pore; at most `most` a class, spread evenly over its recordings."""
     kept = []
     for part in parts:
         fits = same_bias(part.rows["bias_mv"], np.nan if bias_mv is None else bias_mv)
         if not fits.all():
             tell(f"{part.pore}: left out {(~fits).sum():,} {part.label!r} events not at {bias_mv:g} mV.")
-        kept.append(part._replace(rows=part.rows[fits]))
+        kept.append(_of_one_pore(part._replace(rows=part.rows[fits]), tell))
     for label in dict.fromkeys(part.label for part in kept):
         places = [place for place, part in enumerate(kept) if part.label == label]
         edges = np.cumsum([0, *(len(kept[place].rows) for place in places)])
@@ -122,6 +124,19 @@ def narrowed(parts: Sequence[Labelled], bias_mv: float | None, most: int, tell: 
                     rows=kept[place].rows[picks[(picks >= first) & (picks < stop)] - first]
                 )
     return kept
+
+
+def _of_one_pore(part: Labelled, tell: Tell) -> Labelled:
+    """Beside a second pore, a blockade takes a smaller share of the current. Snippets may be of many pores."""
+    rows = part.rows
+    if not len(rows) or holds_snippets(part.pore.path):
+        return part
+    sizes, lengths = np.abs(rows["open_pa"]), rows["stop"] - rows["start"]
+    weights = np.minimum(lengths, np.quantile(lengths, 0.9))  # neither a burst of flickers nor one clog may decide
+    raised = sizes > _SECOND_PORE * np.quantile(sizes, 0.5, weights=weights, method="inverted_cdf")
+    if raised.any():
+        tell(f"{part.pore}: left out {raised.sum():,} events with a raised open current, as from a second pore.")
+    return part._replace(rows=rows[~raised])
 
 
 def cut_out(parts: Sequence[Labelled], open_pore: Callable[[RecordedPore], Recording], max_s: float) -> TrainingSet:

@@ -45,10 +45,11 @@ class Adaptation:
 
     def look(self, noise: float, open_pa: float, wanted: Sequence[str] = (), hold_s: float = math.inf) -> Look:
         """Begin on a molecule. With `wanted` labels and their hold, its calls say whether it is worth keeping."""
-        self._look = look = self.classifier.look(self._rate_hz, noise)
+        self._look = look = self.classifier.look(self._rate_hz, noise * (factor := self.depth.factor(open_pa)))
         if isinstance(look, EarlyLook):
             is_wanted = [name in wanted for name in self._classes]
-            look.adapt(self.depth, open_pa, partial(self._worth_keeping, is_wanted, hold_s) if wanted else None)
+            worth_keeping = partial(self._worth_keeping, is_wanted, hold_s) if wanted else None
+            look.adapt(self.depth, open_pa, factor, worth_keeping)
         elif isinstance(look, ShapeLook) and self._dwells_s:
             look.adapt(median(self._dwells_s))
         return look
@@ -72,7 +73,7 @@ class Adaptation:
             return None
         if call.chances:
             self._shares.add(call.chances, getattr(look, "chances", ()) or call.chances)
-        if isinstance(look, EarlyLook) and (event.sample >= self._depth_due or not self.depth.settled):
+        if isinstance(look, EarlyLook) and event.sample >= self._depth_due:
             look.teach_depth()
             self._depth_due = event.sample + _DEPTH_EVERY_S * self._rate_hz
         elif isinstance(look, ShapeLook) and look.dwell_s and call.label != UNKNOWN:
@@ -84,9 +85,9 @@ class Adaptation:
         self._last_stop = event.stop
         return self._alarm_if_unknown(event, call)
 
-    def calls(self, blockade: Blockade, open_pa: float = 1.0) -> list[Call]:
+    def calls(self, blockade: Blockade) -> list[Call]:
         """Every call on the next molecule of a sample of which only the blockades are at hand. It learns from it."""
-        calls = [*map(self.revised, weigh(self.look(blockade.noise, open_pa), blockade))]
+        calls = [*map(self.revised, weigh(self.look(blockade.noise, blockade.open_pa), blockade))]
         start, residual = self._last_stop or 0, float(blockade.fraction.mean()) if len(blockade.fraction) else 1.0
         end: End = "natural" if blockade.whole else "truncated"
         self.learn(Event(start, start + len(blockade.fraction), 1.0, blockade.noise, residual, None, end))

@@ -26,10 +26,11 @@ class Blockade(NamedTuple):
     rate_hz: float
     noise: float  # rms of the open pore ÷ the size of the open current
     whole: bool  # True when the molecule left by itself at the last sample
+    open_pa: float = 0.0  # 0 if unknown
 
     @classmethod
     def from_pa(cls, pa: Samples, open_pa: float, noise_pa: float, rate_hz: float, whole: bool) -> "Blockade":
-        return cls(as_fraction(pa, open_pa), rate_hz, relative_noise(noise_pa, open_pa), whole)
+        return cls(as_fraction(pa, open_pa), rate_hz, relative_noise(noise_pa, open_pa), whole, float(open_pa))
 
 
 def as_fraction(pa: Samples, open_pa: float) -> Samples:

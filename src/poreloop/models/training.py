@@ -104,6 +104,7 @@ def _tested(classifier: Classifier, blockades: list[Blockade], pores: np.ndarray
     for each, pore in zip(blockades, pores, strict=True):
         if (pore, each.rate_hz) not in runs:
             runs[pore, each.rate_hz] = Adaptation(classifier, each.rate_hz)
+            runs[pore, each.rate_hz].calls(each)  # a run's first look is longer than the rest, and would flatter them
         yield held_out(classifier, each, runs[pore, each.rate_hz].calls(each))
 
 

@@ -99,12 +99,12 @@ def hairpin_blockades(
         pore.clear()
         pore.skip(round(rate_hz))
         baseline = record(round(_BASELINE_S * rate_hz))
-        open_pa = np.float32(baseline.mean(dtype=np.float64))
+        open_pa = float(baseline.mean(dtype=np.float64))
         pore.admit(species, analyte.draw(rng))
         visit = pore.truth[-1]
         record(pore.delay_samples)
         samples = min(visit.stop - visit.start, round(duration_s * rate_hz))
         if visit.stop > visit.start:
             whole = samples == visit.stop - visit.start
-            blockades.append(Blockade(record(samples) / open_pa, rate_hz, float(baseline.std() / abs(open_pa)), whole))
+            blockades.append(Blockade.from_pa(record(samples), open_pa, float(baseline.std()), rate_hz, whole))
     return blockades

@@ -1,7 +1,7 @@
 """Following a change of depth that all molecules of a run share.
 
 A zero offset b turns an open current I into I + b, and leaves each blockade as many picoamps deep. So it scales every
-depth, as a share of the open current, by one factor.
+depth, as a share of the open current, by one factor. Another pore does much the same.
 """
 
 import math
@@ -9,38 +9,47 @@ from itertools import product
 
 import numpy as np
 
-from poreloop.models.early.kernels import misfits_by_scale
+from poreloop.dsp.resample import frames_of
+from poreloop.models.early.kernels import SCALES_A_PATH, misfits_by_scale
 from poreloop.models.early.model import Model
 from poreloop.records import Samples
 
-MOST_CHANGE = 0.06  # further off, an offset could not be told from a sample of another species
+LONG_FRAMES = 1200  # of one molecule: enough for its rates to tell a shifted class from another class
 
-_STEP = MOST_CHANGE / 18
-_LOG_SCALES = np.arange(-18, 19) * _STEP
-_SCALES = np.exp(_LOG_SCALES)
+_STEP = 0.01 / SCALES_A_PATH
+_LOG_SCALES = np.arange(-136, 137) * _STEP
+_SCALES, _UNCHANGED = np.exp(_LOG_SCALES), len(_LOG_SCALES) // 2
+# A single level fits some class at some scale, and so does a brief look. Neither can show a change of more than this.
+_NEAR = 0.06
+_AROUND = 13  # steps on either side of the factor, in which an ordinary look is tried
+_CHECKS = 3  # more long looks, after the open current or the factor has jumped
+_AS_THE_OPEN_CURRENT = 0.015  # a scale this near to the open current's change since training is that of an offset
+_TWO_LEVELS = 0.04  # the least gap, beyond the noise, as a share of the open current
 _MEMORY, _ENOUGH = 24, 6  # molecules
-_FADING = 0.95  # of a molecule's weight, with each later one
-MOST_FRAMES = 800  # of one molecule
-# A molecule supports a scale if its squared misfit there, and 1 more for each percent of change, is under this.
+_FADING = 0.95 ** np.arange(_MEMORY)  # of a molecule's weight, by its age
+# A molecule supports a scale if its squared misfit there, with the scale's doubt added, is under this.
 _STRANGE = 16.0
-_DOUBT = 100 * np.abs(_LOG_SCALES)
+_DOUBT = 3 * np.tanh(33 * np.abs(_LOG_SCALES))
+_FAR_DOUBT = 15.0  # more, by how far it lies from both no change and the open current's change
 _LEAST_SUPPORT = 1.4  # in log likelihood a molecule; a known one gives about 4
 _WORTH_A_CHANGE = 0.5  # the same
+_OPEN_MOVED, _SECOND_PORE = 0.03, 0.3  # changes of the open current
 # The ways in which the factor may be moving: with so much of each change of the open current, and so much a molecule.
 _FOLLOWS, _TRENDS = np.array(list(product((0, 0.5, 1), (0, -0.001, 0.001, -0.002, 0.002)))).T
 _UNLIKELY = 1.0 * _FOLLOWS + 1500 * np.abs(_TRENDS)  # each way's log odds against
+_RECENT = np.dtype([(name, float) for name in ("log_open", "frames", "low", "high", "waited", "support")])
 
 
 class DepthScale:
     """The factor that brings the depths of this run to those of training."""
 
     def __init__(self) -> None:
-        self.settled = False
-        self._count = 0
-        # Of the recent molecules, latest first. Supports have a 0 at either end, for scales past the limit.
-        self._log_opens, self._frames = np.zeros((2, _MEMORY))
-        self._supports = np.zeros((_MEMORY, len(_SCALES) + 2))
-        self._log_factor = self._follows = 0.0
+        self.fits = True  # whether the recent molecules are of known classes, at some factor
+        self._count = self._skipped = 0
+        self._recent = np.zeros(_MEMORY, _RECENT)  # latest first
+        self._supports = np.zeros((_MEMORY, 3 * len(_SCALES)))  # with room on either side, for scales past the limit
+        self._log_factor = self._follows = self._log_open = self._checked_log_open = 0.0
+        self._in_doubt, self._may_wait, self._checks_due = False, True, 1
 
     @property
     def usual_factor(self) -> float:
@@ -48,34 +57,83 @@ class DepthScale:
         return math.exp(self._log_factor)
 
     def factor(self, open_pa: float) -> float:
-        change = self._log_factor + self._follows * (_log_size(open_pa) - float(self._log_opens[0]))
-        return math.exp(min(max(change, -MOST_CHANGE), MOST_CHANGE))
+        log_open = _log_size(open_pa)
+        moved = min(max(log_open - self._log_open, -_SECOND_PORE), 2.0)
+        return math.exp(self._log_factor + moved * (1.0 if self._has_second_pore(log_open) else self._follows))
 
-    def learn(self, model: Model, frames: Samples, noise: float, open_pa: float) -> None:
-        """From one molecule's frames, as they were recorded."""
-        framing, stages = model.framing, model.stages
-        if not len(inside := frames[framing.settle :][:MOST_FRAMES]):
+    def wants_long_look(self, open_pa: float) -> bool:
+        """Whether the next molecule must teach the factor before it is called. At a wrong factor, the start of one
+        class can pass for another, which is then ejected before it can show the mistake."""
+        log_open = _log_size(open_pa)
+        moved = abs(log_open - self._checked_log_open) > _OPEN_MOVED
+        return self._may_wait and (self._in_doubt or moved or self._checks_due > 0) and not self._has_second_pore(log_open)
+
+    def learn(self, model: Model, frames: Samples, noise: float, open_pa: float, waited: bool) -> None:
+        """From one molecule's frames, as they were recorded. It has `waited` if it got the long look."""
+        framing, log_open = model.framing, _log_size(open_pa)
+        if not len(inside := frames[framing.settle : len(frames) - framing.settle][:LONG_FRAMES]):
             return
-        misfits = misfits_by_scale(inside, _SCALES, framing.levels, noise, stages.rates, stages.offsets)
-        for recent in (self._log_opens, self._frames, self._supports):
-            recent[1:] = recent[:-1]
-        self._log_opens[0], self._frames[0], self._count = _log_size(open_pa), len(inside), self._count + 1
-        self._supports[0, 1:-1] = np.logaddexp(0, (_STRANGE - _DOUBT - misfits) / 2)
+        if self._has_second_pore(log_open):
+            self._skipped += 1
+            return
+        now = _UNCHANGED + round(math.log(self.factor(open_pa)) / _STEP)
+        open_change = log_open - math.log(framing.open_pa) if framing.open_pa and open_pa else 0.0
+        limits = _STRANGE - _DOUBT - _FAR_DOUBT * np.minimum(np.abs(_LOG_SCALES), np.abs(_LOG_SCALES - open_change))
+        supports = _supports(model, inside, noise, limits, slice(max(now - _AROUND, 0), max(now + _AROUND + 1, 0)))
+        if waited or min(supports.max(), *self._recent["support"][: min(self._count, 2)], np.inf) < _LEAST_SUPPORT:
+            supports = _supports(model, inside, noise, limits, slice(None))
+        means = np.sort(frames_of(inside, min(len(inside), 8)))
+        low, high = means[len(means) // 50] + noise, means[-1 - len(means) // 50] - noise
+        if abs(log_open - self._log_open) > _OPEN_MOVED:  # the earlier molecules may be of another zero
+            self._recent["frames"] /= 10
+        self._recent[1:], self._supports[1:] = self._recent[:-1], self._supports[:-1]
+        self._recent[0] = log_open, len(inside), low, high, waited, supports[max(now - 3, 0) : now + 4].max(initial=0)
+        self._supports[0, len(_SCALES) : -len(_SCALES)] = supports
+        self._count, self._skipped, self._log_open = self._count + 1, 0, log_open
+        before = self._log_factor
+        self._update(open_change)
+        self._checks_due -= waited
+        moved = self._count > 1 and waited and abs(log_open - self._checked_log_open) > _OPEN_MOVED
+        if moved or abs(self._log_factor - before) > _NEAR:
+            self._checks_due = _CHECKS
+        if waited:
+            self._checked_log_open = log_open
 
-        ages = np.arange(_MEMORY)
-        then = _FOLLOWS[:, None] * (self._log_opens - self._log_opens[0]) - _TRENDS[:, None] * ages
-        places = np.clip(np.rint(then / _STEP).astype(int)[..., None] + np.arange(len(_SCALES)), -1, len(_SCALES)) + 1
-        weights = self._frames * _FADING**ages  # a brief look fits anything
-        support = weights @ self._supports[ages[:, None], places] / weights.sum()  # way × scale
+    def _has_second_pore(self, log_open: float) -> bool:
+        """A blockade is then as many picoamps deep as ever. A rise that lasts is taken as the new open current."""
+        return self._count > 0 and log_open - self._log_open > _SECOND_PORE and self._skipped < _ENOUGH
+
+    def _update(self, log_open_change: float) -> None:
+        recent, ages, size = self._recent, np.arange(_MEMORY), len(_SCALES)
+        then = _FOLLOWS[:, None] * (recent["log_open"] - self._log_open) - _TRENDS[:, None] * ages
+        shifts = np.rint(then / _STEP).astype(int).clip(-size, size) + size
+        weights = recent["frames"] * _FADING  # a brief look fits anything
+        windows = np.lib.stride_tricks.sliding_window_view(self._supports, size, 1)
+        support = weights @ windows[ages, shifts] / weights.sum()  # way × scale
+        seen = recent[: self._count]
+        if np.sort(seen["high"])[-1 - len(seen) // 4] - np.sort(seen["low"])[len(seen) // 4] < _TWO_LEVELS:
+            support *= (np.abs(_LOG_SCALES) <= _NEAR) | (np.abs(_LOG_SCALES - log_open_change) <= _AS_THE_OPEN_CURRENT)
         molecules = max(weights.sum() ** 2 / (weights @ weights), _ENOUGH)  # fewer would pull the mean towards 1
         scores = support * molecules / 2 - _UNLIKELY[:, None]
-        chances = np.exp(scores - scores.max())
+        # Two far scales may fit about as well, each for another class, and their mean would fit neither.
+        peak = _LOG_SCALES[scores.argmax() % size]
+        chances = np.exp(scores - scores.max()) * (np.abs(_LOG_SCALES - peak) < _NEAR / 2)
         chances /= chances.sum()
         best = float((chances * support).sum())
-        changed = best >= _LEAST_SUPPORT and best - support[0, len(_SCALES) // 2] > _WORTH_A_CHANGE
+        self.fits = best >= _LEAST_SUPPORT
+        changed = self.fits and best - support[0, _UNCHANGED] > _WORTH_A_CHANGE
         self._log_factor = float(chances.sum(0) @ _LOG_SCALES + chances.sum(1) @ _TRENDS) if changed else 0.0
         self._follows = float(chances.sum(1) @ _FOLLOWS) if changed else 0.0
-        self.settled = best >= _LEAST_SUPPORT and self._count >= _ENOUGH
+        # Each support is at the factor that the molecule found, so a change is in doubt until another bears it out.
+        self._in_doubt = not self.fits or recent["support"][:3].max() < 2 * _LEAST_SUPPORT
+        self._may_wait = recent["waited"].sum() < _ENOUGH
+
+
+def _supports(model: Model, frames: Samples, noise: float, limits: np.ndarray, tried: slice) -> np.ndarray:
+    stages, supports = model.stages, np.zeros(len(_SCALES))
+    misfits = misfits_by_scale(frames, _SCALES[tried], model.framing.levels, noise, stages.rates, stages.offsets)
+    supports[tried] = np.logaddexp(0, (limits[tried] - misfits) / 2)
+    return supports
 
 
 def _log_size(open_pa: float) -> float:

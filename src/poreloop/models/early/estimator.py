@@ -68,6 +68,7 @@ class EarlyClassifier(Estimator):
     def fit(self, blockades: Sequence[Blockade], labels: Sequence[str] | np.ndarray, groups: Any = None) -> Self:
         """`groups` names each blockade's pore."""
         from poreloop.models.early.choice import shape_if_better  # brings SciPy, which a running model does without
+        from poreloop.models.early.pores import in_one_pore
 
         classes, numbers = np.unique(np.asarray(labels, str), return_inverse=True)
         self.check_settings()
@@ -82,7 +83,7 @@ class EarlyClassifier(Estimator):
         )
         self.kinetics_: list[Model] = []  # in rising order of noise
         if not self.shape_:
-            self._fit_kinetics(cut, numbers)
+            self._fit_kinetics(cut if pores is None else in_one_pore(cut, numbers, pores), numbers)
         self.classes_ = classes
         self.conditions_ = Conditions(min(blockade.rate_hz for blockade in blockades))
         return self

@@ -37,7 +37,9 @@ _LENGTHS_PER_ERROR = 30  # the same for a brief blockade, in its own lengths
 _TOO_LATE = 0.42  # a call that comes once the molecule has left; far less where even those calls are often wrong
 _EJECTABLE_S = 0.002  # a briefer blockade is gone before any call could be acted on
 # Classes that overlap gain a little from every millisecond. Time then costs more, at a bounded cost in errors.
-_MEAN_LOOK_S, _MOST_EXTRA_ERRORS = 0.058, 0.06
+_MEAN_LOOK_S, _MOST_EXTRA_ERRORS, _DEAREST = 0.058, 0.06, 3.0
+# On a noisier day it costs less, so that a longer look makes up for all but so many of the errors that noise adds.
+_NOISE_ERRORS, _CHEAPEST = 0.025, 0.3
 
 
 class _Molecules(NamedTuple):
@@ -59,7 +61,8 @@ def fit_models(
     and spikes. `classes` is each blockade's class, numbered from 0."""
     framing, molecules = _frame(blockades, classes)
     days = [(framing, molecules), *(_noisier(framing, molecules, factor) for factor in noisier if framing.open_noise)]
-    return [_fit_model(*day, error_rate, longest_s) for day in days]
+    model, errors = _fit_model(*days[0], error_rate, longest_s, None)
+    return [model, *(_fit_model(*day, error_rate, longest_s, errors)[0] for day in days[1:])]
 
 
 def _noisier(framing: Framing, molecules: _Molecules, factor: float) -> tuple[Framing, _Molecules]:
@@ -71,17 +74,20 @@ def _noisier(framing: Framing, molecules: _Molecules, factor: float) -> tuple[Fr
     )
 
 
-def _fit_model(framing: Framing, molecules: _Molecules, error_rate: float | None, longest_s: float) -> Model:
+def _fit_model(
+    framing: Framing, molecules: _Molecules, error_rate: float | None, longest_s: float, usual_errors: float | None
+) -> tuple[Model, float]:
+    """The model, and the share of errors that it expects. For a noisier day, `usual_errors` is that of training."""
     checkpoints = _checkpoints(molecules, framing, longest_s)
     passing, readings = _read(molecules, framing, checkpoints)
     ends = _stacked([(index, each.tally, each.features(), each.noise) for index, each in enumerate(readings)])
     stages, risks = fit_stages(checkpoints, passing, ends, _groups(molecules, ends, checkpoints))
     ending, summaries, shapes, final_risks = _fit_ending(molecules, readings, stages)
     if error_rate is None:
-        bars = _priced_risks(molecules, framing.frame_s, checkpoints, risks, final_risks)
+        bars, errors = _priced_risks(molecules, framing.frame_s, checkpoints, risks, final_risks, usual_errors)
     else:
-        bars = np.full(len(checkpoints), _CAUTION * error_rate)
-    return Model(framing, stages._replace(risks=bars), ending, summaries, shapes)
+        bars, errors = np.full(len(checkpoints), _CAUTION * error_rate), error_rate
+    return Model(framing, stages._replace(risks=bars), ending, summaries, shapes), errors
 
 
 def _frame(blockades: Sequence[Blockade], classes: np.ndarray) -> tuple[Framing, _Molecules]:
@@ -93,7 +99,8 @@ def _frame(blockades: Sequence[Blockade], classes: np.ndarray) -> tuple[Framing,
     width = frame_width(edge, rate_hz, typical)
     settle = round(min(2 * edge, typical / 8) / width)
     open_noise = float(np.nan_to_num(np.median([blockade.noise for blockade in blockades]), posinf=0.0))
-    framing = Framing(rate_hz, width, settle, 1.0, max(open_noise, 0.0), np.zeros(1))
+    open_pa = float(np.median([abs(blockade.open_pa) for blockade in blockades]))
+    framing = Framing(rate_hz, width, settle, 1.0, max(open_noise, 0.0), np.zeros(1), open_pa)
 
     framed = [framing.frames(blockade.fraction, blockade.rate_hz, entire=True) for blockade in blockades]
     usable = np.flatnonzero([len(frames) for frames in framed]).tolist()
@@ -179,9 +186,14 @@ def _fit_ending(
 
 
 def _priced_risks(
-    molecules: _Molecules, frame_s: float, checkpoints: np.ndarray, risks: np.ndarray, final_risks: np.ndarray
-) -> np.ndarray:
-    """At each checkpoint, the chance of error under which waiting no longer pays."""
+    molecules: _Molecules,
+    frame_s: float,
+    checkpoints: np.ndarray,
+    risks: np.ndarray,
+    final_risks: np.ndarray,
+    usual_errors: float | None,
+) -> tuple[np.ndarray, float]:
+    """At each checkpoint, the chance of error under which waiting no longer pays; and the share of errors then."""
     lengths, whole, member = molecules.lengths, molecules.whole, molecules.member
     shares = (1 / member.sum(1)) @ member
     skill = 1 - np.average(final_risks, weights=shares) / (1 - 1 / len(member))
@@ -197,10 +209,17 @@ def _priced_risks(
         errors = np.vstack([risks, final_risks])[stops, np.arange(len(stops))]
         return bars, np.average(looks, weights=shares) * frame_s, np.average(errors, weights=shares)
 
-    bars, look_s, least_errors = rule(1.0)
-    for dearer in np.geomspace(1.05, 3, 20):
-        quicker, quicker_s, errors = rule(dearer)
-        if look_s <= _MEAN_LOOK_S or errors > least_errors + _MOST_EXTRA_ERRORS:
+    if usual_errors is not None:
+        for dearer in np.geomspace(_DEAREST, _CHEAPEST, 30):
+            bars, _, errors = rule(dearer)
+            if errors <= usual_errors + _NOISE_ERRORS * (dearer <= 1):
+                break
+        return bars, errors
+    bars, look_s, errors = rule(1.0)
+    most_errors = errors + _MOST_EXTRA_ERRORS
+    for dearer in np.geomspace(1.05, _DEAREST, 20):
+        quicker = rule(dearer)
+        if look_s <= _MEAN_LOOK_S or quicker[2] > most_errors:
             break
-        bars, look_s = quicker, quicker_s
-    return bars
+        bars, look_s, errors = quicker
+    return bars, errors

@@ -22,6 +22,7 @@ _COUNT, _SUM, _SQUARES, _MOMENT, _ROUGHNESS, _LOWEST, _HIGHEST, _LAST, _LEVEL, _
 FEATURES = 6  # mean, spread, roughness, lowest, highest, trend
 KINETICS, LEVELS, PLAIN = range(3)  # the kinds of evidence
 KINDS = 3
+SCALES_A_PATH = 3  # neighbouring scales of depth that share one path through the levels
 
 _LEVEL_TAILS = 16.0  # degrees of freedom of Student's t: real molecules stray further than a Gaussian allows
 _PLAIN_TAILS = 6.0
@@ -129,15 +130,23 @@ def misfits_by_scale(
     """The squared misfit of a molecule's levels and rates to the nearest group, with its depth times each scale."""
     misfits = np.empty(len(scales))
     scaled = np.empty(len(frames), np.float32)
-    for index in range(len(scales)):
+    for first in range(0, len(scales), SCALES_A_PATH):
+        scale = scales[min(first + SCALES_A_PATH // 2, len(scales) - 1)]
         for frame in range(len(frames)):
-            scaled[frame] = 1 - (1 - frames[frame]) * scales[index]
+            scaled[frame] = 1 - (1 - frames[frame]) * scale
         tally = np.zeros((len(levels) + 2, max(SWITCHES + len(levels), _AWAY + 1)))
-        add_frames(tally, scaled, follow_levels(scaled, levels, noise, np.zeros(len(levels))), levels, noise)
-        misfits[index] = np.inf
+        path = follow_levels(scaled, levels, noise * scale, np.zeros(len(levels)))
+        add_frames(tally, scaled, path, levels, noise * scale)
+        of_rates = np.empty(len(rates))
         for group in range(len(rates)):
-            misfit = _levels(tally, 1.0, noise, offsets[group])[1] ** 2 + _kinetics(tally, 1.0, rates[group])[1] ** 2
-            misfits[index] = min(misfits[index], misfit)
+            of_rates[group] = _kinetics(tally, 1.0, rates[group])[1] ** 2
+        for index in range(first, min(first + SCALES_A_PATH, len(scales))):
+            for level in range(len(levels)):
+                tally[level, OFFSET] += tally[level, QUIET] * (1 - levels[level]) * (1 - scales[index] / scale)
+            scale, misfits[index] = scales[index], np.inf
+            for group in range(len(rates)):
+                misfit = _levels(tally, 1.0, noise * scale, offsets[group])[1] ** 2 + of_rates[group]
+                misfits[index] = min(misfits[index], misfit)
     return misfits
 
 

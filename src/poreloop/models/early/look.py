@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from poreloop.models.classifier import Call, call_of
-from poreloop.models.early.depth import MOST_FRAMES, DepthScale
+from poreloop.models.early.depth import LONG_FRAMES, DepthScale
 from poreloop.models.early.model import Model
 from poreloop.models.early.reading import Reading
 from poreloop.records import UNKNOWN, Samples
@@ -34,36 +34,45 @@ class EarlyLook:
         self._latest: Call | None = None
         self._samples = 0
         self._depth: DepthScale | None = None  # until it has learnt from this molecule
-        self._open_pa = self._factor = 1.0
+        self._open_pa, self._factor = 0.0, 1.0
+        self._least_frames = 0  # before a first call may name a class
+        self.teaches_first = False  # whether the depth scale learns from this molecule before it is weighed
         self._worth_keeping: WorthKeeping | None = None
         self.chances: tuple[float, ...] = ()  # from all of the signal so far
         self.due: int | None = None
         self._ask_for(int(model.stages.checkpoints[0]))
 
-    def adapt(self, depth: DepthScale, open_pa: float, worth_keeping: WorthKeeping | None) -> None:
-        """Take what a run has learnt from its earlier molecules, before the first weighing."""
-        self._depth, self._open_pa, self._factor = depth, open_pa, depth.factor(open_pa)
+    def adapt(self, depth: DepthScale, open_pa: float, factor: float, worth_keeping: WorthKeeping | None) -> None:
+        """Take what a run has learnt from its earlier molecules, before the first weighing. The look's noise is
+        that of the signal once its depth is scaled by the `factor`."""
+        self._depth, self._open_pa, self._factor = depth, open_pa, factor
         # A blockade that soon ends by itself costs no time to keep, so its label alone decides.
         self._worth_keeping = None if self._model.knows_whole(0) else worth_keeping
+        self._least_frames = 0 if depth.fits else LONG_FRAMES  # among strangers, a familiar start proves little
+        if depth.wants_long_look(open_pa):
+            checkpoints = self._model.stages.checkpoints
+            wanted = checkpoints[:-1].searchsorted(LONG_FRAMES + 2 * self._model.framing.settle)
+            self.teaches_first = True
+            self._ask_for(int(checkpoints[wanted]))
 
     def teach_depth(self) -> None:
-        """Let the run's depth scale learn from this molecule."""
+        """Let the run's depth scale learn from this molecule, unless it has."""
         if self._depth and self._pieces:
-            self._depth.learn(self._model, np.concatenate(self._pieces), self._reading.noise, self._open_pa)
+            frames = np.concatenate(self._pieces)
+            self._depth.learn(self._model, frames, self._reading.noise / self._factor, self._open_pa, self.teaches_first)
         self._depth = None
 
     def weigh(self, fraction: Samples) -> Call | None:
         stages = self._model.stages
-        self._reading.add(self._take(fraction))
+        frames = self._take(fraction)
+        self._reading.add(frames)
         at, verdict = stages.verdict(self._reading)
-        if self._latest is None and verdict[-1] > _STRANGE and self._rescaled():
-            at, verdict = stages.verdict(self._reading)
         *log_chances, strangeness = verdict.tolist()
         risk = -math.expm1(max(log_chances))
         if self._latest is None:
             last = at + 1 == len(stages.checkpoints)
-            ready = last or strangeness > _STRANGE or (risk <= stages.risks[at] and strangeness < _FAMILIAR)
-            if not ready:
+            sure = risk <= stages.risks[at] and strangeness < _FAMILIAR and self._reading.frames >= self._least_frames
+            if not (ready := last or sure or strangeness > _STRANGE):
                 self._ask_for(int(stages.checkpoints[at + 1]))
                 return None
         else:
@@ -85,7 +94,8 @@ class EarlyLook:
 
     def finish(self, fraction: Samples, whole: bool) -> Call | None:
         self.due = None
-        self._reading.add_last(self._take(fraction), whole)
+        frames = self._take(fraction)
+        self._reading.add_last(frames, whole)
         if self._latest and not (whole and self._model.knows_whole(self._reading.frames)):
             return None
         if not self._reading.frames:
@@ -104,24 +114,16 @@ class EarlyLook:
         self._samples += len(fraction)
         frames = self._model.framing.frames(fraction, self._rate_hz, entire=not self._reading.frames)
         seen = self._reading.frames
-        if self._latest is None or seen < MOST_FRAMES or self._model.knows_whole(seen):
+        if self._latest is None or seen < 2 * LONG_FRAMES or self._model.knows_whole(seen):
             self._pieces.append(frames)
+        if self.teaches_first and (depth := self._depth):
+            self.teach_depth()
+            before, self._factor = self._factor, depth.factor(self._open_pa)
+            self._reading = Reading(self._model.framing, self._noise * self._factor / before)
         return self._scaled(frames)
 
     def _scaled(self, frames: Samples) -> Samples:
         return frames if self._factor == 1 else 1 - (1 - frames) * np.float32(self._factor)
-
-    def _rescaled(self) -> bool:
-        """A run's first molecules may be strange only for an offset that is not yet known. If so, read them again."""
-        depth = self._depth
-        if depth is None or depth.settled:
-            return False
-        self.teach_depth()
-        if (factor := depth.factor(self._open_pa)) == self._factor:
-            return False
-        self._factor, self._reading = factor, Reading(self._model.framing, self._noise)
-        self._reading.add(self._scaled(np.concatenate(self._pieces)))
-        return True
 
     def _ask_for(self, frames: int) -> None:
         """Counted from the frames in hand, so that rounding at another rate never leaves a checkpoint unmet."""

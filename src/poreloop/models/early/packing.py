@@ -26,6 +26,7 @@ class _Framing(msgspec.Struct):
     frame_noise: Annotated[float, Meta(ge=1e-6, le=100)]
     open_noise: Annotated[float, Meta(ge=0)]
     levels: Annotated[list[Annotated[float, Meta(ge=-100, le=100)]], Meta(min_length=1, max_length=MAX_LEVELS)]
+    open_pa: Annotated[float, Meta(ge=0, le=1e12)] = 0.0
 
 
 class Header(msgspec.Struct):

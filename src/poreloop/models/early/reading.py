@@ -22,6 +22,7 @@ class Framing(NamedTuple):
     frame_noise: float  # of the training blockades
     open_noise: float  # of their open pore; 0 if unknown
     levels: np.ndarray
+    open_pa: float = 0.0  # the size of their open current; 0 if unknown
 
     @property
     def frame_s(self) -> float:
