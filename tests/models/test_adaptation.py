@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from pandas.testing import assert_frame_equal
 
 import poreloop
 from poreloop.drivers.settings import SimSettings
@@ -141,6 +142,30 @@ def test_with_hum_and_an_offset_the_loop_and_classify_make_the_same_good_calls(m
     assert live == list(zip(table["label"], table["confidence"], strict=True))
     assert np.mean(table["label"] == labels) >= 0.9
     assert "shallower than in training" in table.attrs["notes"][0]
+
+
+@pytest.mark.parametrize(("rate_hz", "offset_pa", "hum_pa"), [(50e3, 0, 0), (100e3, 4, 3)])
+def test_many_brief_events_get_the_calls_that_they_get_one_by_one(rate_hz, offset_pa, hum_pa, monkeypatch):
+    def recording(levels, count, seed, rate_hz=50e3, offset_pa=0, hum_pa=0):
+        """Blockades of 0.1 to about 20 ms, which wander from their level, and may change it half way."""
+        rng = np.random.default_rng(seed)
+        halves = rng.choice(levels, count)[:, None] + rng.normal(0, 0.02, (count, 2))
+        lengths = np.column_stack([np.full(count, 400), 2 + rng.exponential(40, (count, 2)) * rng.lognormal(0, 0.7)])
+        samples = np.ravel(lengths * rate_hz / 50e3).astype(int)
+        fraction = np.r_[np.ones(50_000), np.repeat(np.column_stack([np.ones(count), halves]), samples), np.ones(500)]
+        hum = hum_pa * np.sin(2 * np.pi * 50 * np.arange(len(fraction)) / rate_hz)
+        return array_recording((120 * rng.normal(fraction, 0.03) + offset_pa + hum).astype(np.float32), rate_hz)
+
+    model, _ = poreloop.train({"a": recording([0.3], 80, 1), "b": recording([0.36], 80, 2)}, noisier=(1.2,))
+    mixture = recording([0.3, 0.3, 0.36, 0.36, 0.6], 500, 3, rate_hz, offset_pa, hum_pa)
+    counts, weigh_many = [], EarlyClassifier.weigh_many
+    monkeypatch.setattr(
+        EarlyClassifier, "weigh_many", lambda *given: counts.append(len(given[3])) or weigh_many(*given)
+    )
+    at_once = poreloop.classify(mixture, model)
+    assert sum(counts) > 400 and at_once["label"].nunique() == 3 and (at_once["label"] != at_once["final_label"]).any()
+    monkeypatch.setattr(EarlyClassifier, "weighs_many", lambda *_: False)
+    assert_frame_equal(at_once, poreloop.classify(mixture, model), atol=1e-3)
 
 
 def test_one_alarm_says_what_differs_when_most_calls_are_unknown(model):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import pairwise, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,23 +14,27 @@ from poreloop.analysis.choice import EventChoice
 from poreloop.analysis.sources import allow_snippets, events_in, signal_of
 from poreloop.analysis.tables.writing import Columns, joined
 from poreloop.cores import in_threads
-from poreloop.engine.detector import Interference, as_events
+from poreloop.engine.detector import ENDS, Interference, as_events
 from poreloop.errors import PoreloopError
 from poreloop.models.adaptation import Adaptation
-from poreloop.models.classifier import Call, Classifier, Conditions, Look, ModelFault, Weighing, relative_noise
+from poreloop.models.classifier import Call, Classifier, Conditions, Look, ModelFault, Weighed, Weighing, relative_noise
+from poreloop.models.early import EarlyClassifier
+from poreloop.models.early.bulk import BLOCKADE
 from poreloop.models.paper import PaperClassifier
 from poreloop.models.shares import make_up
 from poreloop.models.store import check_fit, open_model, same_bias
 from poreloop.models.vote import Vote
 from poreloop.recordings.formats import RecordedPore
 from poreloop.recordings.recording import Recording
-from poreloop.records import UNKNOWN, Event
+from poreloop.records import UNKNOWN, Block, Event, VoltageChange
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _PIECE_S = 0.25  # of a blockade in memory at once; a clog may last for hours
-_NO_CALL = Call(UNKNOWN, 0.0, 0)
+_STRETCH, _BRIEF = 1 << 21, 1 << 13  # samples: read at once, and in an event that is weighed with the others there
+_PLANNED = 1024  # events ahead
+_MANY = 50  # such events; for fewer, a first run would not earn back the wait for compiling
 _WORTH_A_NOTE = 0.01  # of a change of depth
 
 
@@ -98,8 +103,7 @@ def classify_events(recording: Recording, classifier: Classifier, **detection: A
     caller, strays, stray_mv = _Caller(signal, classifier), 0, None
     for rows, columns in events_in(recording, detection):
         fits = same_bias(rows["bias_mv"], np.nan if trained_mv is None else trained_mv)
-        made = caller.calls(rows[fits])
-        yield columns | _call_columns([next(made) if fit else [] for fit in fits], signal.rate_hz)
+        yield columns | caller.columns(rows, fits)
         strays += (~fits).sum()
         stray_mv = stray_mv if fits.all() else float(rows["bias_mv"][~fits][0])
     if not caller.count:
@@ -118,24 +122,91 @@ class _Caller:
         # The loop never sees the briefest events, so it must not learn from them. Snippets may be of several pores.
         self._adaptations: defaultdict[tuple[bool, str], Adaptation]
         self._adaptations = defaultdict(partial(Adaptation, classifier, recording.rate_hz))
-        events = getattr(recording, "events", {})
-        self._pores = dict(zip(events["start"].tolist(), events["pore"], strict=True)) if "pore" in events else {}
+        self._snippets = getattr(recording, "events", {})
+        self._labels = [*map(str, classifier.classes_), UNKNOWN]
         self._alarm = self._failure = ""
         self._failures = 0
 
-    def calls(self, rows: np.ndarray) -> Iterator[list[Call]]:
-        events = list(zip(as_events(rows), map(Interference.of, rows), strict=True))
+    def columns(self, rows: np.ndarray, called: np.ndarray) -> Columns:
+        """The calls on the next events. Those that are not to be `called` are `unknown`."""
+        weighed, pores = Weighed.blank(len(rows), len(self._labels) - 1), np.full(len(rows), "")
+        if "pore" in self._snippets:
+            pores = self._snippets["pore"][self._snippets["start"].searchsorted(rows["start"])]
+        for live, pore in product((True, False), np.unique(pores).tolist()):
+            chosen = np.flatnonzero(called & (rows["live"] == live) & (pores == pore))
+            for some in np.split(chosen, np.flatnonzero(np.diff(rows["start"][chosen] // _STRETCH)) + 1):
+                if len(some):
+                    weighed.put(some, self._calls(rows[some], self._adaptations[live, pore]))
+        labels = np.array(self._labels, object)
+        return {
+            "label": labels[weighed.first],
+            "confidence": weighed.confidence,
+            "decided_s": weighed.samples / self._recording.rate_hz,
+            "final_label": labels[weighed.last],
+        }
+
+    def _calls(self, rows: np.ndarray, adaptation: Adaptation) -> Weighed:
+        weighed, blockades = Weighed.blank(len(rows), len(self._labels) - 1), np.zeros(len(rows), BLOCKADE)
         # The paper's look is one long kernel, and does not depend on earlier molecules.
-        ahead = in_threads(self._unadapted, events) if isinstance(self._classifier, PaperClassifier) else None
-        for (event, hum), live in zip(events, rows["live"].tolist(), strict=True):
-            adaptation = self._adaptations[live, self._pores.get(event.sample, "")]
-            noise = relative_noise(event.noise_pa, event.open_pa)
-            made = next(ahead) if ahead else self._weigh(event, hum, adaptation.look(noise, event.open_pa))
-            made = [adaptation.revised(call) for call in made]
-            if (alarm := adaptation.learn(event)) and live:
-                self._alarm = self._alarm or alarm.text
-            self.count += 1
-            yield made
+        ahead = in_threads(self._unadapted, rows) if isinstance(self._classifier, PaperClassifier) else None
+        brief, block = self._brief(rows)
+        others, row = np.append(np.flatnonzero(~brief), len(rows)), 0
+        while row < len(rows):
+            if brief[row]:
+                run = rows[row : min(others[others.searchsorted(row)], row + _PLANNED)]
+                factors = adaptation.factors(run["start"], run["open_pa"])
+                planned, row = blockades[row : row + len(factors)], row + len(factors)
+                planned["factor"], planned["least_frames"] = factors, adaptation.depth.least_frames
+                if len(factors) == len(run):
+                    continue
+            weighed.put(row, self._alone(rows[row : row + 1], adaptation, next(ahead) if ahead else None))
+            row += 1
+        if block and (chosen := blockades["factor"] > 0).any():
+            weighed.put(chosen, self._at_once(rows[chosen], blockades[chosen], block))
+        alarm = adaptation.learn_many(weighed, as_events(rows[(weighed.first < 0) & (weighed.samples > 0)]))
+        self._alarm = self._alarm or (alarm.text if alarm and rows["live"][0] else "")
+        self.count += len(rows)
+        return weighed
+
+    def _alone(self, rows: np.ndarray, adaptation: Adaptation, calls: list[Call] | None) -> tuple[Any, ...]:
+        """A row of `Weighed` for one event. Its `calls` may be known already."""
+        (event,), hum = as_events(rows), Interference.of(rows[0])
+        look = adaptation.look(relative_noise(event.noise_pa, event.open_pa), event.open_pa)
+        if not (calls := calls or self._weigh(event, hum, look)):
+            return -1, -1, 0.0, 0, np.nan, np.nan
+        first, last = calls[0], calls[-1]
+        adaptation.learn_signal(event, first)
+        numbers = (-1 if call.label == UNKNOWN else self._labels.index(call.label) for call in (first, last))
+        return (
+            *numbers,
+            first.confidence,
+            first.samples,
+            first.chances or np.nan,
+            getattr(look, "chances", ()) or np.nan,
+        )
+
+    def _brief(self, rows: np.ndarray) -> tuple[np.ndarray, Block | None]:
+        """Which events can be weighed all at once, and the signal that holds them."""
+        classifier, starts, stops = self._classifier, rows["start"], rows["stop"]
+        brief = (starts < stops) & (stops - starts <= _BRIEF)
+        able = isinstance(classifier, EarlyClassifier) and classifier.weighs_many(self._recording.rate_hz)
+        if not able or brief.sum() < _MANY:
+            return np.zeros(len(rows), bool), None
+        block = self._recording.block(int(starts[brief][0]), int(stops[brief].max()))
+        changes = np.array([mark.sample for mark in block.marks if isinstance(mark, VoltageChange)], np.int64)
+        return brief & (changes.searchsorted(starts, "right") == changes.searchsorted(stops)), block
+
+    def _at_once(self, rows: np.ndarray, blockades: np.ndarray, block: Block) -> Weighed:
+        assert isinstance(self._classifier, EarlyClassifier)
+        pa = np.array(block.pa, np.float32)
+        blockades["start"], blockades["stop"] = rows["start"] - block.start, rows["stop"] - block.start
+        blockades["whole"], blockades["open_pa"] = rows["end"] == ENDS.index("natural"), rows["open_pa"]
+        blockades["noise"] = rows["noise_pa"] / np.abs(rows["open_pa"]) * blockades["factor"]
+        edges = np.flatnonzero(np.diff(rows["hum_at"], prepend=-1, append=-1)).tolist()
+        for first, stop in pairwise(edges if rows["hum_cycles"].any() else []):
+            span = slice(blockades["start"][first], blockades["stop"][stop - 1])
+            pa[span] = Interference.of(rows[first]).removed(pa[span], block.start + span.start)
+        return self._classifier.weigh_many(pa, self._recording.rate_hz, blockades)
 
     def notes(self) -> list[str]:
         if self._failures and self._failures == self.count:
@@ -148,8 +219,8 @@ class _Caller:
             notes.append(f"Blockades are {abs(change):.1%} {way} than in training, as from an offset; allowed for.")
         return notes
 
-    def _unadapted(self, event_and_hum: tuple[Event, Interference]) -> list[Call]:
-        event, hum = event_and_hum
+    def _unadapted(self, row: np.void) -> list[Call]:
+        (event,), hum = as_events(np.array([row])), Interference.of(row)
         noise = relative_noise(event.noise_pa, event.open_pa)
         return self._weigh(event, hum, self._classifier.look(self._recording.rate_hz, noise))
 
@@ -165,13 +236,3 @@ class _Caller:
         except ModelFault as fault:
             self._failure, self._failures = self._failure or str(fault), self._failures + 1
             return []
-
-
-def _call_columns(calls: list[list[Call]], rate_hz: float) -> Columns:
-    firsts, lasts = ([(made or [_NO_CALL])[place] for made in calls] for place in (0, -1))
-    return {
-        "label": np.array([call.label for call in firsts], object),
-        "confidence": np.array([call.confidence for call in firsts], float),
-        "decided_s": np.array([call.samples for call in firsts], float) / rate_hz,
-        "final_label": np.array([call.label for call in lasts], object),
-    }

@@ -2,12 +2,15 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import compress
 from statistics import median
+from typing import Any
 
-from poreloop.models.classifier import Blockade, Call, Classifier, Look, relative_noise, weigh
+import numpy as np
+
+from poreloop.models.classifier import Blockade, Call, Classifier, Look, Weighed, relative_noise, weigh
 from poreloop.models.early import EarlyClassifier
 from poreloop.models.early.depth import DepthScale
 from poreloop.models.early.look import EarlyLook
@@ -15,7 +18,8 @@ from poreloop.models.shape.model import ShapeLook
 from poreloop.models.shares import Shares
 from poreloop.records import UNKNOWN, Alarm, End, Event
 
-_DEPTH_EVERY_S = 0.1  # an offset drifts slowly, so once it is known not every molecule need be measured
+# An offset drifts slowly, so not every molecule need be measured. Brief ones say little, and may come by the thousand.
+_DEPTH_EVERY_S, _BRIEF_S, _BRIEF_DEPTH_EVERY_S = 0.1, 0.005, 0.5
 _RECENT, _ALARM_AT, _CLEAR_AT = 20, 11, 4  # calls, and how many of them are `unknown`
 _NOISIER = 1.5
 _CYCLES = 50  # over which the time between captures is averaged
@@ -25,7 +29,11 @@ _LEAST_ODDS = 0.03  # however idle the pore, a molecule this unlike the wanted o
 
 
 class Adaptation:
-    """For each molecule in turn: `look`, then `revised` for each of its calls, then `learn`."""
+    """For each molecule in turn: `look`, then `revised` for each of its calls, then `learn`.
+
+    Offline, the calls need not wait for one another: `look` and `learn_signal`, or else `factors`, for each molecule,
+    and then `learn_many` for all. The results are the same.
+    """
 
     def __init__(self, classifier: Classifier, rate_hz: float) -> None:
         self.classifier = classifier
@@ -37,6 +45,7 @@ class Adaptation:
         self._first: Call | None = None
         self._depth_due = 0.0
         self._recent: deque[Event | None] = deque(maxlen=_RECENT)  # the events that were `unknown`
+        self._unknown = 0
         self._alarmed = False
         self._dwells_s: deque[float] = deque(maxlen=_RECENT)
         self._last_stop: int | None = None
@@ -45,7 +54,8 @@ class Adaptation:
 
     def look(self, noise: float, open_pa: float, wanted: Sequence[str] = (), hold_s: float = math.inf) -> Look:
         """Begin on a molecule. With `wanted` labels and their hold, its calls say whether it is worth keeping."""
-        self._look = look = self.classifier.look(self._rate_hz, noise * (factor := self.depth.factor(open_pa)))
+        factor = float(self.depth.factor(open_pa))
+        self._look = look = self.classifier.look(self._rate_hz, noise * factor)
         if isinstance(look, EarlyLook):
             is_wanted = [name in wanted for name in self._classes]
             worth_keeping = partial(self._worth_keeping, is_wanted, hold_s) if wanted else None
@@ -68,22 +78,46 @@ class Adaptation:
 
     def learn(self, event: Event) -> Alarm | None:
         """From a molecule that has left."""
-        look, call, self._look, self._first = self._look, self._first, None, None
+        call, self._first = self._first, None
         if call is None or event.end == "withdrawn":
             return None
         if call.chances:
-            self._shares.add(call.chances, getattr(look, "chances", ()) or call.chances)
-        if isinstance(look, EarlyLook) and event.sample >= self._depth_due:
-            look.teach_depth()
-            self._depth_due = event.sample + _DEPTH_EVERY_S * self._rate_hz
-        elif isinstance(look, ShapeLook) and look.dwell_s and call.label != UNKNOWN:
-            self._dwells_s.append(look.dwell_s)
+            self._shares.add(call.chances, getattr(self._look, "chances", ()) or call.chances)
+        self.learn_signal(event, call)
         if self._last_stop is not None:
             self._cycles = min(self._cycles + 1, _CYCLES)
             cycle_s = (event.sample + call.samples - self._last_stop) / self._rate_hz
             self._cycle_s += (cycle_s - self._cycle_s) / self._cycles
         self._last_stop = event.stop
-        return self._alarm_if_unknown(event, call)
+        return self._alarm_if_unknown(event if call.label == UNKNOWN else None)
+
+    def learn_signal(self, event: Event, first: Call) -> None:
+        """What the latest look shows of the pore's depth or speed."""
+        look, self._look = self._look, None
+        if isinstance(look, EarlyLook) and self._wants_depth(event.sample):
+            look.teach_depth()
+            brief = event.stop - event.sample < _BRIEF_S * self._rate_hz
+            self._depth_due = event.sample + (_BRIEF_DEPTH_EVERY_S if brief else _DEPTH_EVERY_S) * self._rate_hz
+        elif isinstance(look, ShapeLook) and look.dwell_s and first.label != UNKNOWN:
+            self._dwells_s.append(look.dwell_s)
+
+    def factors(self, starts: np.ndarray, open_pa: np.ndarray) -> np.ndarray:
+        """The depth factors of the next molecules, as far as the first that needs a `look` of its own."""
+        needs_look = self._wants_depth(starts) | self.depth.wants_long_look(open_pa)
+        return self.depth.factor(open_pa[: np.append(needs_look, True).argmax()])
+
+    def learn_many(self, weighed: Weighed, strangers: Iterable[Event]) -> Alarm | None:
+        """Revise these first calls' confidence, and give the first alarm. `strangers` are the `unknown` events."""
+        rows = np.flatnonzero(~np.isnan(weighed.first_chances[:, 0]))
+        first, last, called = weighed.first_chances[rows], weighed.last_chances[rows], weighed.first[rows]
+        confidence = self._shares.add_many(first, np.where(np.isnan(last), first, last), called)
+        weighed.confidence[rows] = np.where(called < 0, weighed.confidence[rows], confidence)
+        events, labels = iter(strangers), weighed.first[weighed.samples > 0].tolist()
+        alarms = [self._alarm_if_unknown(next(events) if label < 0 else None) for label in labels]
+        return next(filter(None, alarms), None)
+
+    def _wants_depth(self, sample: Any) -> Any:
+        return (sample >= self._depth_due) | self.depth.has_few
 
     def calls(self, blockade: Blockade) -> list[Call]:
         """Every call on the next molecule of a sample of which only the blockades are at hand. It learns from it."""
@@ -107,10 +141,12 @@ class Adaptation:
         cost = min(max(wasted_s * (1 - share) / self._cycle_s, _LEAST_ODDS), 1.0)
         return chance * (1 - share) > cost * (1 - chance) * share
 
-    def _alarm_if_unknown(self, event: Event, call: Call) -> Alarm | None:
-        self._recent.append(event if call.label == UNKNOWN else None)
-        unknown = len(self._recent) - self._recent.count(None)
-        if self._alarmed or unknown < _ALARM_AT:
+    def _alarm_if_unknown(self, event: Event | None) -> Alarm | None:
+        """`event` is None for a molecule that was given a class."""
+        self._unknown += (event is not None) - (len(self._recent) == _RECENT and self._recent[0] is not None)
+        self._recent.append(event)
+        unknown = self._unknown
+        if self._alarmed or event is None or unknown < _ALARM_AT:
             self._alarmed &= unknown > _CLEAR_AT
             return None
         self._alarmed = True

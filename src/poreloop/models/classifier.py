@@ -1,8 +1,7 @@
 """What the engine asks of a classifier, live and offline alike."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from msgspec import Struct
@@ -62,9 +61,34 @@ class Call(_Call):
 def call_of(classes: Sequence[str], log_chances: Sequence[float], strangeness: float, samples: int) -> Call:
     """The likeliest class, or `unknown` if the strangeness is over 1."""
     if strangeness > 1:
-        return Call(UNKNOWN, 1 - 0.5 ** (min(strangeness, 10.0) ** 4), samples)
-    chances = tuple(min(math.exp(each), 1.0) for each in log_chances)
+        return Call(UNKNOWN, unknown_confidence(strangeness), samples)
+    chances = np.minimum(np.exp(log_chances), 1.0).tolist()
     return Call(classes[chances.index(max(chances))], max(chances), samples).with_chances(chances)
+
+
+def unknown_confidence(strangeness: float) -> float:
+    return 1 - 0.5 ** (min(strangeness, 10.0) ** 4)
+
+
+class Weighed(NamedTuple):
+    """The calls on many molecules, by columns. A label is the number of a class, or -1 for `unknown`."""
+
+    first: np.ndarray
+    last: np.ndarray
+    confidence: np.ndarray  # of the first call
+    samples: np.ndarray  # used for it
+    first_chances: np.ndarray  # molecule × class; NaN where a call has none
+    last_chances: np.ndarray  # from all that was seen
+
+    @classmethod
+    def blank(cls, molecules: int, classes: int) -> "Weighed":
+        """For molecules that got no call."""
+        first, last, samples = np.full((3, molecules), [[-1], [-1], [0]])
+        return cls(first, last, np.zeros(molecules), samples, *np.full((2, molecules, classes), np.nan))
+
+    def put(self, rows: np.ndarray | int, values: Iterable[Any]) -> None:
+        for column, value in zip(self, values, strict=True):
+            column[rows] = value
 
 
 class Look(Protocol):

@@ -1,7 +1,8 @@
 """How common each class is in a sample."""
 
-import math
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Shares:
     def chances(self, if_equal: Sequence[float]) -> list[float]:
         """A molecule's chances in this sample."""
         odds = [share * chance for share, chance in zip(self.shares, if_equal, strict=True)]
-        total = math.fsum(odds)
+        total = reduce(add, odds)  # rounded as in `add_many`
         return [each / total for each in odds]
 
     def confidence(self, if_equal: Sequence[float], called: int) -> float:
@@ -38,8 +39,31 @@ class Shares:
 
     def add(self, first: Sequence[float], last: Sequence[float]) -> None:
         self._chances[:, self._count % _MEMORY] = first, last
-        self._count += 1
-        if self._count <= 2 * _RECENT or self._count % (_RECENT if self._count < _MEMORY else 8 * _RECENT) == 0:
+        self._counted(1)
+
+    def add_many(self, first: np.ndarray, last: np.ndarray, called: np.ndarray) -> np.ndarray:
+        """The `confidence` of each of these first calls, as they are added one after another."""
+        confidences, done = np.empty(len(called)), 0
+        while done < len(called):
+            rows = np.arange(done, min(done + self._until_update(), len(called)))
+            odds = first[rows] * self.shares
+            chance = odds[rows - done, called[rows]] / odds.sum(1)
+            trusted = np.take(self._trust, called[rows]) * chance
+            confidences[rows] = trusted / (trusted + 1 - chance)
+            self._chances[:, (self._count + rows - done) % _MEMORY] = first[rows], last[rows]
+            self._counted(len(rows))
+            done += len(rows)
+        return confidences
+
+    def _until_update(self) -> int:
+        """Molecules. The more there have been, the less another one changes."""
+        gap = 1 if self._count < 2 * _RECENT else _RECENT if self._count < _MEMORY else 16 * _RECENT
+        return gap - self._count % gap
+
+    def _counted(self, molecules: int) -> None:
+        due = molecules == self._until_update()
+        self._count += molecules
+        if due:
             shares = self._likeliest()
             firsts, lasts = self._chances[:, : self._count]
             self.shares, self._trust = shares.tolist(), _trust(firsts, lasts, shares).tolist()

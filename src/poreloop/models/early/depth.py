@@ -6,6 +6,7 @@ depth, as a share of the open current, by one factor. Another pore does much the
 
 import math
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -44,10 +45,10 @@ class DepthScale:
     """The factor that brings the depths of this run to those of training."""
 
     def __init__(self) -> None:
-        self.fits = True  # whether the recent molecules are of known classes, at some factor
+        self.least_frames = 0  # before a first call may name a class: among strangers, a familiar start proves little
         self._count = self._skipped = 0
         self._recent = np.zeros(_MEMORY, _RECENT)  # latest first
-        self._supports = np.zeros((_MEMORY, 3 * len(_SCALES)))  # with room on either side, for scales past the limit
+        self._supports = np.zeros((_MEMORY, 3 * len(_SCALES)), np.float32)  # with room on either side for shifts
         self._log_factor = self._follows = self._log_open = self._checked_log_open = 0.0
         self._in_doubt, self._may_wait, self._checks_due = False, True, 1
 
@@ -56,17 +57,23 @@ class DepthScale:
         """At the latest open current."""
         return math.exp(self._log_factor)
 
-    def factor(self, open_pa: float) -> float:
-        log_open = _log_size(open_pa)
-        moved = min(max(log_open - self._log_open, -_SECOND_PORE), 2.0)
-        return math.exp(self._log_factor + moved * (1.0 if self._has_second_pore(log_open) else self._follows))
+    @property
+    def has_few(self) -> bool:
+        """Whether it has learnt from so few molecules that it wants each one."""
+        return self._count <= _ENOUGH
 
-    def wants_long_look(self, open_pa: float) -> bool:
+    def factor(self, open_pa: Any) -> Any:
+        """For the next molecule, or for an array of them."""
+        log_open = _log_size(open_pa)
+        moved = np.minimum(np.maximum(log_open - self._log_open, -_SECOND_PORE), 2.0)
+        return np.exp(self._log_factor + moved * np.maximum(self._has_second_pore(log_open), self._follows))
+
+    def wants_long_look(self, open_pa: Any) -> Any:
         """Whether the next molecule must teach the factor before it is called. At a wrong factor, the start of one
         class can pass for another, which is then ejected before it can show the mistake."""
         log_open = _log_size(open_pa)
-        moved = abs(log_open - self._checked_log_open) > _OPEN_MOVED
-        return self._may_wait and (self._in_doubt or moved or self._checks_due > 0) and not self._has_second_pore(log_open)
+        unsure = (abs(log_open - self._checked_log_open) > _OPEN_MOVED) | (self._in_doubt or self._checks_due > 0)
+        return unsure & self._may_wait & ~self._has_second_pore(log_open)
 
     def learn(self, model: Model, frames: Samples, noise: float, open_pa: float, waited: bool) -> None:
         """From one molecule's frames, as they were recorded. It has `waited` if it got the long look."""
@@ -99,9 +106,9 @@ class DepthScale:
         if waited:
             self._checked_log_open = log_open
 
-    def _has_second_pore(self, log_open: float) -> bool:
+    def _has_second_pore(self, log_open: Any) -> Any:
         """A blockade is then as many picoamps deep as ever. A rise that lasts is taken as the new open current."""
-        return self._count > 0 and log_open - self._log_open > _SECOND_PORE and self._skipped < _ENOUGH
+        return (log_open - self._log_open > _SECOND_PORE) & (self._count > 0 and self._skipped < _ENOUGH)
 
     def _update(self, log_open_change: float) -> None:
         recent, ages, size = self._recent, np.arange(_MEMORY), len(_SCALES)
@@ -109,7 +116,7 @@ class DepthScale:
         shifts = np.rint(then / _STEP).astype(int).clip(-size, size) + size
         weights = recent["frames"] * _FADING  # a brief look fits anything
         windows = np.lib.stride_tricks.sliding_window_view(self._supports, size, 1)
-        support = weights @ windows[ages, shifts] / weights.sum()  # way × scale
+        support = weights.astype(np.float32) @ windows[ages, shifts] / weights.sum()  # way × scale
         seen = recent[: self._count]
         if np.sort(seen["high"])[-1 - len(seen) // 4] - np.sort(seen["low"])[len(seen) // 4] < _TWO_LEVELS:
             support *= (np.abs(_LOG_SCALES) <= _NEAR) | (np.abs(_LOG_SCALES - log_open_change) <= _AS_THE_OPEN_CURRENT)
@@ -120,12 +127,13 @@ class DepthScale:
         chances = np.exp(scores - scores.max()) * (np.abs(_LOG_SCALES - peak) < _NEAR / 2)
         chances /= chances.sum()
         best = float((chances * support).sum())
-        self.fits = best >= _LEAST_SUPPORT
-        changed = self.fits and best - support[0, _UNCHANGED] > _WORTH_A_CHANGE
+        fits = best >= _LEAST_SUPPORT
+        self.least_frames = 0 if fits else LONG_FRAMES
+        changed = fits and best - support[0, _UNCHANGED] > _WORTH_A_CHANGE
         self._log_factor = float(chances.sum(0) @ _LOG_SCALES + chances.sum(1) @ _TRENDS) if changed else 0.0
         self._follows = float(chances.sum(1) @ _FOLLOWS) if changed else 0.0
         # Each support is at the factor that the molecule found, so a change is in doubt until another bears it out.
-        self._in_doubt = not self.fits or recent["support"][:3].max() < 2 * _LEAST_SUPPORT
+        self._in_doubt = not fits or recent["support"][:3].max() < 2 * _LEAST_SUPPORT
         self._may_wait = recent["waited"].sum() < _ENOUGH
 
 
@@ -136,5 +144,5 @@ def _supports(model: Model, frames: Samples, noise: float, limits: np.ndarray, t
     return supports
 
 
-def _log_size(open_pa: float) -> float:
-    return math.log(abs(open_pa)) if 0 < abs(open_pa) < math.inf else 0.0
+def _log_size(open_pa: Any) -> Any:
+    return np.log(np.fmin(np.fmax(abs(open_pa), 1e-9), 1e12))

@@ -3,20 +3,21 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from poreloop.errors import PoreloopError
-from poreloop.models.classifier import Blockade, Conditions
+from poreloop.models.classifier import Blockade, Conditions, Weighed
 from poreloop.models.early.look import EarlyLook
 from poreloop.models.early.model import Model
 from poreloop.models.early.packing import pack, unpack
 from poreloop.models.estimator import Estimator
 from poreloop.models.scores import first_call
 from poreloop.models.shape.model import Shape, ShapeLook
-from poreloop.records import UNKNOWN
+from poreloop.records import UNKNOWN, Samples
 
 _MAX_LONGEST_S = 60.0
 _USUAL_SPREAD = 0.01  # of the mean residual current of some molecules of one class
@@ -98,11 +99,28 @@ class EarlyClassifier(Estimator):
     def look(self, rate_hz: float, noise: float) -> EarlyLook | ShapeLook:
         if self.shape_:
             return ShapeLook(self.shape_, self.classes_.tolist(), rate_hz)
-        model, *others = self.kinetics_
-        for other in others:
-            if noise * noise > model.framing.open_noise * other.framing.open_noise:  # the nearer, by ratio
-                model = other
-        return EarlyLook(model, self.classes_.tolist(), self.error_rate, rate_hz, noise)
+        return EarlyLook(
+            self.kinetics_[self.nearest_noise(noise)], self.classes_.tolist(), self.error_rate, rate_hz, noise
+        )
+
+    def nearest_noise(self, noise: Any) -> Any:
+        """Which of `kinetics_` was trained at the nearest noise, by ratio. It takes one noise, or an array."""
+        noises = (model.framing.open_noise for model in self.kinetics_)
+        return sum((noise * noise > lower * higher for lower, higher in pairwise(noises)), np.zeros_like(noise, int))
+
+    def weigh_many(self, pa: Samples, rate_hz: float, blockades: np.ndarray) -> Weighed:
+        """By kinetics, and at a rate that `weighs_many`. `blockades` are rows of `bulk.BLOCKADE`."""
+        from poreloop.models.early.bulk import weigh_many
+
+        weighed, nearest = Weighed.blank(len(blockades), len(self.classes_)), self.nearest_noise(blockades["noise"])
+        for index, model in enumerate(self.kinetics_):
+            if (rows := nearest == index).any():
+                step = round(rate_hz / model.framing.rate_hz)
+                weighed.put(rows, weigh_many(model, self.error_rate, pa, step, blockades[rows]))
+        return weighed
+
+    def weighs_many(self, rate_hz: float) -> bool:
+        return not self.shape_ and (rate_hz / self.kinetics_[0].framing.rate_hz).is_integer()
 
     def predict(self, blockades: Sequence[Blockade]) -> np.ndarray:
         """The label of each blockade's first call."""

@@ -19,7 +19,7 @@ from poreloop.models.early.model import (
     Neighbours,
     Stages,
     shape_of,
-    summary_of,
+    summaries_of,
 )
 from poreloop.models.early.profiles import Tallies, split_class
 from poreloop.models.early.reading import Framing, Reading
@@ -175,8 +175,8 @@ def _fit_ending(
             for size in (FEATURES + 1, SHAPE_POINTS)
         )
         return Ending(hazards, stages.scaling[0], trusted, np.zeros(classes)), summaries, shapes, risks
-    scaling = scaling_of(np.array([readings[index].features() for index in left]))
-    summaries, by_summary = fit_neighbours(np.array([summary_of(readings[index], scaling) for index in left]), own)
+    scaling = scaling_of(features := np.array([readings[index].features() for index in left]))
+    summaries, by_summary = fit_neighbours(summaries_of(features, molecules.lengths[left], scaling), own)
     shapes, by_shape = fit_neighbours(np.array([shape_of(molecules.frames[index]) for index in left]), own)
     evidence = np.stack([verdicts[left, :-1], hazards[passed[left]], by_summary, by_shape], -1)
     shares = (1 / member.sum(1)) @ own

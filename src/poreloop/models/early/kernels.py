@@ -229,7 +229,8 @@ def judge(
                 score += kinds[0, kind] * found[molecule, 0, group, kind]
                 strangeness = max(strangeness, found[molecule, 1, group, kind] / kinds[1, kind])
             for feature in range(FEATURES):
-                score += slopes[group, feature] * _standard(features[molecule], scaling, feature)
+                standard = (features[molecule, feature] - scaling[0, feature]) / scaling[1, feature]
+                score += slopes[group, feature] * min(max(standard, -_MOST_STANDARD), _MOST_STANDARD)
             scores[group], best = score, max(best, score)
             verdict[-1] = min(verdict[-1], strangeness)
         for group in range(len(classes)):
@@ -241,15 +242,6 @@ def judge(
     return verdicts
 
 
-@kernel()
 def standardised(features: np.ndarray, scaling: np.ndarray) -> np.ndarray:
-    standard = np.empty(features.shape)
-    for molecule in range(len(features)):
-        for feature in range(FEATURES):
-            standard[molecule, feature] = _standard(features[molecule], scaling, feature)
-    return standard
-
-
-@kernel()
-def _standard(features: np.ndarray, scaling: np.ndarray, feature: int) -> float:
-    return min(max((features[feature] - scaling[0, feature]) / scaling[1, feature], -_MOST_STANDARD), _MOST_STANDARD)
+    """As `judge` takes them."""
+    return ((features - scaling[0]) / scaling[1]).clip(-_MOST_STANDARD, _MOST_STANDARD)

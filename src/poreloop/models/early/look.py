@@ -6,16 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from poreloop.models.classifier import Call, call_of
+from poreloop.models.early import rules
 from poreloop.models.early.depth import LONG_FRAMES, DepthScale
-from poreloop.models.early.model import Model
+from poreloop.models.early.model import SHAPE_POINTS, Model, shape_of
 from poreloop.models.early.reading import Reading
 from poreloop.records import UNKNOWN, Samples
-
-# Strangeness is 1 at the limit for one look. Looking many times needs a margin on both sides of it.
-_FAMILIAR, _STRANGE = 0.85, 1.3
-_STRANGE_AFTER_CALL = 1.5
-_REVISION_RISK = 0.1
-_REVISION_GAPS_S = (0.02, 0.05)
 
 WorthKeeping = Callable[[Sequence[float], float], bool]  # from each class's chance, and the seconds so far
 
@@ -26,7 +21,7 @@ class EarlyLook:
     ) -> None:
         self._model = model
         self._classes = classes
-        self._revision_risk = min(error_rate or 1.0, _REVISION_RISK)
+        self._revision_risk = rules.revision_risk(error_rate)
         self._rate_hz = rate_hz
         self._noise = noise
         self._reading = Reading(model.framing, noise)
@@ -36,7 +31,7 @@ class EarlyLook:
         self._depth: DepthScale | None = None  # until it has learnt from this molecule
         self._open_pa, self._factor = 0.0, 1.0
         self._least_frames = 0  # before a first call may name a class
-        self.teaches_first = False  # whether the depth scale learns from this molecule before it is weighed
+        self._teaches_first = False  # whether the depth scale learns from this molecule before it is weighed
         self._worth_keeping: WorthKeeping | None = None
         self.chances: tuple[float, ...] = ()  # from all of the signal so far
         self.due: int | None = None
@@ -48,18 +43,20 @@ class EarlyLook:
         self._depth, self._open_pa, self._factor = depth, open_pa, factor
         # A blockade that soon ends by itself costs no time to keep, so its label alone decides.
         self._worth_keeping = None if self._model.knows_whole(0) else worth_keeping
-        self._least_frames = 0 if depth.fits else LONG_FRAMES  # among strangers, a familiar start proves little
+        self._least_frames = depth.least_frames
         if depth.wants_long_look(open_pa):
             checkpoints = self._model.stages.checkpoints
             wanted = checkpoints[:-1].searchsorted(LONG_FRAMES + 2 * self._model.framing.settle)
-            self.teaches_first = True
+            self._teaches_first = True
             self._ask_for(int(checkpoints[wanted]))
 
     def teach_depth(self) -> None:
         """Let the run's depth scale learn from this molecule, unless it has."""
         if self._depth and self._pieces:
             frames = np.concatenate(self._pieces)
-            self._depth.learn(self._model, frames, self._reading.noise / self._factor, self._open_pa, self.teaches_first)
+            self._depth.learn(
+                self._model, frames, self._reading.noise / self._factor, self._open_pa, self._teaches_first
+            )
         self._depth = None
 
     def weigh(self, fraction: Samples) -> Call | None:
@@ -71,15 +68,14 @@ class EarlyLook:
         risk = -math.expm1(max(log_chances))
         if self._latest is None:
             last = at + 1 == len(stages.checkpoints)
-            sure = risk <= stages.risks[at] and strangeness < _FAMILIAR and self._reading.frames >= self._least_frames
-            if not (ready := last or sure or strangeness > _STRANGE):
+            may_name = self._reading.frames >= self._least_frames
+            if not (ready := rules.first_call_is_due(risk, stages.risks[at], strangeness, may_name, last)):
                 self._ask_for(int(stages.checkpoints[at + 1]))
                 return None
         else:
             refuted = self._latest.label not in (UNKNOWN, self._classes[log_chances.index(max(log_chances))])
-            sure = risk <= self._revision_risk and (refuted or strangeness < _FAMILIAR)
-            ready = sure or strangeness > _STRANGE_AFTER_CALL
-        self._ask_for(self._next_revision())
+            ready = rules.revision_is_due(risk, self._revision_risk, strangeness, refuted)
+        self._ask_for(rules.next_revision(stages.checkpoints, self._reading.frames, self._model.framing.frame_s))
         call = call_of(self._classes, log_chances, strangeness if ready else 0.0, self._samples)
         self.chances = call.chances
         if self._worth_keeping and call.chances:
@@ -102,10 +98,13 @@ class EarlyLook:
             return Call(UNKNOWN, 0.0, self._samples)
         at, verdict = self._model.stages.verdict(self._reading)
         if whole:
-            verdict = self._model.ending_verdict(at, verdict, self._reading, self._scaled(np.concatenate(self._pieces)))
-        # Such a blockade has now shown all that it has, which outweighs a call on its start.
+            reading, shape = self._reading, np.zeros(SHAPE_POINTS)
+            if self._model.knows_whole(0):
+                shape = shape_of(self._scaled(np.concatenate(self._pieces)))
+            seen = at, verdict, reading.features(), reading.frames, reading.noisier, shape
+            (verdict,) = self._model.ending_verdicts(*(np.array([each]) for each in seen))
         *log_chances, strangeness = verdict.tolist()
-        in_doubt = self._latest and _FAMILIAR <= strangeness <= _STRANGE_AFTER_CALL
+        in_doubt = self._latest and rules.end_is_in_doubt(strangeness)
         call = call_of(self._classes, log_chances, strangeness, self._samples)
         self.chances = call.chances
         return None if in_doubt else self._if_new(call)
@@ -116,9 +115,9 @@ class EarlyLook:
         seen = self._reading.frames
         if self._latest is None or seen < 2 * LONG_FRAMES or self._model.knows_whole(seen):
             self._pieces.append(frames)
-        if self.teaches_first and (depth := self._depth):
+        if self._teaches_first and (depth := self._depth):
             self.teach_depth()
-            before, self._factor = self._factor, depth.factor(self._open_pa)
+            before, self._factor = self._factor, float(depth.factor(self._open_pa))
             self._reading = Reading(self._model.framing, self._noise * self._factor / before)
         return self._scaled(frames)
 
@@ -129,12 +128,6 @@ class EarlyLook:
         """Counted from the frames in hand, so that rounding at another rate never leaves a checkpoint unmet."""
         wanted = max(frames - self._reading.frames, 1)
         self.due = self._samples + self._model.framing.samples(wanted, self._rate_hz)
-
-    def _next_revision(self) -> int:
-        checkpoints, seen = self._model.stages.checkpoints, self._reading.frames
-        shortest, longest = (gap / self._model.framing.frame_s for gap in _REVISION_GAPS_S)
-        wanted = seen + math.ceil(min(max(min(shortest, checkpoints[-1] / 8), seen / 4), longest))
-        return int(checkpoints[checkpoints.searchsorted(wanted)]) if wanted < checkpoints[-1] else wanted
 
     def _if_new(self, call: Call) -> Call | None:
         if self._latest and call.label == self._latest.label:

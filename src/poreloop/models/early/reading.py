@@ -1,7 +1,7 @@
 """From samples to a tally, the same in training as in the loop."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from poreloop.models.dwell.levels import follow_levels
 from poreloop.models.early.kernels import add_frames, empty_tally, plain_features
 from poreloop.records import Samples
 
-_WILDEST = 10.0  # times the open current; a fraction past it, or not a number, is a fault and no blockade
+WILDEST = 10.0  # times the open current; a fraction past it, or not a number, is a fault and no blockade
 
 
 class Framing(NamedTuple):
@@ -33,26 +33,25 @@ class Framing(NamedTuple):
         samples = resample(fraction, rate_hz, self.rate_hz)
         width = min(self.width, max(len(samples), 1)) if entire else self.width
         frames = frames_of(np.ascontiguousarray(samples, np.float32), width)
-        return np.fmin(np.fmax(frames, -_WILDEST, out=frames), _WILDEST, out=frames)
+        return np.fmin(np.fmax(frames, -WILDEST, out=frames), WILDEST, out=frames)
 
     def samples(self, frames: int, rate_hz: float) -> int:
         return samples_needed(frames * self.width, rate_hz, self.rate_hz)
 
-    def noise(self, open_noise: float) -> float:
-        """The noise of a frame. As a share of the open current, it grows when that current falls."""
-        if not (self.open_noise and 0 < open_noise < math.inf):
-            return self.frame_noise
-        return self.frame_noise * min(max(open_noise / self.open_noise, 0.25), 4.0)
+    def noise(self, open_noise: Any) -> Any:
+        """The noise of a frame, for one open pore's or an array. It is a share of the open current."""
+        known = (open_noise > 0) & (open_noise < math.inf) & (self.open_noise > 0)
+        ratio = np.where(known, open_noise / (self.open_noise or 1.0), 1.0)
+        return self.frame_noise * np.minimum(np.maximum(ratio, 0.25), 4.0)
 
 
 class Reading:
     """One molecule's tally as its frames arrive."""
 
     def __init__(self, framing: Framing, open_noise: float) -> None:
-        self.noise = framing.noise(open_noise)
-        self.noisier = max(
-            self.noise / framing.frame_noise, 1.0
-        )  # than in training; plain features scatter as much more
+        self.noise = float(framing.noise(open_noise))
+        # Plain features scatter as much more as the signal is noisier than in training.
+        self.noisier = max(self.noise / framing.frame_noise, 1.0)
         self.tally = empty_tally(len(framing.levels))
         self.frames = 0
         self._framing = framing
