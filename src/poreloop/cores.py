@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -16,6 +17,15 @@ _MOST_THREADS = 8  # more would only queue for the lock, each with its own worki
 def usable_cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)  # a job on a shared machine may have only some of its cores
     return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For loops of small matrix products. On busy cores, more threads spin and make those a hundred times slower."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

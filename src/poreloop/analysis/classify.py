@@ -13,7 +13,7 @@ from poreloop.analysis.blockades import pieces_of
 from poreloop.analysis.choice import EventChoice
 from poreloop.analysis.sources import allow_snippets, events_in, signal_of
 from poreloop.analysis.tables.writing import Columns, joined
-from poreloop.cores import in_threads
+from poreloop.cores import in_threads, one_blas_thread
 from poreloop.engine.detector import ENDS, Interference, as_events
 from poreloop.errors import PoreloopError
 from poreloop.models.adaptation import Adaptation
@@ -67,7 +67,8 @@ def classified(batch: Batch, classifier: Classifier, vote: int | None) -> Iterat
     if vote is not None:
         Vote(vote)  # refuses a bad number before any work is done
     allow_snippets(batch)
-    return batch.stream(partial(_chosen, classifier, batch.detection, batch.choice, vote), "Classifying")
+    with one_blas_thread():
+        yield from batch.stream(partial(_chosen, classifier, batch.detection, batch.choice, vote), "Classifying")
 
 
 def make_up_of(classifier: Classifier, calls: Mapping[str, int]) -> dict[str, dict[str, float]]:

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from poreloop.cores import one_blas_thread
 from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade, Conditions, Weighed
 from poreloop.models.early.look import EarlyLook
@@ -79,12 +80,13 @@ class EarlyClassifier(Estimator):
             raise PoreloopError(f"Training needs at least two classes, and none may be called {UNKNOWN!r}.")
         cut = [_first(blockade, self.train_s) for blockade in blockades]
         pores, rival = None if groups is None else np.asarray(groups), replace(self, noisier=())
-        self.shape_: Shape | None = shape_if_better(
-            cut, numbers, pores, rival._fit_kinetics, self.error_rate, self.longest_s
-        )
         self.kinetics_: list[Model] = []  # in rising order of noise
-        if not self.shape_:
-            self._fit_kinetics(cut if pores is None else in_one_pore(cut, numbers, pores), numbers)
+        with one_blas_thread():
+            self.shape_: Shape | None = shape_if_better(
+                cut, numbers, pores, rival._fit_kinetics, self.error_rate, self.longest_s
+            )
+            if not self.shape_:
+                self._fit_kinetics(cut if pores is None else in_one_pore(cut, numbers, pores), numbers)
         self.classes_ = classes
         self.conditions_ = Conditions(min(blockade.rate_hz for blockade in blockades))
         return self
