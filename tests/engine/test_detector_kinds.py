@@ -34,11 +34,14 @@ def test_troubles_mixed_at_random(seed):
     assert totals([troubles.mixture(seed)])[2] >= 0.95
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_rough_simulator(seed):
-    recording, truth = simulate(SimSettings(profile="rough", capture_rate_hz=20), 15, seed=seed, hold_s=0.05)
+@pytest.mark.parametrize("bias_mv", [120.0, -120.0])
+@pytest.mark.parametrize(("rate_hz", "hold_s"), [(3, None), (10, 0.3), (20, 0.05), (100, 0.02)])
+def test_the_rough_simulator(rate_hz, hold_s, bias_mv):
+    sim = SimSettings(profile="rough", capture_rate_hz=rate_hz, capture_mv=bias_mv, second_pore_every=3.0)
+    recording, truth = simulate(sim, 12, seed=40 + (bias_mv < 0), hold_s=hold_s, bias_mv=bias_mv)
     rows = detect(recording.read(), marks=recording.marks, source=recording.source)
     result = score(spans(rows), np.array([(visit.start, visit.stop) for visit in truth]))
+    assert len(truth.second_pores) >= 2
     assert min(result.precision, result.recall) >= 0.95
 
 
@@ -60,6 +63,20 @@ def test_resets_alone_give_no_row_and_brief_molecules_are_no_resets():
     assert len(detect(sketch.record().pa)) == 0
     trace = Sketch(3).scatter(0.02, (5e-5, 6e-5), (0.95, 1)).record()
     assert score(spans(detect(trace.pa)), trace.events).recall > 0.98
+
+
+def test_the_first_resets_give_no_row_though_captures_come_between():
+    sketch = Sketch(0.7).event(0.12, 0.05, 0.4).event(0.22, 0.05, 0.4).event(0.32, 0.05, 0.4)
+    sketch.added[np.arange(175_000) % 25_000 // 12 == 2000] = -1
+    trace = sketch.record()
+    assert score(spans(detect(trace.pa)), trace.events)[:2] == (1, 1)
+
+
+@pytest.mark.parametrize(("lower_s", "spikes_per_s"), [(0.16, 4), (0.04, 35), (0.007, 90)])
+def test_a_start_in_a_long_toggling_blockade_is_one_row(lower_s, spikes_per_s):
+    trace = Sketch(13, rate_hz=5e4).hairpin(0, 12, lower_s, spikes_per_s).scatter(0.05, (0.002, 0.01)).record()
+    found = spans(detect(trace.pa, 5e4))
+    assert np.abs(found[:5] - trace.events[:5]).max() <= 3
 
 
 @pytest.mark.parametrize("rate_hz", [100, 200])
@@ -190,6 +207,15 @@ def test_a_subtracted_baseline_gives_no_rows_until_its_offset_is_given(open_pa):
     events, _, said = table(trace)
     assert (len(events), "--offset" in said) == (0, True)
     assert table(trace, offset_pa=open_pa)[1][:2] == (1, 1)
+
+
+@pytest.mark.parametrize("open_pa", [120, -900])
+@pytest.mark.parametrize(("gap_s", "height"), [(0.09, 0.3), (0.02, 0.6)])
+def test_untold_upward_events_give_a_running_detector_no_rows_and_a_doubt(open_pa, gap_s, height):
+    sketch = Sketch(6, open_pa=open_pa).scatter(gap_s, (0.003, 0.01), (-height, -height))
+    detector = Detector(Source(250e3))
+    rows = len(detector.feed(sketch.record(abs(open_pa) / 45).pa)) + len(detector.finish())
+    assert (rows, detector.direction_in_doubt) == (0, True)
 
 
 def test_no_events_come_with_what_was_seen():

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from poreloop.analysis.batch import Batch, Input
 from poreloop.analysis.choice import EVERY_EVENT, EventChoice
 from poreloop.analysis.detector_choice import settings_for
-from poreloop.analysis.direction import UnclearOpenPore
 from poreloop.analysis.levels.fit import warm_up
 from poreloop.analysis.lowpass import low_passed
 from poreloop.analysis.tables.events import Found, Tables, measure
@@ -21,6 +20,7 @@ from poreloop.analysis.tables.writing import joined
 from poreloop.compiled import compiling_alongside
 from poreloop.engine.detector import ENDS, Detector
 from poreloop.engine.detector_settings import DetectorSettings
+from poreloop.engine.direction import UnclearOpenPore
 from poreloop.errors import PoreloopError
 from poreloop.recordings.formats import array_recording
 from poreloop.recordings.recording import ReadOptions, Recording
@@ -97,6 +97,8 @@ def analyse(
 
 
 def _what_was_seen(detector: Detector) -> str:
+    if detector.direction_in_doubt:
+        return "the events may raise the current. If so give --direction enhancement, and if not, blockade."
     if detector.clipped_samples > detector.position / 2:
         return "the current is at the rail most of the time. Is the gain too high?"
     if detector.open_samples and math.isfinite(detector.open_pa):

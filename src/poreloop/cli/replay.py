@@ -3,6 +3,8 @@
 from dataclasses import astuple
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from poreloop.cli.loop_options import AS_THE_SETTINGS_SAY, LoopOptions
 from poreloop.cli.options import AS_THE_FILE_SAYS, FileOptions, JsonFlag
 from poreloop.cli.output import tell
@@ -37,4 +39,6 @@ def replay(
         tell(note)
     rig = ReplaySettings(str(file.absolute()), *astuple(reading))
     settings = load_settings(config, rig) if config else Settings(rig, detector=settings_for(recording))
+    if config and not (settings.detector.direction or settings.detector.open_pa):
+        settings = replace(settings, detector=replace(settings.detector, direction=settings_for(recording).direction))
     conclude(attend(options.plan(settings), options.out, wait_for_starter=options.wait_for_starter), as_json)

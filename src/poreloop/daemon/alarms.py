@@ -82,6 +82,7 @@ class PoreWatch:
         self.waiting = False  # for a pore to insert
         self._second_pore: LevelChange | None = None
         self._alarm_at = math.inf
+        self._told_of_direction = False
         self._clipping: deque[tuple[int, int, bool]] = deque()  # position, clipped samples, and whether biased
 
     def forget(self) -> None:
@@ -106,6 +107,13 @@ class PoreWatch:
         elif pore == "open" and self.waiting:
             self.waiting = False
             yield Note(now, f"A pore has inserted: {self._detector.open_pa:.4g} pA.")
+        if self._detector.direction_in_doubt and not self._told_of_direction:
+            self._told_of_direction = True
+            text = (
+                "The events may raise the current, so none are listed. Start again with direction = "
+                '"enhancement" under [detector], or with "blockade" if the pore is blocked most of the time.'
+            )
+            yield Alarm(now, "direction", text)
         yield from self._tell_of_changes(now)
 
     def _is_mostly_clipped(self, now: int, biased: bool) -> bool:

@@ -28,7 +28,6 @@ class Engine:
         rules: Rules | None = None,
     ) -> None:
         self.detector = Detector(source, settings or DetectorSettings())
-        self.position = 0  # samples fed so far
         self._rate_hz = source.rate_hz
         self._history = History()
         self._lookback = self.detector.lookback
@@ -49,6 +48,11 @@ class Engine:
         self.classifier: Classifier | None = classifier
         self.rules = rules
         self._soonest = first_due or (rules.hold * self._rate_hz if rules else NEVER)
+
+    @property
+    def position(self) -> int:
+        """Samples fed so far."""
+        return self.detector.position
 
     @property
     def in_pore(self) -> int | None:
@@ -75,7 +79,6 @@ class Engine:
     def feed(self, pa: Samples, marks: Sequence[Mark] = ()) -> list[Output]:
         """Take the next samples. The array is held for a while, and must not be written to."""
         self._history.append(pa)
-        self.position += len(pa)
         if marks:
             self._voltages += (mark for mark in marks if isinstance(mark, VoltageChange))
             self._tell_of_voltages()

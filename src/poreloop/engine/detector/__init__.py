@@ -11,7 +11,7 @@ from poreloop.engine.detector.event import ENDS, ROW
 from poreloop.engine.detector.frames import FRAME
 from poreloop.engine.detector.hum import Interference
 from poreloop.engine.detector.model import LevelChange
-from poreloop.engine.detector.phases import Settling
+from poreloop.engine.detector.phases import Learning, Settling
 from poreloop.engine.detector.states import BLOCKED
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.errors import PoreloopError
@@ -165,6 +165,12 @@ class Detector:
     def take_changes(self) -> list[LevelChange]:
         """The changes of the open level since the last call, each with its explanation."""
         return self._model.take_changes(self.position)
+
+    @property
+    def direction_in_doubt(self) -> bool:
+        """Whether no events are looked for, because they may raise the current and `direction` was not given."""
+        phase = self._control.phase
+        return isinstance(phase, Learning) and phase.direction_in_doubt
 
     @property
     def open_samples(self) -> int:

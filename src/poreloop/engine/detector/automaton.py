@@ -131,6 +131,12 @@ class Automaton:
     def sum_to(self, sample: int) -> None:
         self._edit(states.SUM, sample)
 
+    def carry(self, level: Level, at: int) -> None:
+        """The open level changed at a sample, and the event goes on. It keeps the mean that it had until then."""
+        self.event.total, self.event.carried = self._edit(states.SUM, at), 1
+        self.model.use(level, at)
+        self.resume_blocked(self.state.cursor - FRAME, "seen")
+
     def withdraw(self, sure_until: int) -> None:
         """Take back how long the event was said to last. If it was a capture, that ends, and it goes on unseen."""
         self._edit(states.WITHDRAW)
@@ -157,7 +163,7 @@ class Automaton:
         trace.overwrite(at, np.full(len(hidden), p.polarity * p.open, np.float32))
         a.cut_at, a.cut_end, a.horizon, a.high_ignored_until = at, end, NEVER, NEVER
         a.review_at = NEVER
-        while self.scan(NO_SAMPLES, 0, at + len(hidden)) == states.REVIEW:
+        while self.scan(NO_SAMPLES, 0, at + len(hidden)) in (states.REVIEW, states.OVERSHOOT):
             a.review_at = NEVER
         if e.start >= 0:
             e.stop = max(at if a.mode == BLOCKED else e.stop, e.sure_until)  # a transient may have stopped it
@@ -179,6 +185,9 @@ class Automaton:
         renew_thresholds(pore, start)
         a.hold, a.cut_at, a.high_ignored_until, a.horizon, a.first_review = self.state.hold, NEVER, NEVER, NEVER, NEVER
         a.mode, a.cursor, a.open_from, a.event.start, a.event.roughness = OPEN, start, start, -1, level.roughness
-        while self._scan(record, pore, self.trace.record, *self._arrays, NO_SAMPLES, 0, stop) == FULL:
+        while self._scan(record, pore, self.trace.record, *self._arrays, NO_SAMPLES, 0, stop) in (
+            FULL,
+            states.OVERSHOOT,
+        ):
             a.found.rows = 0
         return a.found

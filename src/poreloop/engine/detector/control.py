@@ -13,7 +13,8 @@ from poreloop.engine.detector.model import PoreModel
 from poreloop.engine.detector.phases import Change, Learning, Parts, Phase, Rescaling, Resuming, Settling
 from poreloop.engine.detector.review import Reviewer
 from poreloop.engine.detector.screening import Screen
-from poreloop.engine.detector.states import BLOCKED, CARRIED, EXCURSION, OPEN, RISE, WAITING
+from poreloop.engine.detector.second_pore import came_beside, came_in_pulse
+from poreloop.engine.detector.states import BLOCKED, CARRIED, EXCURSION, OPEN, OVERSHOOT, RISE, WAITING
 from poreloop.engine.detector.trace import Trace
 from poreloop.engine.detector.tuning import T
 from poreloop.engine.detector_settings import DetectorSettings
@@ -39,6 +40,7 @@ class Control:
         self._before_change = trace.samples(2 * T.shortest_span_s, FRAME // 2)
         self._screen_every = trace.samples(T.review_s, 1024)
         self._screen_at = self._screen_every
+        self._choose_captures()
         self._plan()
 
     def run(self, pa: Samples, stop: int) -> None:
@@ -48,7 +50,7 @@ class Control:
             phase = self.phase
             limit = min(stop, self._tick_at, phase.due) if phase else min(stop, self._tick_at)
             why = automaton.scan(pa, stop, limit)
-            if automaton.found or self.screen.holding:
+            if automaton.found or self.screen.held:
                 self._screen_rows()
             if why:
                 self._answer(why)
@@ -67,20 +69,28 @@ class Control:
             self.mains.note_on(rows)
             self.screen.add(rows)
         if self.automaton.event.live:
-            self.screen.release()
+            self.screen.give_way()
 
     def _look(self, phase: Phase, now: int) -> None:
         a = self.automaton.state
         a.horizon = max(a.horizon, now)
-        holding = self.screen.holding
-        self.phase = phase.look(now)
-        if self.screen.holding and not holding:
+        self._go_on(phase.look(now))
+
+    def _go_on(self, phase: Phase | None) -> None:
+        self.phase = phase
+        if not phase:
             self._choose_captures()
 
     def _answer(self, why: int) -> None:
         automaton, a, e = self.automaton, self.automaton.state, self.automaton.event
         if why == EXCURSION:
             self.phase = Excursion(self._parts)
+        elif why == OVERSHOOT:
+            if not self.screen.toggling and (level := came_beside(automaton)):
+                self.model.use(level._replace(pa=e.left_open), e.stop)  # as it was before it followed the edge
+                self.model.change_to(level, e.stop, beside=True)
+                self._reviewer.plan()
+                automaton.carry(level, e.stop)
         elif why == RISE:
             if e.start >= 0:
                 automaton.close(e.stop, e.end)
@@ -106,13 +116,13 @@ class Control:
             if not isinstance(self.phase, Learning):  # which may yet explain the rows that are held
                 self.screen.review(now)
             self._choose_captures()
-            self._screen_at = now + self._screen_every * (1 if self.screen.holding or self.phase else 8)
+            self._screen_at = now + self._screen_every * (1 if self.screen.is_deciding or self.phase else 8)
         self._plan()
 
     def _choose_captures(self) -> None:
         """What the screen may hold back or throw out must not have been a capture."""
         a, screen = self.automaton.state, self.screen
-        a.least_live = math.ceil(screen.spike) if screen.holding or screen.resets.found else 0
+        a.least_live = NEVER if screen.toggling else math.ceil(screen.spike) * screen.expects_dips
         a.least_live_share = T.sub_level_share if screen.holding else 0.0
 
     def _follow_hum(self, now: int) -> None:
@@ -128,7 +138,7 @@ class Control:
         if isinstance(self.phase, Learning):
             self.phase.forget_top()
         elif model.known and a.mode != WAITING:
-            model.lower_noise(model.fit(max(0, now - model.first_look), now, model.state.polarity).level, now)
+            model.lower_noise(model.fit(max(0, now - model.first_look), now, model.state.polarity), now)
             if replay:  # the hum may have hidden events
                 a.horizon = max(a.horizon, now)
                 automaton.resume_open(since)
@@ -169,6 +179,7 @@ class Control:
         stays = not (change.pulse or last.pulse) and (from_mv or 0.0) * first_mv > 0
         pulse = self._pulse_end(last, now) if last.pulse else None
 
+        self.mains.skip(last.sample if last.pulse else now, now + change.uncertainty, change.pulse)
         at = self._conclude(now, change.pulse)
         last_pa = None
         if a.mode != WAITING and not model.state.ramp_mv:
@@ -186,6 +197,9 @@ class Control:
         self._screen_rows()
         model.end_ramp()
         self._emptied |= pulse is not None and model.was_emptied(*pulse)
+        if pulse and self.screen.learnt_at is None and (doubled := came_in_pulse(automaton, pulse, now)):
+            model.change_to(doubled, last.sample)
+            self._before_pulse_pa = 0.0
 
         begin = now + change.uncertainty
         self._voltage = VoltageChange(now, change.mv, change.uncertainty, change.pulse, change.ramp_samples * ramp)
@@ -228,6 +242,8 @@ class Control:
             self.phase = self.phase.conclude(now, False)
         at = self._conclude(now, False)
         looking = a.mode != WAITING
+        if isinstance(self.phase, Learning) and self.phase.direction_in_doubt:
+            return
         if looking:
             self.model.remember()
             self.automaton.cut(at, CLOG if e.clogged else TRUNCATED)
@@ -269,11 +285,12 @@ class Control:
                         return now
                     return phase.foot
                 due = phase.due
-                self.phase = phase.conclude(now, pulse)
+                self._go_on(phase.conclude(now, pulse))
                 if self.phase is phase and phase.due == due:
                     break
                 self.run(NO_SAMPLES, now)
             long_enough = a.mode == BLOCKED and now - e.since >= self.model.first_look and not pulse
-            if may_replay and long_enough and self._reviewer.find_baseline(a.cursor, last=True):
+            find = self._reviewer.find_baseline if long_enough else self._reviewer.find_return
+            if may_replay and a.mode == BLOCKED and find(a.cursor, last=True):
                 self.run(NO_SAMPLES, now)
         return now

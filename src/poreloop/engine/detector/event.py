@@ -44,6 +44,7 @@ EVENT = np.dtype(
         ("outside", "i8"),  # samples of open pore before it
         ("sign", "f8"),
         ("open_pa", "f8"),
+        ("left_open", "f8"),  # the size of the open level as the event seemed to end
         ("noise_pa", "f8"),
         ("bias_mv", "f8"),
         ("total", "f8"),  # of the current's size from `summed_from` to `summed_to`

@@ -83,7 +83,7 @@ class Excursion(Phase):
         self._model.remember()
         automaton.cut(foot, EJECTED)
         if leapt:  # this may be the true open pore, seen for the first time
-            return Learning(self._parts, crossing, self._model.level, leapt=True)
+            return Learning(self._parts, automaton.rewind(crossing, max(a.horizon, now)), self._model.level, leapt=True)
         return Settling(self._parts, Change(crossing, "transient"))
 
     def _is_as_before(self, first: int, stop: int) -> bool:

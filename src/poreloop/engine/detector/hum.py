@@ -6,6 +6,8 @@ hide it. Each measurement is of what the last estimate left, and corrects that t
 
 import math
 from bisect import bisect_right
+from collections import deque
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +26,8 @@ _CYCLES = 4  # in a measurement
 _COHERENT_CYCLES = 100.0  # for so long the phase of the mains can be foretold
 _SEARCH_POINTS = 8192
 _ORDERS = np.arange(1, HARMONICS + 1)
+
+Spans = list[tuple[int, int]]
 
 
 class Interference(NamedTuple):
@@ -52,23 +56,29 @@ class Interference(NamedTuple):
         return (pa - np.interp(np.arange(first, first + len(pa)), knots, hum)).astype(np.float32)
 
 
-def _without_edges(pa: Samples, bins: int, cycles: int = 1) -> np.ndarray:
+def _without_edges(pa: Samples, skipped: Spans, bins: int, cycles: int = 1) -> np.ndarray:
     """Means of so many equal parts, with the jumps between levels and the overall slope taken out.
 
-    A jump that comes in each of the `cycles` is the hum's own, and stays.
+    A jump that comes in each of the `cycles` is the hum's own, and stays. The `skipped` spans count as flat.
     """
     edges = np.arange(bins + 1) * len(pa) // bins
     means = np.add.reduceat(pa, edges[:-1]) / np.maximum(edges[1:] - edges[:-1], 1)
     steps = np.append(0.0, means[1:] - means[:-1])
+    kept = np.ones(bins, bool)
+    for start, stop in skipped:
+        kept[max(start * bins // len(pa), 0) : stop * bins // len(pa) + 2] = False
+    steps *= kept
     recurring = np.zeros(bins)
     if cycles > 1:
         ordered = np.sort(steps.reshape(cycles, -1), axis=0)
         recurring = np.tile(np.clip(0.0, ordered[(cycles - 1) // 2], ordered[cycles // 2]), cycles)
     steps -= recurring
     sizes = np.abs(steps)
-    usual = np.partition(sizes, 3 * bins // 4)[3 * bins // 4] / 1.15  # a Gaussian's standard deviation
+    count = int(kept.sum())
+    quartile = min(bins - count // 4, bins - 1)
+    usual = np.partition(sizes * kept, quartile)[quartile] / 1.15  # a Gaussian's standard deviation
     steps[np.convolve(sizes > T.edge_sd * usual, (1, 1, 1), "same") > 0] = 0
-    steps += recurring
+    steps = (steps + recurring) * kept * (bins / max(count, bins // 2))
     return (steps - steps.sum() / bins).cumsum()
 
 
@@ -76,11 +86,11 @@ def _cycle_of(harmonics_pa: np.ndarray) -> np.ndarray:
     return np.fft.irfft(np.append(0, harmonics_pa), HUM_POINTS) * (HUM_POINTS / 2)
 
 
-def _search(pa: Samples, rate_hz: float) -> float | None:
+def _search(pa: Samples, skipped: Spans, rate_hz: float) -> float | None:
     """The frequency of the mains, if the signal has hum."""
     seconds = len(pa) / rate_hz
     bins = round(seconds * _BINS * _MAINS_HZ[0])
-    joined = _without_edges(pa, bins)
+    joined = _without_edges(pa, skipped, bins)
     joined -= joined.mean()
     resolved = seconds > T.hum_search_s / 2
     window = np.hanning(bins) if resolved else np.ones(bins)
@@ -109,6 +119,7 @@ class Mains:
         self.due = first_look if wanted and self._usable[0] else NEVER  # when `look` is next wanted
         self._eager_from = 0  # searches are frequent just after this
         self._known: list[Interference] = []  # in order of `at`
+        self._upsets: deque[tuple[int, int]] = deque(maxlen=512)  # pulses and tails, in order
         self.following = False
         self._surprise = np.zeros(HARMONICS)
         self._at = 0  # where the hum's phase is `_phase`, and the next measurement begins
@@ -125,6 +136,17 @@ class Mains:
     def forget_before(self, sample: int) -> None:
         while len(self._known) > 1 and self._known[1].at <= sample:
             del self._known[0]
+
+    def skip(self, start: int, stop: int, lasting: bool) -> None:
+        """The voltage changes from `start` to `stop`, or from then on if it is `lasting`. Hum is not measured there."""
+        if self._upsets and self._upsets[-1][1] == NEVER:
+            self._upsets.pop()
+        self._upsets.append((start, NEVER if lasting else stop + self._trace.samples(T.hum_tail_s, 1)))
+
+    def _skipped(self, first: int, stop: int) -> Spans:
+        """Those of a stretch, counted from its start."""
+        recent = takewhile(lambda upset: upset[1] > first, reversed(self._upsets))
+        return [(start - first, min(end, stop) - first) for start, end in recent if start < stop]
 
     def suspect(self, sample: int) -> None:
         """The signal has changed, perhaps because something was switched on. Search at that sample, and soon after."""
@@ -145,7 +167,7 @@ class Mains:
             return False
         trace, begin = self._trace, max(0, now - self._search)
         self.due = next_search = now + min(max(now - self._eager_from, self._search // 8), self._search_every)
-        mains_hz = _search(trace.read(begin, now), trace.rate_hz)
+        mains_hz = _search(trace.read(begin, now), self._skipped(begin, now), trace.rate_hz)
         if mains_hz is None:
             return False
         self._step, self._phase = mains_hz / trace.rate_hz, 0.0
@@ -189,7 +211,9 @@ class Mains:
     def _measure(self, pa: np.ndarray, cycles: int) -> tuple[np.ndarray, np.ndarray]:
         """Each harmonic that is left in so many cycles, at phase zero, and the variance of that."""
         bins, samples = cycles * _BINS, len(pa)
-        spectrum = np.fft.rfft(_without_edges(pa, bins, cycles)) * (2 / bins)
+        spectrum = np.fft.rfft(_without_edges(pa, self._skipped(self._at, self._at + samples), bins, cycles)) * (
+            2 / bins
+        )
         power, lines = np.square(np.abs(spectrum)), cycles * _ORDERS
         phase = self._phase + self._step * (samples / bins - 1) / 2
         noise = (power[lines - 1] + power[lines + 1]) / 2 + 1e-30

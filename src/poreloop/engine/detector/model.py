@@ -34,6 +34,10 @@ class Expected(NamedTuple):
     doubt: float  # the share by which it may be too high; 0 if it has been seen at this voltage
 
 
+def is_doubled(size_pa: float, single_pa: float) -> bool:
+    return T.gain_step * single_pa < size_pa < T.most_second_pore * single_pa
+
+
 def is_gain_change(before: Level, after: Level) -> bool:
     ratio = after.pa / before.pa if before.pa else 1.0
     if ratio <= 0 or 1 / T.gain_step < ratio < T.gain_step:
@@ -58,6 +62,7 @@ class PoreModel:
         self.state = p = view_of(self.record)
         p.second, p.memory = trace.rate_hz, trace.samples(T.level_memory_s, 512)
         p.direction = self.direction = {"enhancement": -1, "both": 0}.get(settings.direction or "", 1)
+        self.direction_told = bool(settings.direction or settings.open_pa)
         p.min_depth, p.lowest = settings.min_depth or 0.0, T.reversed_share
         p.threshold_pa, p.threshold_sd = settings.threshold_pa or 0.0, settings.threshold_sd or 0.0
         self.first_look = trace.samples(T.first_look_s, 2048)
@@ -70,7 +75,7 @@ class PoreModel:
         self._changes: deque[LevelChange] = deque(maxlen=16)
         self._lately = (0, 0.0)  # a sample, and the open level then; 0 after a change that is explained
         self.former: Level | None = None  # before the last rise
-        self._formers: dict[float | None, Level] = {}  # the same at other voltages
+        self._risen_from: tuple[Level, float, float] | None = None  # the same, its share and nS, across a step
         self._former_until = 0
         self._fallen_from_pa = math.inf  # the level before the last large fall, which may have been a molecule
         self._pulsed = (0.0, -1, 0)  # a level that pulses have left as it was, since when, and how many
@@ -81,7 +86,7 @@ class PoreModel:
         self._capacitance_error = math.inf  # a variance
         self.bias_mv = bias_mv
         self._held: Counter[float | None] = Counter()  # samples at each voltage, up to `_bias_since`
-        self._bias_since = self._frames_at_use = 0
+        self._bias_since = self._frames_at_use = self._frames_at_change = 0
         self.set_bias(bias_mv, 0)
 
     # The present level.
@@ -104,6 +109,7 @@ class PoreModel:
     def use(self, level: Level, at: int, doubt: float = 0.0) -> None:
         """Predict this level from a sample on."""
         p = self.state
+        self._carry_former(level)
         p.fixed = self.is_fixed(level.polarity)
         set_level(p, level._replace(pa=abs(self._fixed_pa or 0.0)) if p.fixed else level)
         p.doubt, p.unsure_since, p.brief_upset, p.before_pulse = doubt, -NEVER, 0, 0.0
@@ -111,6 +117,17 @@ class PoreModel:
         self.known = self.has_pore = True
         self._frames_at_use = p.frames
         renew_thresholds(self.record, at)
+
+    def _carry_former(self, level: Level) -> None:
+        """A second pore is there at the next voltage too, unless the conductance shows that it has left."""
+        if self._risen_from:
+            (former, share, before_ns), mv = self._risen_from, self.state.mv
+            if level.pa > (1 + share) / 2 * (1 - T.known_doubt) * before_ns * abs(mv):
+                self.former = former._replace(polarity=level.polarity, pa=share * level.pa)
+                self.state.former = self.former.pa
+            self._risen_from = None
+        if self.former and level.pa < T.beside_ratio * self.former.pa:
+            self.forget_former()
 
     def follow_tail(self, size_pa: float, stepped_at: int, brief: bool, before_pulse_pa: float) -> None:
         """The pore is open at this current, which has yet to settle at the predicted one."""
@@ -133,21 +150,29 @@ class PoreModel:
         p = self.state
         return p.wander_measurements > NOISE_MEMORY and p.wander * p.open**2 < (T.least_hum_sd * p.noise[0]) ** 2 / 2
 
-    def lower_noise(self, level: Level, at: int) -> None:
+    def lower_noise(self, fit: LevelFit, at: int) -> None:
         """Part of what was taken for noise is gone."""
-        p = self.state
-        variances = np.minimum(level.variances, p.variance[:])
+        p, level = self.state, fit.level
+        variances = np.array(p.variance[:])
+        if fit.is_sound and level.pa < (1 + T.known_doubt) * p.open:  # and not on a transient
+            variances = np.minimum(level.variances, variances)
         p.variance[:], p.noise[:] = variances.tolist(), np.sqrt(variances).tolist()
         p.measurements, p.wander = min(p.measurements, level.measurements), 0.0
         renew_thresholds(self.record, at)
 
     # Changes of level.
 
-    def change_to(self, level: Level, at: int, was_a_molecule: bool = False) -> Why:
-        """Say why the open level has changed, and keep the level before a rise, in case that comes back."""
+    def change_to(self, level: Level, at: int, was_a_molecule: bool = False, beside: bool = False) -> Why:
+        """Say why the open level has changed, and keep the level before a rise, in case that comes back.
+
+        `beside` says that a molecule has hidden the level before, which is no reason to doubt it.
+        """
         before = self.level
         ratio = level.pa / before.pa if before.pa else 1.0
-        doubled = T.gain_step < ratio < T.most_second_pore
+        doubled = is_doubled(level.pa, before.pa)
+        glimpsed = (self.state.frames - self._frames_at_change) * FRAME < self.step_look
+        was_a_molecule |= glimpsed and ratio >= T.least_second_pore and not (self.former or beside)
+        self._frames_at_change = self.state.frames
         why: Why = "baseline"
         if self.is_return(level, at):
             why = "return"
@@ -168,9 +193,9 @@ class PoreModel:
         self._lately = (at, 0.0)
         if self._is_established(before, at):
             self._changes.append(LevelChange(at, before.polarity * before.pa, level.polarity * level.pa, why))
-        if why == "gain":  # those of other voltages have changed too
+        if why in ("gain", "second-pore", "return"):  # those of other voltages have changed too
             self._levels = {key: seen._replace(pa=seen.pa * ratio) for key, seen in self._levels.items()}
-        self._emptied_pa.clear()
+        self._emptied_pa = {mv: pa * ratio for mv, pa in self._emptied_pa.items() if why != "molecule"}
         self.keep(level)
         return why
 
@@ -198,8 +223,7 @@ class PoreModel:
             self.forget_former()
         if self.former is None or is_gain_change(self.former, level):
             return False
-        # If a molecule was in the first pore when the second came, the level before the rise was no true one.
-        return level.matches(self.former) or (level.pa < self.former.pa and level.scaled(2).matches(self.level))
+        return level.matches(self.former)
 
     def forget_former(self) -> None:
         self.former, self.state.former = None, 0.0
@@ -208,7 +232,7 @@ class PoreModel:
         self._levels = {key: level.scaled(factor) for key, level in self._levels.items()}
         self._emptied_pa.clear()
         self._lately = (0, 0.0)
-        self._formers.clear()
+        self._risen_from = None
         self.forget_former()
 
     # Other voltages.
@@ -216,17 +240,15 @@ class PoreModel:
     def set_bias(self, mv: float | None, now: int) -> None:
         if len(self._held) > _MOST_VOLTAGES:
             self._held.clear()
-            self._formers.clear()
         self._held[self.bias_mv] += now - self._bias_since
         self._bias_since = now
         if len(self._levels) + len(self._quiet) + len(self._emptied_pa) > _MOST_VOLTAGES:
             self._levels, self._quiet, self._emptied_pa = dict(list(self._levels.items())[-2:]), {}, {}
         if mv != self.bias_mv:
             self._lately = (0, 0.0)
-            if self.former:
-                self._formers[self.bias_mv] = self.former
-            self.former = self._formers.pop(mv, None)
-            self.state.former = self.former.pa if self.former else 0.0
+            if self.former and self.state.mv:
+                self._risen_from = (self.former, self.former.pa / self.level.pa, self.level.pa / abs(self.state.mv))
+            self.forget_former()
         self.bias_mv, self.state.mv = mv, math.nan if mv is None else mv
 
     def keep(self, level: Level) -> None:
@@ -275,6 +297,13 @@ class PoreModel:
         seen = [abs((sign * level.pa - self._zero_pa) / mv) for (mv, sign), level in self._levels.items() if mv]
         return seen[-1] if seen else math.nan
 
+    def is_as_elsewhere(self, level: Level) -> bool:
+        """Whether this level gives the conductance of the voltage that was held longest, if that is another."""
+        others = [
+            (self._held[mv], seen.pa / abs(mv)) for (mv, _), seen in self._levels.items() if mv and mv != self.bias_mv
+        ]
+        return bool(others and self.bias_mv) and abs(level.pa / abs(self.state.mv) / max(others)[1] - 1) < T.guess_doubt
+
     # No current.
 
     def least_pore_pa(self, level: Level) -> float:
@@ -317,6 +346,9 @@ class PoreModel:
     def was_emptied(self, pulse_mv: float | None, pa: float) -> bool:
         """Whether the current at the end of a pulse is that of earlier pulses that left the pore open."""
         return abs(pa) > (1 - T.known_doubt) * self._emptied_pa.get(pulse_mv, math.inf)
+
+    def is_doubled_in_pulse(self, pulse_mv: float | None, pa: float) -> bool:
+        return is_doubled(abs(pa), self._emptied_pa.get(pulse_mv, 0.0))
 
     def start_ramp(self, at: int, samples: int, from_mv: float, to_mv: float) -> Expected | None:
         """Predict the open current along a ramp that keeps its sign. The trace then shows it as that of the far end."""

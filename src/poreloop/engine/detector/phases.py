@@ -11,15 +11,16 @@ import numpy as np
 
 from poreloop.dsp.means import means_of
 from poreloop.engine.detector.automaton import Automaton, Entry
-from poreloop.engine.detector.event import EJECTED, NATURAL, TRUNCATED
+from poreloop.engine.detector.event import EJECTED, NATURAL
 from poreloop.engine.detector.frames import FRAME, NEVER
-from poreloop.engine.detector.levels import Level, LevelFit, before_reversal
-from poreloop.engine.detector.model import Expected, PoreModel, is_gain_change
+from poreloop.engine.detector.levels import Level, LevelFit, before_reversal, middle
+from poreloop.engine.detector.model import Expected, PoreModel, is_doubled, is_gain_change
 from poreloop.engine.detector.open_level import FRAME_SCALE, RESOLUTION
 from poreloop.engine.detector.review import Reviewer
 from poreloop.engine.detector.screening import Screen
 from poreloop.engine.detector.trace import Trace
 from poreloop.engine.detector.tuning import T
+from poreloop.engine.direction import UnclearOpenPore, direction_in
 from poreloop.records import Pore
 
 _FEWEST = 8 * FRAME  # samples that show a level
@@ -77,25 +78,43 @@ class Learning(Phase):
         self._begin, self._former, self._change, self._leapt = begin, former, change, leapt
         self._look = self._model.first_look
         self._top_pa = 0.0  # of what seems to be a molecule
+        self.direction_in_doubt = False  # the events may be upward ones, so no level is taken
+        self._ask_direction_at = begin + self._trace.samples(T.direction_look_s, self._look)
         self.due = begin + self._look
 
     def forget_top(self) -> None:
         self._top_pa, self.pore = 0.0, "learning"
 
     def look(self, now: int) -> Phase | None:
-        return self._learn(now, patient=now + self._look - self._begin < self._trace.kept)
+        if self._top_pa and now >= self._ask_direction_at:
+            self._ask_direction(now)
+        return self._learn(now, patient=self.direction_in_doubt or now + self._look - self._begin < self._trace.kept)
 
     def conclude(self, now: int, pulse: bool) -> Phase | None:
-        if pulse and self._top_pa:  # the pulse will tell
+        if self._top_pa and not pulse:
+            self._ask_direction(now)
+        if self.direction_in_doubt or (pulse and self._top_pa):  # the pulse will tell
             return self
         # A moment of filtered noise looks like a level, and every run begins with one at 0 mV.
         if now - self._begin < FRAME // 2 or (self._model.bias_mv == 0 and not self._former):
             return self
         return self._learn(now, patient=False)
 
+    def _ask_direction(self, now: int) -> None:
+        """A level that the current keeps leaving for a higher one may be an open pore with upward events."""
+        self._ask_direction_at = now + self._trace.samples(T.direction_look_s, self._look)
+        if self._model.direction_told or self.direction_in_doubt:
+            return
+        learnt_at = self._parts.screen.learnt_at
+        first = max(learnt_at if self._former and learnt_at is not None else self._begin, now - self._trace.kept)
+        try:
+            self.direction_in_doubt = direction_in(self._trace.read(first, now), self._trace.rate_hz) != "blockade"
+        except UnclearOpenPore:
+            self.direction_in_doubt = True
+
     def _learn(self, now: int, patient: bool) -> Phase | None:
         model, former = self._model, self._former
-        first = max(self._begin, now - self._look) if patient else self._begin
+        first = max(self._begin, now - (self._look if patient else self._trace.kept))
         polarity, usable = self._usable(first, now)
         fit = model.fit(first, first + usable, polarity) if usable >= min(now - first, _FEWEST) else None
         whole = patient and first + usable == now
@@ -103,12 +122,17 @@ class Learning(Phase):
             self._look *= 2
             self.due = max(self._begin + self._look, now + self._look // 2)
             return self
+        if fit and whole and self.direction_in_doubt and fit.level.pa < T.molecule_rise * self._top_pa:
+            self.due, self.pore = now + self._look, "learning"
+            return self
         if fit and whole and self._is_suspect(fit):
             self._top_pa, self.due = max(self._top_pa, fit.level.pa), now + self._look
             self.pore = "blocked" if now - self._begin > T.review_s * self._trace.rate_hz else "learning"
             return self
         a = self._automaton.state
         a.high_ignored_until = max(first + usable, a.high_ignored_until)
+        if fit and former and (both := self._with_both_pores_open(former, fit, first + usable)):
+            return self._adopt(both.after(former), now)
         if former and not self._top_pa and not (fit and self._has_risen(former, fit.level, first, first + usable)):
             if self._leapt:
                 return Settling(self._parts, Change(self._begin, "transient"))
@@ -117,7 +141,7 @@ class Learning(Phase):
             return None
         if not fit or fit.level.pa < model.least_pore_pa(fit.level):
             return Settling(self._parts, Change(first + usable % (now - first), "transient"))
-        return self._adopt(fit.level.after(former), now)
+        return self._adopt(fit.level.after(former), now, not patient and self._top_pa > 0 and self._is_suspect(fit))
 
     def _usable(self, first: int, now: int) -> tuple[float, int]:
         """The current's sign, and how many samples come before it reverses or leaps to a rail."""
@@ -147,52 +171,60 @@ class Learning(Phase):
         reach = min(T.return_sd * former.noise_pa, abs(level.pa - former.pa) / 2) + 10 * RESOLUTION * former.pa
         return bool((abs(late - level.pa) < reach).sum() > (abs(late - former.pa) < reach).sum())
 
-    def _adopt(self, level: Level, now: int) -> Phase | None:
+    def _adopt(self, level: Level, now: int, toggling: bool = False) -> Phase | None:
+        """`toggling` says that the level may still be the top one of a molecule."""
         model, automaton, screen, former = self._model, self._automaton, self._parts.screen, self._former
+        begin, start = max(self._begin, now - self._trace.kept), None
         if self._change:
             model.keep(level._replace(pa=T.tail_allowance * level.pa))
-            return Settling(self._parts, self._change, learnt_to=now)
-        begin, start = self._begin, None
+            return Settling(self._parts, self._change._replace(begin=begin), learnt_to=now)
         if not former:
-            screen.begin_probation(begin)
+            start = self._begin
+            screen.begin_probation(begin, toggling=toggling)
         elif screen.learnt_at is not None and self._was_a_molecule(former, level, begin - screen.learnt_at):
-            doubled = T.gain_step < level.pa / former.pa < T.most_second_pore
+            doubled = is_doubled(level.pa, former.pa) and not (self._top_pa or screen.toggling)
             lone_pore = doubled and begin - screen.learnt_at > T.lone_pore_s * self._trace.rate_hz
             model.change_to(level, begin, was_a_molecule=not lone_pore)
-            start = max(screen.learnt_at, automaton.state.found.last_stop if not screen.holds_rows else 0)
+            start = max(screen.learnt_at, screen.passed_to)
             begin = max(start, now - self._trace.kept) if now - begin < self._trace.kept // 2 else begin
             screen.discard()
-            screen.begin_probation(self._begin)
-        elif self._is_beside_a_molecule(former, level):
-            level = level._replace(pa=2 * abs(automaton.event.open_pa))
-            model.change_to(level, begin)
-            model.use(level, begin)
-            self._parts.reviewer.plan()
-            automaton.resume_blocked(begin + FRAME, "seen", TRUNCATED)
-            return None
+            screen.begin_probation(start if toggling else self._begin, toggling)
         else:
             model.change_to(level, begin)
+            edge = level.polarity * self._trace.read(begin, min(begin + automaton.state.hold, now - FRAME // 2))
+            begin += int(np.argmax(edge > level.pa - level.noise_pa)) if len(edge) else 0
+            if toggling and screen.learnt_at is not None:
+                screen.begin_probation(screen.learnt_at, toggling=True)
         model.use(level, begin)
         self._parts.reviewer.plan()
-        automaton.resume(begin, "seen" if former and start is None else "break", start)
+        automaton.resume(begin, "seen" if start is None else "break", start)
         return None
 
-    def _is_beside_a_molecule(self, former: Level, level: Level) -> bool:
-        """Whether the current rose straight out of a blockade by what a second pore adds."""
-        e = self._automaton.event
-        straight = abs(self._begin - e.stop) < self._automaton.state.hold and e.sign > 0
-        added = (level.pa - (former.pa - e.plateau)) / former.pa
-        return straight and abs(added - 1) < T.glitch_share and level.pa < T.gain_step * former.pa
+    def _with_both_pores_open(self, former: Level, fit: LevelFit, now: int) -> Level | None:
+        """The level if a second pore came and stayed. A molecule may enter so soon that the fit finds its top level."""
+        if self._leapt or self._parts.screen.learnt_at is not None or now - self._begin < self._automaton.state.hold:
+            return None
+        first = max(self._begin, now - self._trace.kept)
+        sizes = former.polarity * means_of(
+            self._trace.read(first, now), max(self._automaton.state.hold // 8, FRAME // 2)
+        )
+        if not is_doubled(sizes.max(), former.pa) or middle(sizes) < T.beside_ratio * former.pa:
+            return None
+        if fit.is_sound and fit.level.pa * T.beside_ratio > sizes.max():
+            return fit.level
+        return former._replace(pa=middle(sizes[sizes * T.beside_ratio > sizes.max()]))
 
     def _was_a_molecule(self, former: Level, level: Level, lasted: int) -> bool:
         """Whether a level that no event has confirmed was itself a blockade."""
         ratio = level.pa / former.pa
-        if self._model.direction <= 0 or is_gain_change(former, level):
+        if self._model.direction <= 0 or ratio < 1 + T.sub_level_share or is_gain_change(former, level):
             return False
-        if ratio > T.most_second_pore or self._top_pa:
+        if is_doubled(level.pa, former.pa) and self._model.is_as_elsewhere(former):
+            return False
+        if ratio > T.most_second_pore or self._top_pa or self._parts.screen.toggling:
             return lasted < T.longest_capture_s * self._trace.rate_hz
         longest = T.shallow_clog_times * self._parts.reviewer.clog_after
-        return ratio > 1 + T.sub_level_share and lasted < longest and not self._parts.screen.holds_rows
+        return lasted < longest and not self._parts.screen.held
 
 
 class Resuming(Phase):
@@ -217,8 +249,7 @@ class Rescaling(Phase):
         self._factor, self.due = factor, begin + _FEWEST
 
     def look(self, now: int) -> Phase:
-        # Noise tells, whatever is in the pore.
-        roughness = np.median(self._trace.read(now - _FEWEST, now).reshape(-1, FRAME).var(axis=1))
+        roughness = self._trace.roughness(now - _FEWEST, now)
         if (roughness / self._model.state.roughness - self._factor) * (self._factor - 1) > 0:
             self._model.rescale(self._factor)
             self._model.known = False
@@ -474,7 +505,10 @@ class Settling(Phase):
             level = level._replace(pa=(1 - T.known_doubt) * self._plateau_pa)
         expected = model.expected(level.polarity, model.bias_mv)
         change = self._change._replace(begin=calm_from)
-        if expected and not expected.doubt and self._change.entry != "transient":
+        doubled = expected and is_doubled(self._plateau_pa, expected.level.pa)
+        if expected and doubled and level.pa * T.beside_ratio < self._plateau_pa:  # the same, in one of two pores
+            level = level._replace(pa=(1 - T.known_doubt) * self._plateau_pa)
+        if expected and (doubled or not expected.doubt) and self._change.entry != "transient":
             model.use(expected.level, now)
             if model.change_to(level, calm_from, self._parts.screen.learnt_at is not None) == "molecule":
                 self._parts.screen.discard()

@@ -9,7 +9,8 @@ from poreloop.engine.detector.automaton import Automaton
 from poreloop.engine.detector.event import CLOG, UNLISTED
 from poreloop.engine.detector.frames import FRAME, Record
 from poreloop.engine.detector.levels import Level
-from poreloop.engine.detector.model import Why, is_gain_change
+from poreloop.engine.detector.model import Why, is_doubled, is_gain_change
+from poreloop.engine.detector.second_pore import left_at
 from poreloop.engine.detector.states import BLOCKED
 from poreloop.engine.detector.tuning import T
 
@@ -25,7 +26,8 @@ class Reviewer:
         self._longest = samples(T.longest_capture_s, 2 * self.clog_after)
         # The longest wait that loses none of the events on a new baseline.
         self._patience = min(automaton.trace.kept, samples(T.history_s, 2 * self.clog_after)) - 2 * self._period
-        self._risen = (-1, 0)  # a blockade's start, and since when it has been high enough to be a baseline
+        self._risen = (-1, 0)  # a blockade's `since`, and since when it has been high enough to be a baseline
+        self._fitted_at = 0
         self.plan()
 
     def plan(self) -> None:
@@ -52,7 +54,7 @@ class Reviewer:
             # A molecule that was seen to enter, and that leaves, was an event however still it stood.
             if overdue or self._told_of_clogs or e.end == UNLISTED:
                 self._mark_clog()
-        wait = min(self._period, max(now - e.since, self._early))
+        wait = self._early if self._model.former else min(self._period, max(now - e.since, self._early))
         e.shallowest, a.review_at = e.depth, now + (min(wait, due - now) if due > now else wait)
         return None
 
@@ -70,8 +72,28 @@ class Reviewer:
             e.start = min(e.start + self._model.step_look, e.sure_until - 1)
         e.end = CLOG
 
+    def find_return(self, now: int, last: bool) -> bool:
+        """Go back to one pore's level, if the blockade shows that a second pore has left."""
+        automaton, model, e, p = self._automaton, self._model, self._event, self._model.state
+        if not model.former or p.ramp_mv or p.open - e.depth > T.beside_ratio * p.former:
+            return False
+        level = model.former
+        found = left_at(automaton, max(e.since, now - self._period), now, last)
+        if not found or not model.is_return(level, now) or self._is_quieter:
+            return False
+        at, stayed = found
+        if stayed:
+            model.change_to(level, at)
+            automaton.carry(level, at)
+            self.plan()
+        else:
+            self._replay(level, at)
+        return True
+
     def find_baseline(self, now: int, last: bool) -> Why | None:
         """`last` says that the blockade is about to be cut short, so no more evidence will come."""
+        if self.find_return(now, last):
+            return "return"
         e, p = self._event, self._model.state
         begin = max(e.since, now - self._period)
         top = 1 - e.sign * e.shallowest / p.open if p.open else 0.0
@@ -79,15 +101,19 @@ class Reviewer:
         if p.fixed or p.ramp_mv or now - begin < 8 * FRAME or (top < T.lowest_ratio and not quieter):
             self._risen = (-1, 0)
             return None
-        if self._risen[0] != e.start:
-            self._risen = (e.start, e.since if now - e.since <= 2 * self._period else begin)
-        if not (quieter or self._model.former or self._is_worth_fitting(top, now)):
+        if self._risen[0] != e.since:
+            self._risen = (e.since, e.since if now - e.since <= 2 * self._period else begin)
+        at_former = abs(top * p.open - p.former) < (T.beside_ratio - 1) * p.former
+        if p.former and not at_former and now - self._fitted_at < min(self._period, now - e.since) // 2:
             return None
+        if not (quieter or at_former or self._is_worth_fitting(top, now)):
+            return None
+        self._fitted_at = now
         fit = self._model.fit(begin, now, p.polarity)
         level = fit.level.after(self._model.level)
         if level.pa < self._model.least_pore_pa(level) or not self._is_baseline(level, fit.share, now, last):
             return None
-        return self._replay(level)
+        return self._replay(level, max(e.since, self._risen[1] - self._period))
 
     @property
     def _is_quieter(self) -> bool:
@@ -101,7 +127,8 @@ class Reviewer:
 
     def _is_worth_fitting(self, top: float, now: int) -> bool:
         e = self._event
-        if top > T.shallow_ratio or now - e.start > self._longest:
+        halved = abs(e.depth / self._model.state.open - 0.5) < T.half_ratio and e.toggles < T.molecule_toggles
+        if top > T.shallow_ratio or halved or now - e.start > self._longest:
             return True
         if self._automaton.entry == "transient" or self._model.state.doubt:
             return top > T.unseen_ratio
@@ -122,13 +149,16 @@ class Reviewer:
         # Where the voltage has changed, the prediction may be what is wrong.
         clear = p.open > T.knob_bias_sd * p.noise[0]
         unlike_molecule = not e.carried or (clear and ratio > self._automaton.residual + T.sub_level_share)
+        unlike_molecule &= not (is_doubled(p.open, p.former) and level.pa < p.open / T.beside_ratio)
         noisy = level.noise_pa > T.louder_level * p.noise[0] * max(ratio, 1.0)
         if (e.end == UNLISTED or p.doubt) and unlike_molecule and not noisy:
             lowest = T.unseen_ratio if entry == "transient" else T.sub_level_ratio if p.doubt else T.shallow_ratio
             if ratio > (lowest if share > 0.5 else T.shallow_ratio):
                 survived = entry == "pulse" and model.pulses_survived(level.pa, e.since) > 1
                 return survived or age >= T.unseen_wait_s * rate_hz
-        on_tail = entry == "pulse" and ratio > T.shallow_ratio and not noisy
+        if abs(ratio - 0.5) < T.half_ratio and share > T.resting_share and not noisy and self._were_two(level, age):
+            return True
+        on_tail = entry == "pulse" and ratio > T.shallow_ratio and not noisy and not model.former
         if on_tail and model.pulses_survived(level.pa, e.since) >= T.pulses_to_trust:
             return True  # no molecule comes in at once every time
         if now - e.start > self._longest:
@@ -157,6 +187,17 @@ class Reviewer:
         many = events.count >= T.molecule_toggles and math.exp(events.log_samples) > T.spike_s * rate_hz
         return ratio > T.halved_ratio and many and share > T.resting_share and (last or age >= self._patience)
 
+    def _were_two(self, level: Level, age: int) -> bool:
+        """Whether a level at half of the open one is one pore's, the open one having been learnt with two."""
+        model, e, usual = self._model, self._event, self._automaton.state.found
+        if model.former or (
+            usual.count > 1 and usual.residual < T.two_pore_residual and not model.is_as_elsewhere(level)
+        ):
+            return False
+        if self._automaton.entry == "pulse":
+            return model.pulses_survived(level.pa, e.since) >= T.pulses_to_trust
+        return age >= self._period and model.is_as_elsewhere(level)
+
     def _is_unlike_a_molecule(self, ratio: float, age: int, events: Record) -> bool:
         """A stuck molecule has dips too. Among events of every depth, those look usual by chance."""
         usual = self._automaton.state.found
@@ -175,12 +216,12 @@ class Reviewer:
         as_long = abs(events.log_samples - usual.log_samples) < math.log(T.like_dwell)
         return as_long and abs(events.residual - usual.residual) < T.like_residual + chance
 
-    def _replay(self, level: Level) -> Why:
+    def _replay(self, level: Level, since: int) -> Why:
         """Go through the blockade again with a new open level, from where it rose to that if this is still kept."""
         automaton, model, a, e = self._automaton, self._model, self._automaton.state, self._event
         seen_to = a.cursor
-        again = automaton.rewind(max(e.since, self._risen[1] - self._period), seen_to - FRAME)
-        guessed = model.state.doubt > 0
+        again = automaton.rewind(since, seen_to - FRAME)
+        guessed = model.state.doubt > 0 and not model.is_return(level, again)
         why: Why = "baseline" if guessed else model.change_to(level, again)
         if why == "return":  # what came before the second pore left was not on this level
             sizes = level.polarity * means_of(automaton.trace.read(again, seen_to), FRAME)[:-1]
@@ -191,8 +232,9 @@ class Reviewer:
         model.use(level, again)
         depth = e.sign * (level.pa - level.polarity * automaton.trace.span(again, again + FRAME // 2)[0])
         if depth > max(model.state.least_depth, T.stray_sd * level.noise_pa):  # a true blockade came first
+            whole = again == e.start or (again <= e.since + FRAME and not e.carried)
             automaton.resume_blocked(again, "seen")
-            if again == e.start:
+            if whole:
                 e.open_pa, e.clogged = level.polarity * level.pa, 0
         else:
             if e.carried:  # it left while the voltage changed

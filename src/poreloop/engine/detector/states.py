@@ -64,7 +64,7 @@ from poreloop.engine.detector.tuning import T
 from poreloop.records import Samples
 
 WAITING, OPEN, ENTERING, BLOCKED = range(4)  # modes
-DONE, ROWS, FULL, REVIEW, EXCURSION, RISE = range(6)  # why `scan` returned
+DONE, ROWS, FULL, REVIEW, EXCURSION, RISE, OVERSHOOT = range(7)  # why `scan` returned
 _OVER = -1  # an event has stayed over for long enough
 CARRIED = -2  # as `cut_end`: the event goes on at another voltage
 ROWS_AT_ONCE = 1024
@@ -252,7 +252,7 @@ def _has_faded(a: Record, p: Record) -> bool:
 def _watch_open(a: Record, p: Record, ring: Samples, position: int) -> int:
     """Pass over frames of open pore, following its level, until one needs more than that or the samples run out."""
     while a.cursor + FRAME <= position and a.cursor < a.cut_at:
-        if a.event.start >= 0 and _has_faded(a, p):
+        if a.event.start >= 0 and a.high_from == NEVER and _has_faded(a, p):
             return _OVER
         steady, gain = is_steady(p, a.cursor), follow_gain(p, a.cursor)
         if steady and a.event.start < 0 and p.measurements >= FIRST_MEASUREMENTS and a.cut_at == NEVER:
@@ -271,10 +271,14 @@ def _watch_open(a: Record, p: Record, ring: Samples, position: int) -> int:
                 return DONE
             stray = T.stray_sd * p.noise[FRAME_SCALE]
             high = max(stray, p.least_depth if steady else (T.rise_unsure_share + p.doubt) * p.open)
+            if a.high_from != NEVER and a.event.start >= 0:  # beside a second pore, the molecule still has its spikes
+                high = 0.0
             if -p.direction * mean > high and not (p.fixed or p.ramp_mv):
                 a.high_from, a.cursor = min(a.high_from, first), first + FRAME
                 if a.cursor - a.high_from > 2 * max(T.hold_s * p.second, 2 * FRAME) and first >= a.high_ignored_until:
                     return RISE
+                if a.event.start >= 0 and 0 <= a.cursor - a.high_from - a.hold // 2 < FRAME:
+                    return OVERSHOOT
                 continue
             if steady:
                 most_followed = 0.75 * stray + p.least_depth / 4
@@ -388,7 +392,7 @@ def _leave(a: Record, p: Record, ring: Samples, returned: int) -> None:
     inner = min(max(e.since, e.sure_until - 2 * width - FRAME, returned - REACH), returned - 1)
     enough = min(threshold(p, e.scale, returned), (1 - T.return_of_depth) * e.depth)
     last, _, depth, _ = find_edge(p, ring, returned, returned, inner, e.scale, e.sign, enough)
-    e.stop, e.depth = max(last + 1, e.sure_until, e.stop), depth
+    e.stop, e.depth, e.left_open = max(last + 1, e.sure_until, e.stop), depth, p.open
     a.cursor = a.open_from = max(e.stop, returned - width // 2)
     a.mode, a.mid, a.slow, a.high_from = OPEN, 0.0, 0.0, NEVER
     sum_to(e, p, ring, e.stop)

@@ -125,6 +125,11 @@ class Trace:
         """The mean, least and greatest sample."""
         return _span(self.ring, start, stop)
 
+    def roughness(self, start: int, stop: int) -> float:
+        """The usual variance within a frame. It tells the gain, whatever is in the pore."""
+        frames = self.read(stop - (stop - start) // FRAME * FRAME, stop).reshape(-1, FRAME)
+        return float(np.sort(frames.var(axis=1))[(len(frames) - 1) // 2])
+
     def is_at_rail(self, least_pa: float, most_pa: float) -> bool:
         return least_pa <= self.rails_pa[0] or most_pa >= self.rails_pa[1]
 

@@ -71,10 +71,12 @@ class Tuning(NamedTuple):
     resting_share: float = 0.8  # a top level that holds less of the time may be a molecule's, or the crest of hum,
     sub_level_ratio: float = 0.55  # if the rest lies no further under it than a molecule's own levels do
     pulses_to_trust: int = 3  # but no molecule is there after so many pulses in a row
+    direction_look_s: float = 1.0  # holds enough upward events to tell them from a molecule's levels
     same_noise: float = 0.1  # noise within this is unchanged, so the better measurement stays
 
     # A level that no molecule has yet confirmed may be a molecule's own.
     probation_s: float = 2.0
+    toggling_probation_s: float = 30.0  # few hairpins stay longer
     probation_events: int = 100  # no molecule has so many dips in that time
     spike_s: float = 0.0005  # a molecule's own dips are briefer than this,
     sub_level_share: float = 0.15  # or shallower than this
@@ -85,6 +87,8 @@ class Tuning(NamedTuple):
     gain_noise: float = 0.8  # a knob scales the noise with the current, within this factor; nothing else does
     least_second_pore: float = 1.28  # it doubles the current, but a molecule may be in one of the two
     most_second_pore: float = 2.3
+    pore_step_doubt: float = 0.22  # pores differ, and a molecule beside one may change its level meanwhile
+    beside_ratio: float = 1.15  # two pores, one of them blocked, pass more than this times one pore
     lone_pore_s: float = 0.5  # a level that lasted so long before it doubled was one pore's
     former_s: float = 300.0  # for so long a return to the level before a rise is expected
     same_level_share: float = 0.04
@@ -104,6 +108,8 @@ class Tuning(NamedTuple):
     like_residual: float = 0.06  # as deep, beyond what chance gives,
     like_dwell: float = 4.0  # and as long within this factor,
     unusual_dwells: float = 10.0  # while the level has outlasted them so many times
+    half_ratio: float = 0.04  # a level so near to half may be what two pores leave of themselves,
+    two_pore_residual: float = 0.6  # if the events so far had a residual over this, as one of two pores gives
     stuck_ratio: float = 0.45  # but under this, where molecules stick, only if no usual event is so deep
     louder_level: float = 1.5  # a level with so much more noise than the open pore is a molecule's
     baseline_time_share: float = 0.6  # a baseline holds this much of the time
@@ -133,16 +139,19 @@ class Tuning(NamedTuple):
     # A headstage's resets, where they only dip the current.
     reset_residual: float = 0.5  # a reset has a mean under this,
     reset_s: float = 0.0005  # less its length over this, since longer ones get further through the filter
+    full_reset_margin: float = 0.07  # one that is taken on trust must reach zero, which leaves a mean so much lower
     reset_jitter: float = 0.03  # of their period
-    reset_likeness: float = 0.1  # resets are so alike in residual and length
+    reset_likeness: float = 0.15  # resets are so alike in area
     resets_to_believe: int = 4
     least_reset_pc: float = 2.0  # of charge between two; an Axopatch's is 10
+    most_reset_pc: float = 80.0  # so much charge through the open pore with no dip shows that there are no resets
     longest_reset_period_s: float = 1.5
 
     # Mains hum.
     mains_off_hz: float = 3.0  # from 50 or 60 Hz, with the sample clock's own error
     mains_wander_hz: float = 0.15  # in a second; a generator's, and far more than a grid's
     hum_change: float = 0.02  # of a harmonic, from one measurement to the next
+    hum_tail_s: float = 0.01  # after a change of voltage, the tail would pass for hum
     hum_search_s: float = 0.32  # resolves the mains from the noise beside it
     hum_search_every_s: float = 3.0
     hum_line: float = 40.0  # times the power beside it; noise does not reach this

@@ -4,19 +4,15 @@ A pore that is mostly blocked looks much like an open one with upward events, or
 subtracted. What tells them apart is that the open pore is the same each time, and that molecules arrive at random.
 """
 
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from poreloop.dsp.means import means_of
 from poreloop.errors import PoreloopError
-from poreloop.recordings.recording import Recording
-from poreloop.records import VoltageChange
+from poreloop.records import Samples
 
-_MOST_SAMPLES = 1 << 21
 _CELL = 8  # samples in each mean
-_TAIL_S = 0.05  # after a change of voltage
 _AWAY_SD = 5.0
 _ZERO_SD = 3.0  # of single samples: no pore's current is so small
 _FEWEST_VISITS = 5
@@ -50,12 +46,10 @@ class _Visits(NamedTuple):
         return bool(np.abs(expected - (np.arange(count) + 0.5) / count).max() * min(count, 100) ** 0.5 < _NOT_RANDOM)
 
 
-def direction_of(recording: Recording) -> Literal["blockade", "enhancement"]:
-    """The direction that the signal shows. Raises UnclearOpenPore where it cannot show the events rightly."""
-    start, stop, bias_mv = _longest_at_one_voltage(recording)
-    if stop - start < 64 * _CELL or bias_mv == 0:
+def direction_in(pa: Samples, rate_hz: float) -> Literal["blockade", "enhancement"]:
+    """The direction that a stretch at one voltage shows. Raises UnclearOpenPore where it cannot show that."""
+    if len(pa) < 64 * _CELL:
         return "blockade"
-    pa = recording.block(start, min(stop, start + _MOST_SAMPLES)).pa
     some = pa[:: len(pa) // 4096 + 1]
     rest_pa = float(np.median(some))
     at_zero = abs(rest_pa) < _ZERO_SD * _noise(some - rest_pa)
@@ -72,7 +66,7 @@ def direction_of(recording: Recording) -> Literal["blockade", "enhancement"]:
     sums = np.add.reduceat(heights, edges)[:-1]
     first = int(heights[edges[0]] < heights[edges[0] - 1])  # the first whole visit to the upper level
     upper, lower = (_Visits(lengths[at::2], sums[at::2] / lengths[at::2]) for at in (first, 1 - first))
-    usual_s = float(np.median(upper.lengths)) * _CELL / recording.rate_hz
+    usual_s = float(np.median(upper.lengths)) * _CELL / rate_hz
     top_pa = abs(rest_pa) + float(np.quantile(upper.means, 0.9))
     resets = usual_s < _RESET_S and not lower.is_random
     if usual_s > _LONGEST_VISIT_S or resets or (top_pa > _HIGHEST_EVENT * abs(rest_pa) and not at_zero):
@@ -91,7 +85,6 @@ def direction_of(recording: Recording) -> Literal["blockade", "enhancement"]:
         )
     regular = upper.lengths.std() < upper.lengths.mean() / 3 and share > _MOSTLY
     if unevenness > _UNEVEN or share > _NEARLY_ALWAYS or regular or (lower.is_random and not upper.is_random):
-        recording.notes.append(f"Its events raise the current from {rest_pa:.4g} pA, so the direction is enhancement.")
         return "enhancement"
     if first:
         return "blockade"
@@ -99,15 +92,6 @@ def direction_of(recording: Recording) -> Literal["blockade", "enhancement"]:
         f"The current lies at {rest_pa:.4g} pA for {share:.0%} of the time, and otherwise at {sign * top_pa:.4g} pA. "
         "Either could be the open pore: give --direction enhancement for the first, or blockade for the second."
     )
-
-
-def _longest_at_one_voltage(recording: Recording) -> tuple[int, int, float | None]:
-    changes = [VoltageChange(0, recording.source.bias_mv)]
-    changes += [mark for mark in recording.marks if isinstance(mark, VoltageChange)]
-    pairs = pairwise([*changes, VoltageChange(recording.samples, None)])
-    first, last = max(pairs, key=lambda pair: pair[1].sample - pair[0].sample - pair[0].ramp_samples)
-    tail = round(_TAIL_S * recording.rate_hz) if first.sample else 0
-    return first.sample + first.ramp_samples + tail, last.sample, first.mv
 
 
 def _noise(off: np.ndarray) -> float:

@@ -1,0 +1,76 @@
+"""A second pore that comes or goes while a molecule is in the first.
+
+It moves the current by one pore's worth, in one step, whatever the molecule does. The molecule's row goes on.
+"""
+
+import numpy as np
+
+from poreloop.dsp.means import means_of
+from poreloop.engine.detector.automaton import Automaton
+from poreloop.engine.detector.frames import FRAME
+from poreloop.engine.detector.levels import Level, middle
+from poreloop.engine.detector.model import is_doubled
+from poreloop.engine.detector.tuning import T
+
+
+def _cell(automaton: Automaton) -> int:
+    """Samples that show a level. An edge lies within two cells."""
+    return max(automaton.state.hold // 4, FRAME // 2)
+
+
+def _is_one_pore(step_pa: float, pore_pa: float) -> bool:
+    return abs(step_pa - pore_pa) < T.pore_step_doubt * pore_pa
+
+
+def came_beside(automaton: Automaton) -> Level | None:
+    """The new open level, if the current has risen straight out of a blockade by one pore's worth."""
+    a, e, model, trace = automaton.state, automaton.event, automaton.model, automaton.trace
+    p, cell = model.state, _cell(automaton)
+    if e.start < 0 or e.sign < 0 or a.high_from - e.stop > 2 * cell or e.stop - e.since < 3 * cell:
+        return None
+    if automaton.entry in ("step", "transient") and e.stop - e.since < T.unsure_memories * p.memory:
+        return None  # the tail of the step lifts the open pore as far
+    before_pa = p.polarity * trace.span(e.stop - 2 * cell, e.stop - cell)[0]
+    after_pa = middle(p.polarity * trace.read(a.high_from, a.cursor))
+    risen = T.beside_ratio * e.left_open < after_pa and not is_doubled(after_pa, e.left_open)
+    passing = before_pa > (T.beside_ratio - 1) * e.left_open  # or else the pore has opened wider than before
+    if not (risen and passing and _is_one_pore(after_pa - before_pa, p.former or e.left_open)):
+        return None
+    if trace.roughness(a.high_from, a.cursor) > T.leap_ratio**2 * max(e.roughness, p.roughness):  # a gain knob
+        return None
+    return model.level._replace(pa=e.left_open + after_pa - before_pa)
+
+
+def came_in_pulse(automaton: Automaton, pulse: tuple[float | None, float], now: int) -> Level | None:
+    """The new open level, if a pulse ends at twice its usual current. A busy pore may hardly be open after it."""
+    level = automaton.model.level
+    if automaton.model.direction <= 0 or not automaton.model.is_doubled_in_pulse(*pulse):
+        return None
+    by_gain = automaton.trace.roughness(now - 8 * FRAME, now) > T.gain_step * level.roughness
+    return None if by_gain else level._replace(pa=2 * level.pa)
+
+
+def left_at(automaton: Automaton, begin: int, now: int, last: bool) -> tuple[int, bool] | None:
+    """When the second pore left, if the blockade since `begin` shows that, and whether a molecule has stayed since.
+
+    A current that only rests at one pore's level may be a full blockade of one of the two, unless this is the `last`
+    chance to tell. The reviewer gives that more time.
+    """
+    e, p, cell = automaton.event, automaton.model.state, _cell(automaton)
+    first = max(begin - 3 * cell * (begin == e.start), 0)
+    if now - begin < T.hold_factor * cell:
+        return None
+    sizes = p.polarity * means_of(automaton.trace.read(first, now), cell)
+    margin_pa = max((T.beside_ratio - 1) * p.former, T.stray_sd * p.noise[2])
+    higher = np.flatnonzero(sizes > p.former + margin_pa)
+    edge = int(higher[-1]) if len(higher) else -1
+    since = sizes[edge + 2 :]
+    if len(since) < T.hold_factor:
+        return None
+    at, under = max(first + (edge + 1) * cell, e.since), since < p.former - margin_pa
+    if automaton.entry in ("pulse", "step") and at - e.since < automaton.model.step_look // 2:
+        return (at, False) if not under[0] else None  # a full blockade of one of two is less likely
+    step_pa = sizes[max(edge - 1, 0)] - since[0]
+    if (_is_one_pore(step_pa, p.open - p.former) or _is_one_pore(step_pa, p.former)) and (last or under.any()):
+        return at, bool(under.all()) and at - e.since > 2 * cell
+    return None

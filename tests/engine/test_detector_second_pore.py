@@ -1,0 +1,56 @@
+"""A second pore comes and goes. Its current adds to the first one's, whatever is in that."""
+
+import numpy as np
+import pytest
+from engine.detecting import blocks, detect, spans
+from engine.traces import Sketch, score
+
+from poreloop.engine.detector import Detector
+from poreloop.records import Source, VoltageChange
+
+MS = 250
+SOURCE = Source(250e3, bias_mv=120.0)
+
+
+def with_second_pore(sketch, start_s, stop_s):
+    sketch.added[sketch.at(start_s) : sketch.at(stop_s)] += sketch.baseline[sketch.at(start_s) : sketch.at(stop_s)]
+    return sketch
+
+
+def watch(pa, marks=()):
+    """The pore's state and open current at the end, and why its level changed."""
+    detector = Detector(SOURCE)
+    for block in blocks(pa, marks, [5000]):
+        detector.feed(*block)
+    return detector.pore, detector.open_pa, [change.why for change in detector.take_changes()]
+
+
+@pytest.mark.parametrize("open_pa", [120, -800])
+@pytest.mark.parametrize(("comes_s", "goes_s"), [(0.9, 1.1), (0.9, 1.5), (0.7, 1.1), (0.799, 1.1), (0.7, 0.797)])
+def test_a_molecule_is_one_row_wherever_a_second_pore_comes_and_goes(open_pa, comes_s, goes_s):
+    sketch = Sketch(2, open_pa=open_pa).event(0.2, 0.01, 0.4).hairpin(0.8, 0.5).event(1.8, 0.01, 0.4)
+    trace = with_second_pore(sketch, comes_s, goes_s).record(abs(open_pa) / 45)
+    rows = detect(trace.pa)
+    assert np.abs(spans(rows) - trace.events).max() < 10
+    assert rows["open_pa"][2] == pytest.approx(open_pa, rel=0.02)
+    assert watch(trace.pa)[2] == ["second-pore", "return"]
+    if comes_s > 0.8:
+        assert (rows["residual"][1], rows["live"][1]) == (pytest.approx(0.36, abs=0.05), True)
+
+
+@pytest.mark.parametrize("comes_s", [0.6, 0.9995, 1.1])
+@pytest.mark.parametrize("mv", [60.0, 180.0, -100.0])
+def test_a_second_pore_that_is_there_at_a_step_and_leaves_is_no_blockade(comes_s, mv):
+    sketch = Sketch(2.2).event(0.2, 0.01, 0.4).event(2.0, 0.01, 0.4)
+    sketch.baseline[1000 * MS :] = mv / 120
+    trace, marks = with_second_pore(sketch, comes_s, 1.4).record(), [VoltageChange(1000 * MS, mv)]
+    assert watch(trace.pa[: 1900 * MS], marks)[:2] == ("open", pytest.approx(mv, rel=0.03))
+    assert score(spans(detect(trace.pa, marks=marks, source=SOURCE)), trace.events)[:2] == (1, 1)
+
+
+def test_a_second_pore_from_the_start_is_known_to_have_left_after_three_pulses():
+    sketch, marks = with_second_pore(Sketch(1), 0, 0.4), []
+    for at_ms in (600, 650, 700):
+        sketch.reversal(at_ms / 1000)
+        marks += [VoltageChange(at_ms * MS, -120.0, pulse=True), VoltageChange((at_ms + 10) * MS, 120.0)]
+    assert watch(sketch.record().pa, marks)[:2] == ("open", pytest.approx(120, rel=0.03))
