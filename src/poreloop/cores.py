@@ -28,9 +28,11 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], most: int = _MOST_THREADS
+) -> Iterator[Result]:
     """Like `map`, but a few items ahead of the caller, so that a long stream is never all in memory."""
-    threads, rest = min(usable_cores(), _MOST_THREADS), iter(items)
+    threads, rest = min(usable_cores(), most), iter(items)
     first = list(islice(rest, threads))
     if len(first) < 2:
         yield from map(function, chain(first, rest))

@@ -30,10 +30,10 @@ def test_the_tables_are_those_of_python(cli, files, suffix, read):
 
 def test_bad_files_are_reported_and_the_rest_are_written(cli, files, tmp_path):
     (tmp_path / "junk.abf").write_bytes(b"junk")
-    np.append(np.fromfile("a.f32", "f4"), np.float32("nan")).tofile("nan.f32")
-    result = cli("detect", "junk.abf", "a.f32", "nan.f32", "absent.f32", "b.f32", *RATE, "--out", "e.csv")
+    np.append(np.fromfile("a.f32", "f4"), np.float32("inf")).tofile("inf.f32")
+    result = cli("detect", "junk.abf", "a.f32", "inf.f32", "absent.f32", "b.f32", *RATE, "--out", "e.csv")
     assert result.code != 0
-    assert all(word in result.err for word in ("junk.abf", "nan.f32", "absent.f32", "3 of 5"))
+    assert all(word in result.err for word in ("junk.abf", "inf.f32", "absent.f32", "3 of 5"))
     assert pd.read_csv("e.csv")["file"].value_counts().to_dict() == {"a.f32": 10, "b.f32": 11}
 
 

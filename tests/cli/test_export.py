@@ -100,9 +100,9 @@ def test_refusals(cli, run, monkeypatch, arguments, cause):
 
 
 def test_an_input_is_never_replaced_and_a_failure_leaves_nothing(cli, tmp_path):
-    np.append(pore(200_000), np.float32("nan")).tofile(raw := tmp_path / "a.f32")
+    np.append(pore(200_000), np.float32("inf")).tofile(raw := tmp_path / "a.f32")
     out = tmp_path / "a.abf"
-    assert "NaN" in cli("export", raw, "--rate", 1e5, "--out", out).err
+    assert "infinite" in cli("export", raw, "--rate", 1e5, "--out", out).err
     assert list(tmp_path.iterdir()) == [raw]
     cli("export", raw, "--rate", 1e5, "--out", out, "--stop", "1s")
     assert "would be overwritten" in cli("export", out, "--out", out).err

@@ -233,7 +233,7 @@ def test_odd_signals_open(user, tmp_path, pa):
 
 
 def test_a_damaged_file_is_named_and_the_rest_can_be_seen(user, tmp_path):
-    np.save(tmp_path / "damaged.npy", np.r_[np.ones(5000), np.nan, np.ones(5000)].astype(np.float32))
+    np.save(tmp_path / "damaged.npy", np.r_[np.ones(5000), np.inf, np.ones(5000)].astype(np.float32))
     window = user.open(FileWindow(poreloop.open(tmp_path / "damaged.npy", rate_hz=RATE_HZ)))
     user.until(lambda: window.strip.badge.text() == "FAILED" and "sample 5,000" in window.strip.banner.text())
     window.state.look_at(0, 0.05)

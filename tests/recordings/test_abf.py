@@ -44,18 +44,24 @@ def test_the_protein_recording_has_the_steps_of_its_protocol(data):
 
 @pytest.mark.parametrize(
     ("name", "channel"),
-    [("171116sh_0014", 0), ("18702001-pulseTrain", 1), ("2018_12_15_0000", 2), ("DM1_0000", 0), ("pclamp11_4ch", 3)],
+    [
+        ("171116sh_0014", 0),
+        ("18702001-pulseTrain", 1),
+        ("2018_12_15_0000", 2),
+        ("DM1_0000", 0),
+        ("pclamp11_4ch", 3),
+        ("model_vc_ramp", 0),
+        ("18702001-ramp", 1),
+    ],
 )
 def test_protocols_agree_with_pyabf(data, name, channel):
     recording = poreloop.open(data / f"abf/{name}.abf", channel=channel)
-    mv = np.full(recording.samples, recording.source.bias_mv)
-    for sample, level in voltages(recording):
-        mv[sample:] = np.nan if level is None else level
+    mv = np.empty(recording.samples)
+    for sample, level, slope in recording.voltage_stretches():
+        mv[sample:] = level + slope * np.arange(len(mv) - sample)
     peer = pyabf.ABF(data / f"abf/{name}.abf")
     command = np.concatenate([peer.setSweep(sweep, channel) or peer.sweepC for sweep in peer.sweepList])
-    known = ~np.isnan(mv)
-    assert known.mean() > 0.15
-    np.testing.assert_allclose(mv[known], command[known])
+    np.testing.assert_allclose(mv, command, atol=1e-9)
 
 
 def test_both_versions_of_one_file_have_the_same_protocol(data):
@@ -183,10 +189,11 @@ def test_epochs(tmp_path):
         abf1(tmp_path / "a.abf", COUNTS[:, 0], holding=20, epochs=epochs, patches=patches, **sweeps)
     )
     first, second = (
-        [(50, 100), (1050, None), (1250, -50), (1350, 20)],
-        [(3250, 110), (4255, None), (4455, -50), (4555, 20)],
+        [(50, 100), (1050, -50), (1350, 20)],
+        [(3250, 110), (4255, -50), (4555, 20)],
     )
     assert (recording.source.bias_mv, voltages(recording), gaps(recording)) == (20, first + second, [(3200, 0)])
+    assert recording.voltage_stretches()[2:4] == [(1050, 100, -150 / 199), (1249, -50, 0)]
 
 
 def test_a_protocol_that_is_not_in_the_table_gives_no_voltage(tmp_path):

@@ -6,6 +6,7 @@ from recordings.makers import pore
 
 import poreloop
 from poreloop import PoreloopError
+from poreloop.records import Blank, Gap
 
 FLOATS, INTEGERS = ["float32", "float64", ">f4", ">f8"], ["int16", "int32", ">i2"]
 
@@ -101,6 +102,24 @@ def test_nan_is_reported_where_it_lies(tmp_path, value, word):
     values.tofile(path := tmp_path / "a.f32")
     with pytest.raises(PoreloopError, match=rf"a.f32: sample 5,000 \(0.05 s\) is {word}"):
         poreloop.open(path, rate_hz=1e5).read(10)
+
+
+@pytest.mark.parametrize(("name", "samples"), [("a.f32", 200_000), ("a.f32", 3_000_000), ("a.npy", 3_000_000)])
+def test_a_few_nans_become_gaps(tmp_path, name, samples):
+    pa = np.random.default_rng(0).normal(120, 2, samples).astype("f4")
+    late = samples - 60_000
+    for start in (50_000, late - 10_000, late + 10_000):
+        pa[start : start + 500] -= 70
+    pa[: 3 * (name == "a.f32")] = pa[late : late + 40] = pa[-7:] = np.nan
+    pa.tofile(tmp_path / name) if name == "a.f32" else np.save(tmp_path / name, pa.astype("f8"))
+    events = poreloop.detect(tmp_path / name, 1e5)
+    assert (events["start_s"] * 1e5).round().tolist() == [50_000, late - 10_000, late + 10_000]
+    assert events["since_last_s"].isna().tolist() == [True, False, True]
+    assert [note for note in events.attrs["notes"] if f"{np.isnan(pa).sum()} sample(s) are NaN" in note]
+    recording = poreloop.open(tmp_path / name, rate_hz=1e5)
+    assert list(recording.marks)[-4:-2] == [Gap(late, 40, "NaN"), Blank(late, 40)]
+    np.testing.assert_array_equal(recording.read(late + 10, late + 20), pa[late + 40])
+    np.testing.assert_array_equal(recording.read()[~np.isnan(pa)], pa[~np.isnan(pa)])
 
 
 def test_a_truncated_file(tmp_path):

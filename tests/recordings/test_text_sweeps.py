@@ -138,3 +138,15 @@ def test_real_labview_files(data, name, rate_hz, units, firsts):
     channels = contents_of(data / f"lvm/{name}.lvm", ReadOptions()).channels
     assert [(channel.unit, channel.rate_hz) for channel in channels] == [(unit, rate_hz) for unit in units]
     assert [channel.read_raw(0, 1)[0] for channel in channels] == pytest.approx(firsts)
+
+
+def test_an_export_keeps_its_gaps(tmp_path):
+    pa = np.random.default_rng(0).normal(120, 2, 300).astype("f4")
+    pa[150:153] = np.nan
+    rows = [f"{at % 100 / 1e4},{value}" for at, value in enumerate(pa)]
+    (tmp_path / "a.csv").write_text("\n".join(["time (s),current (pA)", *rows, ""]))
+    poreloop.export(tmp_path / "a.csv", tmp_path / "b.csv")
+    before, after = (poreloop.open(tmp_path / name) for name in ("a.csv", "b.csv"))
+    assert [mark.sample for mark in after.marks] == [100, 150, 150, 200]
+    assert (list(after.marks), after.rate_hz, after.channels) == (list(before.marks), 1e4, 1)
+    np.testing.assert_array_equal(after.read(), before.read())

@@ -229,12 +229,12 @@ def _begin(pore: RecordedPore) -> tuple[Recording | None, _Outcome]:
     """The pore's recording, with notes and counts of its own for this job; None if it is dead."""
     try:
         opened = pore.open()
+        recording = replace(opened, notes=list(opened.notes), left_out=Counter())
+        dead = why_dead(recording) if pore.channel and not pore.opened else None
     except EmptyChannel as empty:
         if not pore.channel:
             raise
         return None, _Outcome([], [], [], Counter(), empty.reason)
-    recording = replace(opened, notes=list(opened.notes), left_out=Counter())
-    dead = why_dead(recording) if pore.channel and not pore.opened else None
     return None if dead else recording, _Outcome([], list(opened.notes), [], recording.left_out, dead)
 
 

@@ -40,7 +40,7 @@ def direction_of(recording: Recording) -> Literal["blockade", "enhancement"]:
 
 def _longest_at_one_voltage(recording: Recording) -> tuple[int, int, float | None]:
     changes = [VoltageChange(0, recording.source.bias_mv)]
-    changes += [mark for mark in recording.marks if isinstance(mark, VoltageChange)]
+    changes += [mark for mark in recording.marks_so_far if isinstance(mark, VoltageChange)]
     pairs = pairwise([*changes, VoltageChange(recording.samples, None)])
     first, last = max(pairs, key=lambda pair: pair[1].sample - pair[0].sample - pair[0].ramp_samples)
     tail = round(_TAIL_S * recording.rate_hz) if first.sample else 0

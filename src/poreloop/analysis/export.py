@@ -27,7 +27,8 @@ def export(recording: Recordings, out: str | PathLike[str], *, pad_s: float | st
     - **ABF** is version 2, gap-free, and float32 in pA, so no current is clipped or rounded. The bias becomes the
       holding level. Changes of voltage and gaps become tags, which poreloop reads back. pyabf and neo read the very
       samples. Clampfit has not been tried.
-    - **CSV** has the columns `time_s`, `current_pa` and, if any is known, `voltage_mv`. It does not mark gaps.
+    - **CSV** has the columns `time_s`, `current_pa` and, if any is known, `voltage_mv`. If the range has gaps, a
+      column `sweep` counts up at each, and samples that the file lacked are `nan`. poreloop reads both back as gaps.
     - **Cut-outs** are the events that `detect` finds, as snippets. They also hold the columns of the table of events, a
       `version` of 1, and for a run the first call as `label`. That is a model's call, and no known truth.
     """

@@ -34,7 +34,7 @@ class Parts(NamedTuple):
 
 def voltage_course(recording: Recording) -> VoltageCourse:
     lines = [(0, np.nan if recording.source.bias_mv is None else recording.source.bias_mv, 0.0, 0)]
-    for mark in recording.marks:
+    for mark in recording.marks_so_far:
         if isinstance(mark, VoltageChange):
             while lines[-1][0] > mark.sample:  # the end of a ramp that this cuts short
                 lines.pop()

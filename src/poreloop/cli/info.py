@@ -80,7 +80,7 @@ def _describe(file: Path, options: "ReadOptions") -> dict[str, Any]:
 
 
 def _signal(recording: "Recording") -> dict[str, Any]:
-    from poreloop.recordings.recording import LazyMarks
+    from poreloop.recordings.missing import LazyMarks
     from poreloop.records import VoltageChange
 
     low, high = recording.source.scaling.rails_pa
@@ -89,8 +89,8 @@ def _signal(recording: "Recording") -> dict[str, Any]:
         "rails_pa": [low, high] if math.isfinite(low) else None,
         "voltage_changes": None,  # counting those in a recorded channel would take a pass through the file
     }
-    if not isinstance(recording.marks, LazyMarks):
-        facts["voltage_changes"] = sum(isinstance(mark, VoltageChange) and mark.sample > 0 for mark in recording.marks)
+    if not isinstance(marks := recording.marks_so_far, LazyMarks):
+        facts["voltage_changes"] = sum(isinstance(mark, VoltageChange) and mark.sample > 0 for mark in marks)
     return facts
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from heapq import merge
 from itertools import pairwise
 from operator import attrgetter
@@ -18,8 +18,9 @@ from numpy.typing import ArrayLike
 
 from poreloop.errors import PoreloopError, suggest
 from poreloop.recordings.flat import FlatFile, InMemory
+from poreloop.recordings.missing import LazyMarks, NanGaps
 from poreloop.recordings.quantities import quantity_named, unit_size
-from poreloop.recordings.recording import LazyMarks, RawReader, ReadOptions, Recording
+from poreloop.recordings.recording import RawReader, ReadOptions, Recording
 from poreloop.recordings.voltage import RecordedVoltage
 from poreloop.records import GainChange, JournalEntry, Mark, Note, Scaling, Source, VoltageChange
 
@@ -30,6 +31,7 @@ _RATE_TOLERANCE = 1e-3  # a rate as people round it: 403 for 403.226 Hz
 _LEAST_PEAK_PA = 0.5  # an amplifier's noise alone is more
 _MOST_PEAK_PA = 1e8  # no pore's amplifier has such a range
 _MOST_NOTED_REMARKS = 50
+_SEARCHED_AT_ONCE = 1 << 20  # samples; a longer file is searched for NaN only once one is met
 
 
 class NoCurrent(PoreloopError):
@@ -85,7 +87,7 @@ class Channel:
         starts = range(0, self.samples, max(self.samples // 8, 4096))
         pieces = (self.scaling.to_pa(self.read_raw(start, min(start + 4096, self.samples))) for start in starts)
         with np.errstate(over="ignore"):  # a damaged gain is refused later, by name
-            return max((float(np.abs(piece).max()) for piece in pieces), default=0)
+            return max((float(np.fmax.reduce(np.abs(piece), initial=0)) for piece in pieces), default=0)
 
     @property
     def is_calibrated(self) -> bool:
@@ -188,6 +190,8 @@ class Contents:
         if not channel.unit and options.scale is None and (channel.is_calibrated or not channel.name.isdecimal()):
             notes.append(f"{self.path.name}: {channel.name!r} has no unit, and is read as pA; --scale gives another.")
         bias_mv, marks = self._voltage(channel, notes)
+        if np.dtype(channel.dtype).kind == "f" and not self.journal:
+            marks = self._with_nan_gaps(channel, marks, notes)
         if offset := options.offset_pa:
             scaling = _shifted(scaling, offset)
             if self.journal:
@@ -215,6 +219,14 @@ class Contents:
         currents = [each for each in currents if each.group == channel.group]
         return currents.index(channel) if channel in currents else 0
 
+    def _with_nan_gaps(self, channel: Channel, marks: Sequence[Mark], notes: list[str]) -> Sequence[Mark]:
+        gaps = NanGaps(marks, channel.read_raw, channel.samples, partial(_too_many_nans, self.path, channel.rate_hz))
+        if channel.samples > _SEARCHED_AT_ONCE:
+            return gaps
+        if len(gaps.runs):
+            notes.append(gaps.note(self.path.name))
+        return gaps if len(gaps.runs) else marks
+
     def _remark_notes(self, remarks: list[Note], rate_hz: float) -> Iterator[str]:
         for remark in remarks[:_MOST_NOTED_REMARKS]:
             yield f"{self.path.name}, at {remark.sample / rate_hz:.3f} s: {remark.text!r}"
@@ -234,7 +246,8 @@ class Contents:
             to_mv = bias.scaled_by(unit_size(bias.unit, "voltage") or 1)
             known = list(merge(others, ended, key=attrgetter("sample")))
             recorded = RecordedVoltage(read_raw, to_mv, min(samples, current.samples), current.rate_hz, known)
-            step = next((mark for mark in commanded[1:] if mark.mv is not None and mark.sample < samples), None)
+            steps = (mark for mark in commanded[1:] if mark.mv is not None and not mark.ramp_samples)
+            step = next((mark for mark in steps if mark.sample < samples), None)
             if step is None or recorded.moves_at(step.sample):
                 if ended:
                     notes.append(f"{self.path.name}: the voltage is known only up to {samples / current.rate_hz:g} s.")
@@ -302,6 +315,11 @@ class Contents:
                 "its values are too small for pA (--scale gives another unit)",
             )
         return 1.0
+
+
+def _too_many_nans(path: Path, rate_hz: float, first: int) -> EmptyChannel:
+    message = f"{path}: sample {first:,} ({first / rate_hz:g} s) is NaN, and so are too many to pass over."
+    return EmptyChannel(message, "too many of its samples are NaN")
 
 
 def _real_changes(changes: list[VoltageChange]) -> list[VoltageChange]:

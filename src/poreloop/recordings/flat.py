@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from io import BufferedReader
+from io import FileIO
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -25,6 +25,7 @@ class FlatFile:
 
     def __init__(self, path: Path, dtype: np.dtype | str, offset: int = 0, columns: int = 1, column: int = 0) -> None:
         self.path = path.absolute()
+        self._name = str(self.path)
         self.dtype = np.dtype(dtype)
         self._offset = offset
         self._columns = columns
@@ -46,25 +47,28 @@ class FlatFile:
         at_byte = self._offset + int(start) * self._row_bytes
         values = _empty_in_step(stop - start, self.dtype.newbyteorder("="), at_byte)
         if start < stop:
-            with self.path.open("rb") as file:
+            with FileIO(self._name) as file:
                 self._fill(values, file, at_byte)
         return values
 
-    def _fill(self, values: np.ndarray, file: BufferedReader, at_byte: int) -> None:
+    def _fill(self, values: np.ndarray, file: FileIO, at_byte: int) -> None:
         file.seek(at_byte)
         if self._columns == 1 and self.dtype.isnative:
-            self._check(file.readinto(values.data), values)
+            self._read_into(values, file)
             return
         step = max(_PIECE_BYTES // self._row_bytes, 1)
         buffer = np.empty((min(step, len(values)), self._columns), self.dtype)
         for at in range(0, len(values), step):
             rows = buffer[: len(values) - at]
-            self._check(file.readinto(rows.data), rows)
+            self._read_into(rows, file)
             values[at : at + step] = rows[:, self._column]
 
-    def _check(self, bytes_read: int, wanted: np.ndarray) -> None:
-        if bytes_read < wanted.nbytes:
-            raise PoreloopError(f"{self.path} has become shorter since it was opened.")
+    def _read_into(self, values: np.ndarray, file: FileIO) -> None:
+        done = file.readinto(values.data) or 0
+        while done < values.nbytes:  # one read gives at most 2 GB
+            if not (more := file.readinto(values.reshape(-1).view(np.uint8)[done:].data)):
+                raise PoreloopError(f"{self.path} has become shorter since it was opened.")
+            done += more
 
 
 class Scattered(FlatFile):
@@ -90,7 +94,7 @@ class Scattered(FlatFile):
         edges = self._edges[first : last + 1].clip(start, stop)
         places = (self._places[first:last] + (edges[:-1] - self._edges[first:last]) * self._row_bytes).tolist()
         values = _empty_in_step(stop - start, self.dtype.newbyteorder("="), places[0])
-        with self.path.open("rb") as file:
+        with FileIO(self._name) as file:
             for place, (low, high) in zip(places, pairwise((edges - start).tolist()), strict=True):
                 self._fill(values[low:high], file, place)
         return values

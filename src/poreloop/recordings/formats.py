@@ -6,7 +6,8 @@ read only where they are asked for, so memory does not grow with them.
 A file is known by its first bytes, whatever its name. Some well-known formats are refused by name, with what to do
 instead. Among them are POD5, SLOW5 and FAST5 files of single reads, which have no open pore between their reads.
 
-- A truncated file gives its whole samples, and says so. NaN or infinity in a binary file is refused, with its place.
+- A truncated file gives its whole samples, and says so. Infinity is refused, with its place.
+- NaN samples become gaps, with a note. Each keeps its place, so later times stay the file's own.
 - An option that the file contradicts is refused. One that agrees with it is allowed.
 - Whole numbers with no unit need `--scale`, and so does a channel in volts. Other values with no unit are read as pA,
   unless they all lie under 0.5, as amperes and most traces in nA do.

@@ -22,8 +22,8 @@ import numpy as np
 from poreloop.errors import PoreloopError
 from poreloop.recordings.contents import Channel, Contents
 from poreloop.recordings.flat import Joined
+from poreloop.recordings.missing import LazyMarks
 from poreloop.recordings.quantities import unit_size
-from poreloop.recordings.recording import LazyMarks
 from poreloop.records import Gap, Mark, Scaling, VoltageChange
 
 BETWEEN_SWEEPS = "between sweeps"

@@ -14,7 +14,7 @@ from poreloop.recordings.recording import ReadOptions
 _TYPE_BY_SUFFIX = {".f32": "float32", ".f64": "float64", ".i16": "int16", ".u16": "uint16", ".i32": "int32"}
 _LIKELY_TYPES = ("float32", "float64", ">f4", ">f8", "int16", ">i2", "uint16", "int32")
 _ROW_BYTES = 16  # a whole number of samples of any type
-_PROBES, _PROBE_ROWS = 8, 1024
+_PROBES, _PROBE_ROWS = 8, 256
 _LEAST_ROWS = 48  # fewer say too little about a pattern
 _MOST_SOUGHT = 17  # interleaved channels: 16 pores and their voltage
 _ROUGH = 1 / 16  # a mean step, as a share of the type's range, that no signal has
@@ -178,7 +178,8 @@ def _channels_seen(rows: np.ndarray, dtype: np.dtype) -> int:
 
 
 def _histograms(nibbles: np.ndarray) -> np.ndarray:
-    return np.array([np.bincount(column, minlength=16) for column in nibbles.T]) / len(nibbles)
+    places = nibbles + np.arange(0, 16 * _ROW_BYTES, 16, dtype=np.uint8)
+    return np.bincount(places.ravel(), minlength=16 * _ROW_BYTES).reshape(_ROW_BYTES, 16) / len(nibbles)
 
 
 def _difference(histograms: np.ndarray, lag: int) -> float:

@@ -13,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from poreloop.cores import in_threads
 from poreloop.errors import PoreloopError
+from poreloop.recordings.missing import LazyMarks, NanGaps
 from poreloop.records import Block, GainChange, JournalEntry, Mark, Note, Samples, Source, VoltageChange, scale_block
 
 BLOCK_SAMPLES = 1 << 17  # worked on at a time, so that they stay in the processor's cache
@@ -26,6 +28,7 @@ MAX_INTERLEAVED = 4096
 RawReader = Callable[[int, int], np.ndarray]
 """Gives the stored values of a range inside a file, in this machine's byte order. What it keeps is read-only."""
 
+_READING_THREADS = 2
 _sample_of = attrgetter("sample")
 
 
@@ -33,10 +36,6 @@ def check_rate(rate_hz: float, whose: object) -> float:
     if not 1e-6 <= rate_hz <= MAX_RATE_HZ:
         raise PoreloopError(f"{whose}: {rate_hz:g} Hz cannot be a sample rate.")
     return float(rate_hz)
-
-
-class LazyMarks(Sequence[Mark]):
-    """Marks that take a pass through the file to find. None is a change of gain, so `read` does without them."""
 
 
 class DeferredMarks(LazyMarks):
@@ -129,10 +128,15 @@ class Recording:
         marks = () if isinstance(self.marks, LazyMarks) else _between(self.marks, 0, 1)
         return [self.source.bias_mv, *(mark.mv for mark in marks if isinstance(mark, VoltageChange))][-1]
 
+    @property
+    def marks_so_far(self) -> Sequence[Mark]:
+        """The marks without a search for NaN. They include each gap in the samples that have been read."""
+        return self.marks.so_far if isinstance(self.marks, NanGaps) else self.marks
+
     def voltage_stretches(self) -> list[tuple[int, float, float]]:
         """The voltage as straight lines: each one's first sample, its mV there (NaN if unknown), and mV a sample."""
         lines = [(0, math.nan if self.source.bias_mv is None else self.source.bias_mv, 0.0)]
-        for mark in self.marks:
+        for mark in self.marks_so_far:
             if isinstance(mark, VoltageChange):
                 if lines[-1][0] > mark.sample:  # it cuts a ramp short
                     lines.pop()
@@ -146,17 +150,17 @@ class Recording:
     def read(self, start: int = 0, stop: int | None = None) -> Samples:
         """The current in pA over a range of samples, which is cut to the recording as a slice would be."""
         start, stop, _ = slice(start, stop).indices(self.samples)
-        pa = self._to_pa(start, self.read_raw(start, stop)) if stop > start else np.empty(0, np.float32)
+        pa = self._read(start, stop)[1] if stop > start else np.empty(0, np.float32)
         return pa if pa.flags.writeable else pa.copy()
 
     def block(self, start: int, stop: int) -> Block:
         """The samples and marks of a range inside the recording. `pa` may be `raw` itself, and read-only."""
-        raw = self.read_raw(start, stop)
-        return Block(start, raw, self._to_pa(start, raw), _between(self.marks, start, stop))
+        return Block(start, *self._read(start, stop), _between(self.marks_so_far, start, stop))
 
     def blocks(self, size: int = PASS_SAMPLES) -> Iterator[Block]:
-        for start in range(0, self.samples, size):
-            yield self.block(start, min(start + size, self.samples))
+        """The whole recording, in order. Other threads read large blocks ahead."""
+        starts, threads = range(0, self.samples, size), _READING_THREADS if size >= PASS_SAMPLES else 1
+        return in_threads(lambda start: self.block(start, min(start + size, self.samples)), starts, threads)
 
     def pieces(self, start: int, stop: int) -> Iterator[tuple[int, Samples]]:
         """The current over a range of any length, in pieces with their first samples."""
@@ -168,20 +172,30 @@ class Recording:
         marks = () if isinstance(self.marks, LazyMarks) else self.marks
         return [GainChange(0, self.source.scaling), *(mark for mark in marks if isinstance(mark, GainChange))]
 
-    def _to_pa(self, start: int, raw: np.ndarray) -> Samples:
-        first = bisect_left(self._gains, start + 1, key=_sample_of) - 1
-        scaling, changes = self._gains[first].scaling, _between(self._gains, start + 1, start + len(raw))
-        # Stored pA need no copy, which would take longer than the reading did.
-        as_stored = raw.dtype == np.float32 and scaling.coefficients == (0, 1) and not changes
-        pa = raw if as_stored else scale_block(start, raw, scaling, changes)
+    def _read(self, start: int, stop: int) -> tuple[np.ndarray, Samples]:
+        """As stored, and in pA."""
+        pa = self._to_pa(start, raw := self.read_raw(start, stop))
         # The sum of squares is the quickest look at every sample.
-        if raw.dtype.kind == "f" and not math.isfinite(np.vdot(pa, pa)) and not np.isfinite(pa).all():
+        if raw.dtype.kind != "f" or math.isfinite(np.vdot(pa, pa)):
+            return raw, pa
+        if isinstance(self.marks, NanGaps) and self.path and np.isnan(raw).any():
+            pa = self._to_pa(start, raw := self.marks.filled(start, raw))
+            if (note := self.marks.note(self.path.name)) not in self.notes:
+                self.notes.append(note)
+        if not np.isfinite(pa).all():
             at = int(np.isfinite(pa).argmin())
             what = "NaN (not a number)" if np.isnan(pa[at]) else "infinite"
             raise PoreloopError(
                 f"{self.path or 'The array'}: sample {start + at:,} ({(start + at) / self.rate_hz:g} s) is {what}."
             )
-        return pa
+        return raw, pa
+
+    def _to_pa(self, start: int, raw: np.ndarray) -> Samples:
+        first = bisect_left(self._gains, start + 1, key=_sample_of) - 1
+        scaling, changes = self._gains[first].scaling, _between(self._gains, start + 1, start + len(raw))
+        # Stored pA need no copy, which would take longer than the reading did.
+        as_stored = raw.dtype == np.float32 and scaling.coefficients == (0, 1) and not changes
+        return raw if as_stored else scale_block(start, raw, scaling, changes)
 
 
 def _between(marks: Sequence[Mark], start: int, stop: int) -> Sequence[Mark]:

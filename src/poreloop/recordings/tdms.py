@@ -12,7 +12,7 @@ from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from nptdms import TdmsChannel, TdmsFile
@@ -120,27 +120,37 @@ def _read_scaled(signal: TdmsChannel, stored: RawReader, start: int, stop: int) 
 
 def _chunks(file: _OpenFile, signal: TdmsChannel) -> Iterator[tuple[_Storage | None, int, int]]:
     """How and where each stretch of the channel is stored, and its length. Those with no storage are left to npTDMS."""
-    path, is_daqmx = signal.path, bool(signal.scaler_data_types)
+    before, chunks = None, []
     for segment in file.tdms._reader._segments:
-        stored = [part for part in segment.ordered_objects if part.has_data]
-        column = next((at for at, part in enumerate(stored) if part.path == path), None)
-        if column is None or not segment.num_chunks:
-            continue
-        whole = [part.number_values for part in stored]
-        cut = segment.final_chunk_lengths_override
-        last = whole if cut is None else [cut.get(part.path, 0) for part in stored]
-        total = whole[column] * (segment.num_chunks - 1) + last[column]
-        sizes = [part.data_type.size for part in stored]
-        interleaved = segment.toc_mask & toc_properties["kTocInterleavedData"]
-        if is_daqmx or not all(sizes) or (interleaved and len(set(sizes)) > 1):
-            yield None, 0, total
-            continue
-        order = ">" if segment.toc_mask & toc_properties["kTocBigEndian"] else "<"
-        dtype, place = order + np.dtype(signal.data_type.nptype).str[1:], segment.data_position
-        if interleaved:
-            yield _Storage(dtype, len(stored), column), place, total
-            continue
-        for counts in [whole] * (segment.num_chunks - 1) + [last]:
-            spans = [count * size for count, size in zip(counts, sizes, strict=True)]
-            yield _Storage(dtype), place + sum(spans[:column]), counts[column]
-            place += sum(spans)
+        parts = [(part.path, part.number_values, part.data_type) for part in segment.ordered_objects if part.has_data]
+        layout = parts, segment.toc_mask, segment.num_chunks, segment.final_chunk_lengths_override
+        if layout != before:  # most segments are laid out as the one before
+            before, chunks = layout, list(_chunks_in(segment, signal))
+        for storage, offset, count in chunks:
+            yield storage, segment.data_position + offset, count
+
+
+def _chunks_in(segment: Any, signal: TdmsChannel) -> Iterator[tuple[_Storage | None, int, int]]:
+    """The same for one segment, with places from the start of its data."""
+    stored = [part for part in segment.ordered_objects if part.has_data]
+    column = next((at for at, part in enumerate(stored) if part.path == signal.path), None)
+    if column is None or not segment.num_chunks:
+        return
+    whole = [part.number_values for part in stored]
+    cut = segment.final_chunk_lengths_override
+    last = whole if cut is None else [cut.get(part.path, 0) for part in stored]
+    total = whole[column] * (segment.num_chunks - 1) + last[column]
+    sizes = [part.data_type.size for part in stored]
+    interleaved = segment.toc_mask & toc_properties["kTocInterleavedData"]
+    if signal.scaler_data_types or not all(sizes) or (interleaved and len(set(sizes)) > 1):
+        yield None, 0, total
+        return
+    order = ">" if segment.toc_mask & toc_properties["kTocBigEndian"] else "<"
+    dtype, place = order + np.dtype(signal.data_type.nptype).str[1:], 0
+    if interleaved:
+        yield _Storage(dtype, len(stored), column), place, total
+        return
+    for counts in [whole] * (segment.num_chunks - 1) + [last]:
+        spans = [count * size for count, size in zip(counts, sizes, strict=True)]
+        yield _Storage(dtype), place + sum(spans[:column]), counts[column]
+        place += sum(spans)

@@ -18,7 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from poreloop.recordings.recording import BLOCK_SAMPLES, LazyMarks, RawReader
+from poreloop.recordings.missing import LazyMarks
+from poreloop.recordings.recording import BLOCK_SAMPLES, RawReader
 from poreloop.records import Mark, Scaling, VoltageChange
 
 MAX_STEPS = 1_000_000

@@ -10,6 +10,7 @@ from poreloop.analysis.hum import without_hum
 from poreloop.analysis.levels.kernels import LEVEL, Response, fit_spans
 from poreloop.analysis.levels.peaks import PEAK, find_peaks, half_crossing
 from poreloop.analysis.levels.response import response_from_noise
+from poreloop.analysis.tables.writing import joined_rows
 from poreloop.analysis.voltage_parts import VoltageCourse, split_at_changes, voltage_course
 from poreloop.engine.detector import ENDS
 from poreloop.errors import PoreloopError
@@ -19,6 +20,7 @@ from poreloop.records import Block, Samples
 PIECE_SAMPLES = 1 << 17  # a longer event is fitted in pieces, so that memory does not grow with its length
 _SKIP_SAMPLES = 1 << 16  # more open pore than this between two events is cheaper to skip than to read
 _ONE_LEVEL_NOISE_PA = 1e15  # beside which no step is significant
+_NATURAL = ENDS.index("natural")
 
 
 class Fit(NamedTuple):
@@ -56,15 +58,14 @@ def fit_events(
     course: VoltageCourse | None = None,
 ) -> Fit:
     """Take a second look at consecutive events. What lies in `block` is not read again."""
-    parts = split_at_changes(events, course or voltage_course(recording), recording.rate_hz)
+    course = course or voltage_course(recording)
+    parts = split_at_changes(events, course, recording.rate_hz) if len(course.samples) > 1 else None
+    if parts is None or len(parts.rows) == len(events):
+        return _fit_rows(recording, events, response, block)
     rows = parts.rows
-    if len(rows) > len(events):
-        rows["noise_pa"][(parts.volts_per_s != 0) | ~parts.readable] = _ONE_LEVEL_NOISE_PA
+    rows["noise_pa"][(parts.volts_per_s != 0) | ~parts.readable] = _ONE_LEVEL_NOISE_PA
     levels, peaks = _fit_rows(recording, rows, response, block)
     part = levels["event"].copy()
-    levels["bias_mv"] = rows["bias_mv"][part]
-    if len(rows) == len(events):
-        return Fit(levels, peaks)
     later = np.diff(parts.event, prepend=-1) == 0
     firsts = np.searchsorted(part, np.flatnonzero(later))
     levels["start"][firsts] = parts.starts[later]
@@ -79,7 +80,7 @@ def _fit_rows(recording: Recording, rows: np.ndarray, response: Response, block:
     starts, stops, open_pa, noise_pa = (rows[name].copy() for name in ("start", "stop", "open_pa", "noise_pa"))
     signs = np.where((rows["residual"] > 1) == (open_pa > 0), 1.0, -1.0)
     # Only a pulse with open pore on both sides can be corrected for the filter.
-    whole = (rows["end"] == ENDS.index("natural")) & (noise_pa < _ONE_LEVEL_NOISE_PA)
+    whole = (rows["end"] == _NATURAL) & (noise_pa < _ONE_LEVEL_NOISE_PA)
     long = stops - starts > PIECE_SAMPLES
     apart = (np.diff(starts // PASS_SAMPLES) > 0) | (starts[1:] - stops[:-1] > _SKIP_SAMPLES) | long[1:] | long[:-1]
     margin = round(response.rise) + 3
@@ -95,8 +96,9 @@ def _fit_rows(recording: Recording, rows: np.ndarray, response: Response, block:
             spans = starts[group], stops[group], open_pa[group]
             levels = fit_spans(pa, offset, first, *spans, noise_pa[group], whole[group], *response)
             peaks = find_peaks(pa, offset, *spans, signs[group])
+        levels["bias_mv"] = rows["bias_mv"][levels["event"]]
         found.append((levels, peaks))
-    return Fit(*(np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(*found, strict=True)))
+    return Fit(*(map(joined_rows, zip(*found, strict=True)) if len(found) > 1 else found[0]))
 
 
 def _cleaned(recording: Recording, rows: np.ndarray, pa: Samples, offset: int, margin: int) -> Samples:

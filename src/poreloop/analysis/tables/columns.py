@@ -15,7 +15,7 @@ END_WORDS = np.array(get_args(End), object)  # by the `end` of a detector's row
 
 
 def gaps_of(recording: Recording) -> np.ndarray:
-    return np.array([mark.sample for mark in recording.marks if isinstance(mark, Gap)], np.int64)
+    return np.array([mark.sample for mark in recording.marks_so_far if isinstance(mark, Gap)], np.int64)
 
 
 def detector_columns(

@@ -12,7 +12,7 @@ from poreloop.analysis.levels.kernels import LEVEL
 from poreloop.analysis.levels.peaks import PEAK
 from poreloop.analysis.levels.response import ENOUGH_EVENTS, response_of
 from poreloop.analysis.tables.columns import detector_columns, gaps_of, level_columns
-from poreloop.analysis.tables.writing import Columns
+from poreloop.analysis.tables.writing import Columns, joined_rows
 from poreloop.analysis.voltage_parts import voltage_course
 from poreloop.cores import in_threads
 from poreloop.engine.detector import ROW
@@ -37,13 +37,13 @@ class Found(NamedTuple):
 
 def measure(recording: Recording, found: Iterable[Found], *, levels: bool = False) -> Iterator[Tables]:
     """The tables, in one or more pieces, of rows as they are found. Other threads fit the levels meanwhile."""
-    gaps = gaps_of(recording)
+    gaps, marks = gaps_of(recording), recording.marks_so_far
     found = (piece for piece in found if len(piece.rows))
     first = _at_least(ENOUGH_EVENTS, found)
     if not first:
         yield _tables(recording, np.empty(0, ROW), Fit(np.empty(0, LEVEL), np.empty(0, PEAK)), gaps, np.nan)
         return
-    response = response_of(recording, np.concatenate(first, dtype=ROW))
+    response = response_of(recording, joined_rows(first))
     course = voltage_course(recording)
 
     def fit(piece: Found) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -55,7 +55,9 @@ def measure(recording: Recording, found: Iterable[Found], *, levels: bool = Fals
         for rows, fitted, _ in pieces:
             fitted["event"] += before
             before += len(rows)
-        rows, fitted, peaks = (np.concatenate(arrays, dtype=arrays[0].dtype) for arrays in zip(*pieces, strict=True))
+        rows, fitted, peaks = map(joined_rows, zip(*pieces, strict=True))
+        if recording.marks_so_far is not marks:  # a NaN has been met
+            gaps, marks = gaps_of(recording), recording.marks_so_far
         tables = _tables(recording, rows, Fit(fitted, peaks), gaps, last_stop)
         yield tables if levels else tables._replace(levels={})
         last_stop = rows["stop"][-1]
@@ -97,7 +99,7 @@ def _at_least(count: int, found: Iterator[Found]) -> list[np.ndarray]:
 def batches(found: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """The rows in batches that are worth a thread's while, and whose levels take little memory."""
     for pieces in _gathered(filter(len, found), lambda rows: rows):
-        yield np.concatenate(pieces, dtype=ROW)
+        yield joined_rows(pieces)
 
 
 def _gathered(pieces: Iterable[Piece], rows_of: Callable[[Piece], np.ndarray]) -> Iterator[list[Piece]]:

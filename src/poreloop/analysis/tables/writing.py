@@ -5,7 +5,7 @@ input. In CSV, what is unknown is empty. Text that begins with `=`, `+`, `-` or 
 spreadsheet does not run it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
@@ -55,6 +55,12 @@ def joined(pieces: Iterable[Columns]) -> Columns:
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
+def joined_rows(pieces: Sequence[np.ndarray]) -> np.ndarray:
+    """`np.concatenate` for records of one type, which NumPy would copy field by field."""
+    dtype = pieces[0].dtype
+    return np.concatenate([piece.view(f"V{dtype.itemsize}") for piece in pieces]).view(dtype)
+
+
 def row_count(columns: Columns) -> int:
     return len(next(iter(columns.values()), ()))
 
@@ -77,11 +83,12 @@ def _csv_writer(path: Path) -> Iterator[Callable[[Columns], None]]:
     def write(file: BinaryIO, columns: Columns) -> None:
         arrays = [_array(_for_csv(name, values), as_cell) for name, values in columns.items()]
         table = pa.Table.from_arrays(arrays, list(columns))
-        text = pa.BufferOutputStream()
+        pool = pa.system_memory_pool()  # Arrow's own would hold on to 20 MB
         try:
-            write_csv(table, text, WriteOptions(include_header=False, quoting_style="none"))
+            plainly = WriteOptions(include_header=False, quoting_style="none")
+            write_csv(table, text := pa.BufferOutputStream(pool), plainly, pool)
         except pa.ArrowInvalid:  # some text needs quotes, and Arrow then puts them round all text
-            write_csv(table, text := pa.BufferOutputStream(), WriteOptions(include_header=False))
+            write_csv(table, text := pa.BufferOutputStream(pool), WriteOptions(include_header=False), pool)
         file.write(text.getvalue())
 
     with path.open("wb") as file:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,11 +22,15 @@ MAX_PROTOCOL_STEPS = 2_000_000
 """Steps of an ABF file's protocol."""
 OUTPUT_NAME = "Cmd 0"  # of the files that poreloop writes
 
-_STEP, _PULSE_TRAIN = 1, 3
+_STEP, _RAMP, _PULSE_TRAIN = 1, 2, 3
 _HOLDING_TAG = re.compile(r"Holding on '(.*)' => (?:([-+]?\d+(?:\.\d*)?) ?(\w+)|unknown)")  # as Clampex writes it
 _GAP_TAG = re.compile(r"Gap of (\d+) samples")
 
-_Level = tuple[int, float | None]  # from this sample on; None while the output ramps or oscillates
+
+class _Level(NamedTuple):
+    sample: int
+    level: float | None  # None while the output oscillates
+    ramp_samples: int = 0
 
 
 def tag_text(mark: VoltageChange | Gap) -> str:
@@ -84,9 +89,10 @@ def voltage_changes(header: Header, output: Output, starts: list[int], path: Pat
             raise PoreloopError(f"{path} has a protocol of more than {MAX_PROTOCOL_STEPS:,} steps.")
     else:
         # A holding level of 0 mostly means that the bias was set on the amplifier, where the file cannot see it.
-        levels = [(0, output.holding or None)]
+        levels = [_Level(0, output.holding or None)]
     to_mv = unit_size(output.unit, "voltage") or math.nan
-    mv_from = {sample: math.nan if level is None else level * to_mv for sample, level in levels}
+    mv_from = {sample: math.nan if level is None else level * to_mv for sample, level, _ in levels}
+    ramps = {sample: ramp_samples for sample, _, ramp_samples in levels}
     for sample, match in _tags(header, _HOLDING_TAG):
         if match[1] == output.name:
             mv_from[sample] = float(match[2] or "nan") * (unit_size(match[3] or "", "voltage") or math.nan)
@@ -95,7 +101,7 @@ def voltage_changes(header: Header, output: Output, starts: list[int], path: Pat
     for sample, level in sorted(mv_from.items()):
         mv = round(level, 4) + 0.0 if abs(level) < 1e6 else None
         if mv != before:
-            changes.append(VoltageChange(sample, mv))
+            changes.append(VoltageChange(sample, mv, ramp_samples=0 if mv is None else ramps.get(sample, 0)))
         before = mv
     return changes
 
@@ -115,7 +121,7 @@ def _tags(header: Header, pattern: re.Pattern[str]) -> Iterator[tuple[int, re.Ma
 def _protocol(output: Output, starts: list[int], length: int) -> Iterator[_Level]:
     level = output.holding
     for sweep, start in enumerate(starts):
-        yield start, level
+        yield _Level(start, level)
         at, end = start + max(length // 64, 1), start + length  # the first 64th of a sweep precedes the epochs
         for epoch in output.epochs or ():
             stop = min(at + max(epoch.samples + sweep * epoch.samples_step, 0), end)
@@ -125,17 +131,19 @@ def _protocol(output: Output, starts: list[int], length: int) -> Iterator[_Level
                 at, level = stop, target
         if not output.keeps_last_level:
             level = output.holding
-        yield at, level
+        yield _Level(at, level)
 
 
 def _epoch(epoch: Epoch, start: int, stop: int, before: float, level: float) -> Iterator[_Level]:
     """A level from the same sample as the one before it takes its place, as after an epoch of no length."""
     if epoch.kind == _STEP or level == before:
-        yield start, level
+        yield _Level(start, level)
+    elif epoch.kind == _RAMP and stop > start:
+        yield _Level(start, level, stop - start - 1)
     elif epoch.kind == _PULSE_TRAIN and epoch.pulse_period > epoch.pulse_width > 0:
-        yield start, before
+        yield _Level(start, before)
         for pulse in range(start, stop, epoch.pulse_period):
-            yield pulse, level
-            yield min(pulse + epoch.pulse_width, stop), before
+            yield _Level(pulse, level)
+            yield _Level(min(pulse + epoch.pulse_width, stop), before)
     else:
-        yield start, None
+        yield _Level(start, None)

@@ -19,8 +19,8 @@ def read_contents(path: Path, options: ReadOptions) -> Contents:
     """ABF 1 and 2 (`.abf`)
 
     The voltage comes from a recorded channel, the protocol's epochs, or the holding level. The n-th output of the
-    protocol is taken to drive the n-th current. Steps and pulse trains are exact. The voltage is unknown during the
-    protocol's ramps and other waveforms, and throughout when it comes from a stimulus file or a user list.
+    protocol is taken to drive the n-th current. Steps, ramps and pulse trains are exact. The voltage is unknown during
+    other waveforms, and throughout when it comes from a stimulus file or a user list.
 
     A gap-free file has its holding level, and then that of each of Clampex's `Holding on 'Cmd 0' => …` tags. A holding
     level of 0 with no epochs counts as unknown, since the bias was then most likely set on the amplifier.

@@ -26,7 +26,10 @@ def read_text(path: str | PathLike[str], max_bytes: int = MAX_TEXT_BYTES) -> str
 def open_text(path: Path) -> TextIO:
     """The same text as a stream."""
     with path.open("rb") as file:
-        return path.open(encoding=_encoding(file.read(_TELLING_BYTES), path), errors="replace")
+        text = path.open(encoding=_encoding(file.read(_TELLING_BYTES), path).removesuffix("_sig"), errors="replace")
+    if text.read(1) != "\ufeff":  # the codec that would drop this mark is several times as slow
+        text.seek(0)
+    return text
 
 
 def _encoding(content: bytes, path: Path) -> str:

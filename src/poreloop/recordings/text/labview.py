@@ -34,7 +34,7 @@ def read_lvm(path: Path, top_lines: list[str], options: ReadOptions) -> Contents
     fields = _fields(layout.title, layout)
     rates_hz: dict[tuple[int, str], float] = {}
     segments = []
-    for section in find_sections(rows, layout, rows.columns[0] if layout.headings[0] == _TIME else None, path):
+    for section in find_sections(rows, layout, rows.columns[0] if layout.headings[0] == _TIME else None, None, path):
         own = _fields(section.words, layout)
         fields |= own
         sweeps, times = [], None

@@ -7,21 +7,17 @@ import numpy as np
 
 from poreloop.recordings.contents import Channel, EmptyChannel
 from poreloop.recordings.flat import InMemory
-from poreloop.records import Blank, Gap, Mark
-
-MOST_MISSING = 0.05
-"""The share of a text trace's column that is empty or NaN."""
+from poreloop.recordings.missing import MOST_MISSING, fillers_of, gap_marks, runs_of
 
 
 def column_channel(
     name: str, unit: str, rate_hz: float, values: np.ndarray, path: Path, line_of: Callable[[int], int]
 ) -> Channel:
-    """Missing cells become gaps. They keep their places, so that later times stay the file's own."""
+    """Missing cells become gaps."""
     channel = Channel.of(name, unit, rate_hz, values)
-    missing = np.isnan(values)
-    if not missing.any():
+    if not (missing := np.isnan(values)).any():
         return channel
-    runs = np.flatnonzero(np.diff(missing, prepend=False, append=False)).reshape(-1, 2)
+    runs = runs_of(missing)
     count, first, most = int(missing.sum()), int(runs[0, 0]), MOST_MISSING * len(values)
     note = f"{path.name}: {count:,} cell(s) of {name!r} are empty or NaN, and are left out as gaps."
     if missing[-1] and runs[-1, 0] and runs[-1, 1] - runs[-1, 0] > most:  # a column that is shorter than the others
@@ -35,11 +31,9 @@ def column_channel(
             f"{count:,} of its {len(values):,} cells are empty or NaN",
         )
         return channel
-    filled = values.copy()
-    marks: list[Mark] = []
-    for start, stop in runs.tolist():
-        filled[start:stop] = values[stop if stop < len(values) else start - 1]
-        marks += [Gap(start, stop - start, "empty or NaN cells"), Blank(start, stop - start)]
+    filled, marks = values.copy(), gap_marks(runs, "empty or NaN cells")
+    for (start, stop), filler in zip(runs.tolist(), fillers_of(runs, len(values)).tolist(), strict=True):
+        filled[start:stop] = values[filler]
     channel.read_raw, channel.marks, channel.notes = InMemory(filled), lambda: marks, [note]
     return channel
 

@@ -15,7 +15,7 @@ from poreloop.recordings.text import labview
 from poreloop.recordings.text.layout import Layout, find_layout
 from poreloop.recordings.text.missing import column_channel, with_times_filled
 from poreloop.recordings.text.rows import line_finder, read_rows, top_lines
-from poreloop.recordings.text.sweeps import Section, Sweep, find_sections, join_sweeps, side_by_side
+from poreloop.recordings.text.sweeps import Section, Sweep, find_sections, join_sweeps, side_by_side, sweep_column
 from poreloop.recordings.text.times import UNNAMED_UNITS_S, rate_of_times, rises_steadily
 
 _SURELY_SECONDS_HZ = 10_000  # were such times in milliseconds, no amplifier would be fast enough
@@ -40,6 +40,7 @@ def read_contents(path: Path, options: ReadOptions) -> Contents:
       first column that rises is the time.
     - **Sweeps** may stand side by side, in columns such as `Trace #1 (pA)`. They may also be stacked, with the time
       starting again or the header repeated. A gap parts them, unless the times show that one runs on into the next.
+      A column named `sweep` may number them instead.
     - **Empty and NaN cells** become gaps. Each keeps its place, so later times stay the file's own.
 
     Tried on one real ATF, against pyabf, and on three real `.lvm` files, none of a current.
@@ -52,9 +53,10 @@ def read_contents(path: Path, options: ReadOptions) -> Contents:
     if layout.doubtful and len(layout.places) == 1:
         notes.append(f"{path.name}: {layout.doubtful[:40]!r} is taken for a heading, and the samples begin below it.")
     rows = read_rows(path, layout, notes)
-    clock, signals = _roles(layout, rows.columns, path, options)
+    numbered = sweep_column(layout, rows.columns)
+    clock, signals = _roles(layout, rows.columns, numbered, path, options)
     times = None if clock is None else with_times_filled(rows.columns[clock])
-    sections = find_sections(rows, layout, times, path)
+    sections = find_sections(rows, layout, times, None if numbered is None else rows.columns[numbered], path)
     # Text has no sample type of its own.
     dtype = "float64" if options.dtype and sample_type(options.dtype).name == "float64" else "float32"
     rates_hz: list[float] = []
@@ -66,7 +68,7 @@ def read_contents(path: Path, options: ReadOptions) -> Contents:
         else:
             heading, own = section.headings[clock], times[section.rows]
             rate_hz = _rate(heading, own, rates_hz, path, line_of, options)
-            starts_s = (own[0] * (unit_size(heading_unit(heading), "time") or 1),)
+            starts_s = (own[0] * (unit_size(heading_unit(heading), "time") or 1) if numbered is None else math.nan,)
         stacked[section.rows.start] = [
             Sweep(
                 column_channel(name, unit, rate_hz, rows.columns[at][section.rows].astype(dtype), path, line_of),
@@ -79,10 +81,12 @@ def read_contents(path: Path, options: ReadOptions) -> Contents:
     return Contents(path, "text", channels, count, notes=notes)
 
 
-def _roles(layout: Layout, columns: list[np.ndarray], path: Path, options: ReadOptions) -> tuple[int | None, list[int]]:
+def _roles(
+    layout: Layout, columns: list[np.ndarray], numbered: int | None, path: Path, options: ReadOptions
+) -> tuple[int | None, list[int]]:
     """Which column has the times, and which the signals."""
-    places = list(range(len(columns)))
-    if len(places) > 1 and _is_counter(layout.headings[0], columns[0]):
+    places = [at for at in range(len(columns)) if at != numbered]
+    if len(places) > 1 and _is_counter(layout.headings[places[0]], columns[places[0]]):
         del places[0]
     clocks = [at for at in places if _is_time(layout.headings[at], columns[at], at == places[0] != places[-1])]
     if layout.passed_over and (len(clocks) == len(places) or not (clocks or options.rate_hz)):

@@ -23,7 +23,7 @@ from poreloop.recordings.text.table import MAX_LINE_CHARACTERS, parse_number, sp
 MAX_FILE_BYTES = 1 << 33
 """A text trace."""
 
-_BATCH_CHARACTERS = 1 << 20
+_BATCH_CHARACTERS = 1 << 21
 _TOP_CHARACTERS = 1 << 19  # the layout takes microseconds a character to find
 _LARGEST = 1e30
 _NULLS = ["", "NA", "N/A", "n/a", "#N/A", "null", "None"]
@@ -154,8 +154,13 @@ def _parse_quickly(batch: str, layout: Layout, nulls: list[str]) -> list[np.ndar
         return None  # a quote that is left open has swallowed the rows after it
     # Not `to_numpy`, which imports pandas.
     filled = (column.fill_null(math.nan) if column.null_count else column for column in table.columns)
-    columns = [np.from_dlpack(column.combine_chunks()) for column in filled] if table.num_rows else []
-    return None if any((np.abs(column) >= _LARGEST).any() for column in columns) else columns
+    whole = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in filled)
+    columns = list(map(np.from_dlpack, whole)) if table.num_rows else []
+    return None if any(map(_has_too_large, columns)) else columns
+
+
+def _has_too_large(values: np.ndarray) -> bool:
+    return bool(np.fmax.reduce(values) >= _LARGEST or np.fmin.reduce(values) <= -_LARGEST)
 
 
 def _parse_by_line(batch: str, layout: Layout, first_row: int, path: Path) -> list[np.ndarray]:

@@ -20,6 +20,7 @@ MAX_SWEEPS = 100_000
 """Sweeps in a text trace."""
 
 _LEAST_ROWS = 8  # of a sweep that only its times mark
+_SWEEP_NUMBER = re.compile(r"(?i)(?:sweep|episode)(?:[\s_]*(?:index|number|no|#))?\.?")
 _NUMBERED = re.compile(r"(?i)(?<![a-z])(?:trace|sweep|episode)[\s_#]*(\d+)(?!\d|_\d)")
 
 
@@ -36,10 +37,25 @@ class Sweep(NamedTuple):
     starts_s: tuple[float, ...] = ()  # by each clock that the file has
 
 
-def find_sections(rows: Rows, layout: Layout, times: np.ndarray | None, path: Path) -> list[Section]:
-    """A new one begins where the header is repeated, or the time starts again. Other words among rows are damage."""
+def sweep_column(layout: Layout, columns: list[np.ndarray]) -> int | None:
+    """The one that gives each row the number of its sweep."""
+    for at, (heading, values) in enumerate(zip(layout.headings, columns, strict=False)):
+        if _SWEEP_NUMBER.fullmatch(heading) and len(columns) > 1 and np.isin(np.diff(values), (0, 1)).all():
+            return at
+    return None
+
+
+def find_sections(
+    rows: Rows, layout: Layout, times: np.ndarray | None, numbers: np.ndarray | None, path: Path
+) -> list[Section]:
+    """A new one begins where the header is repeated, the time starts again, or the sweep's number goes up.
+
+    Other words among rows are damage.
+    """
     count = len(rows.columns[0])
     restarts = set() if times is None else set(_restarts(times))
+    if numbers is not None:
+        restarts.update((np.flatnonzero(np.diff(numbers)) + 1).tolist())
     if len(restarts) + len(rows.words) > MAX_SWEEPS:
         raise PoreloopError(f"{path} has more than {MAX_SWEEPS:,} sweeps.")
     sections, headings = [], layout.headings

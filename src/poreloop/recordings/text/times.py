@@ -11,7 +11,7 @@ from poreloop.errors import PoreloopError
 UNNAMED_UNITS_S = (1, 1e-3, 1e-6, 1e-9)  # what times with no unit may be in
 
 _JITTER = 0.02  # of a step
-_PIECE = 1 << 16
+_PIECE = 1 << 15
 
 
 class _UnevenTimes(ValueError):
@@ -50,17 +50,28 @@ def _even_rate(times: np.ndarray, unit_s: float) -> float:
     step = span / (len(times) - 1)
     # Each time may be off by its rounding, but never by so much that a missing row could hide.
     slack = min(_rounding(times) + _JITTER * step, 0.49 * step)
-    worst_step, row = max(_largest(np.abs(np.diff(piece) - step), at + 1) for at, piece in _pieces(times))
+    drift, row = _largest_drift(times, step)
+    # A step is off by at most twice the drift.
+    worst_step = 2 * drift
+    if not worst_step < slack:
+        worst_step, odd_row = max(_largest(np.abs(np.diff(piece) - step), at + 1) for at, piece in _pieces(times))
     if not worst_step < slack:
         typical = np.median(np.diff(times[:_PIECE]))
         odd = np.abs(np.diff(times) - typical) > abs(typical) / 2
-        raise _UnevenTimes(int(odd.argmax()) + 1 if odd.any() else row)
-    drift, row = max(
-        _largest(np.abs(piece - times[0] - step * np.arange(at, at + len(piece))), at) for at, piece in _pieces(times)
-    )
+        raise _UnevenTimes(int(odd.argmax()) + 1 if odd.any() else odd_row)
     if not drift < slack:
         raise _UnevenTimes(row)
     return roundest(1 / step / unit_s, max(2 * drift / span, 1e-12))
+
+
+def _largest_drift(times: np.ndarray, step: float) -> tuple[float, int]:
+    """From a straight line, and its row."""
+    line, found = step * np.arange(min(len(times), _PIECE + 1)), []
+    for at, piece in _pieces(times):
+        errors = piece - line[: len(piece)]
+        errors -= times[0] + step * at
+        found.append(_largest(np.abs(errors, out=errors), at))
+    return max(found)
 
 
 def roundest(rate_hz: float, doubt: float) -> float:
@@ -83,7 +94,8 @@ def _pieces(times: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 
 def _largest(errors: np.ndarray, first_row: int) -> tuple[float, int]:
-    return float(errors.max()), first_row + int(errors.argmax())
+    at = int(errors.argmax())
+    return float(errors[at]), first_row + at
 
 
 def _rounding(times: np.ndarray) -> float:
