@@ -1,7 +1,10 @@
-"""Another day and another sample: simulated hairpins, from the signal to the call. It takes about two minutes.
+"""Another day and another sample: simulated hairpins, from the signal to the call. It takes about five minutes.
 
-python benchmarks/adapting.py
+python benchmarks/adapting.py [days] [rough] [rare]
 """
+
+import sys
+from functools import cache
 
 import numpy as np
 from early import PAIR, species, trained
@@ -21,27 +24,56 @@ DAYS = {
     "4 pA of hum": ({"hum_pa": 4}, 0, 0),
     "an offset of 3 pA": ({}, 3, 0),
     "an offset that swings by ±4 pA each minute": ({}, 0, 4),
+    "an offset of 10 pA": ({}, 10, 0),
+    "an offset of −20 pA": ({}, -20, 0),
     "three times the noise": ({"noise_pa": 8.1}, 0, 0),
     "hum, offset and noise together": ({"hum_pa": 4, "noise_pa": 8.1}, 3, 0),
 }
 
 
 def on_a_day(names, model, changes, offset_pa, swing_pa, seconds=SECONDS):
-    """The label of each molecule's first call, and its species."""
     settings = SimSettings(rate_hz=RATE_HZ, mixture=dict.fromkeys(names, 1.0), **changes)
-    recording, truth = simulate(settings, seconds, seed=7, hold_s=0.2)
+    recording, truth = simulate(settings, seconds, seed=7, hold_s=0.3)
     pa = recording.read() + offset_pa + swing_pa * np.sin(2 * np.pi * np.arange(recording.samples) / (60 * RATE_HZ))
     signal = array_recording(pa.astype(np.float32), RATE_HZ)
     signal.marks = recording.marks
-    calls = poreloop.classify(signal, model)
-    nearest = [np.abs(calls["start_s"].to_numpy() - visit.start / RATE_HZ).argmin() for visit in truth]
-    return calls["label"].to_numpy()[nearest], np.array([visit.species for visit in truth])
+    return first_calls(signal, truth, model)
+
+
+def first_calls(recording, truth, model):
+    """The label and time of each molecule's first call, and its species. One that the detector missed is `unknown`."""
+    calls = poreloop.classify(recording, model)
+    starts_s, true_starts_s = calls["start_s"].to_numpy(), np.array([visit.start for visit in truth]) / RATE_HZ
+    nearest = np.abs(starts_s - true_starts_s[:, None]).argmin(1)
+    labels = np.where(np.abs(starts_s[nearest] - true_starts_s) < 0.03, calls["label"].to_numpy()[nearest], "unknown")
+    return labels, calls["decided_s"].to_numpy()[nearest], np.array([visit.species for visit in truth])
+
+
+def score(labels, decided_s, names):
+    return f"{np.mean(labels == names):.2f} after {1000 * decided_s.mean():.0f} ms"
 
 
 def day_row(title):
-    right = [np.mean(np.equal(*on_a_day(each, trained("early", each), *DAYS[title]))) for each in (PAIR, FIVE_HAIRPINS)]
-    strangers, _ = on_a_day(("8GC",), trained("early", PAIR), *DAYS[title], seconds=60)
+    right = [score(*on_a_day(each, trained("early", each), *DAYS[title])) for each in (PAIR, FIVE_HAIRPINS)]
+    strangers, *_ = on_a_day(("8GC",), trained("early", PAIR), *DAYS[title], seconds=30)
     return title, *right, f"{np.mean(strangers == 'unknown'):.0%}"
+
+
+@cache
+def rough(names, seed, seconds):
+    settings = SimSettings(profile="rough", rate_hz=RATE_HZ, mixture=dict.fromkeys(names, 1.0), capture_rate_hz=10)
+    return simulate(settings, seconds, seed=seed, hold_s=0.3)
+
+
+def rough_row(names):
+    """Three models, each trained on a pore for each species, and tried on the same five other pores."""
+    cells = []
+    for first in (200, 210, 220):
+        pure = {name: rough((name,), first + FIVE_HAIRPINS.index(name), 50)[0] for name in names}
+        model, _ = poreloop.train(pure, noisier=())
+        calls = [first_calls(*rough(names, seed, 40), model) for seed in range(300, 305)]
+        cells.append(score(*map(np.concatenate, zip(*calls, strict=True))))
+    return len(names), *cells
 
 
 def rare_row(names, count):
@@ -60,6 +92,11 @@ def rare_row(names, count):
 
 
 if __name__ == "__main__":
-    table(["day", "9GC against 9TA", "five ways", "8GC is `unknown`"], map(day_row, DAYS))
-    header = ["species", "trained on", "confidence", "right", "called 9GC", "make-up"]
-    table(header, (rare_row(names, count) for names in (PAIR, FIVE_HAIRPINS) for count in (150, 20)))
+    parts = sys.argv[1:] or ["days", "rough", "rare"]
+    if "days" in parts:
+        table(["day", "9GC against 9TA", "five ways", "8GC is `unknown`"], map(day_row, DAYS))
+    if "rough" in parts:
+        table(["species", "first model", "second", "third"], map(rough_row, (PAIR, FIVE_HAIRPINS)))
+    if "rare" in parts:
+        header = ["species", "trained on", "confidence", "right", "called 9GC", "make-up"]
+        table(header, (rare_row(names, count) for names in (PAIR, FIVE_HAIRPINS) for count in (150, 20)))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 DATA = HERE.parents[1] / "shared" / "data"
-TOPICS = "peers detector commands loop programs card enrichment classifiers early barcodes adapting paper"
+TOPICS = "peers detector commands loop programs card enrichment classifiers classifying early barcodes adapting paper"
 TOPICS += " kinetics analysis reading rigs proteins monitor soak"
 
 if __name__ == "__main__":

@@ -119,6 +119,20 @@ def compare(title, events, folds, peers):
         print(f"| {title} | {method} | {accuracy:.3f} | {in_time:.0%} | {call_us:,.0f} |", flush=True)
 
 
+def strangers(events, codes):
+    """How many last calls are `unknown` for barcodes that were not trained on, as their share of the sample falls."""
+    known = np.isin(events.labels, codes)
+    taught = known & (events.pores < 100)
+    model = EarlyClassifier().fit(list(compress(events.blockades, taught)), events.labels[taught], events.pores[taught])
+    for rows in (~known, known | ~known, known | (np.arange(len(known)) % 4 == 0), known):
+        rows = np.flatnonzero(rows & (events.pores >= 100))
+        runs = {pore: Adaptation(model, RATE_HZ) for pore in np.unique(events.pores)}
+        last = np.array([runs[events.pores[row]].calls(events.blockades[row])[-1].label for row in rows])
+        outcomes = (last == "unknown")[~known[rows]], (last == events.labels[rows])[known[rows]]
+        cells = (f"{each.mean():.0%}" if len(each) else "" for each in (~known[rows], *outcomes))
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path)
@@ -141,6 +155,8 @@ def main():
             compare(title, events, [np.isin(np.arange(len(events.labels)), rows) for rows, _ in splits], methods)
         held_out = np.unique(snippets.pores[snippets.labels == "000"])
         compare("real, 000 on its held-out pore", snippets, [snippets.pores != pore for pore in held_out], peers[:1])
+    print("\n| strangers in the sample | strangers called unknown | others called right |\n|---|---|---|")
+    strangers(simulated([(seed, CODES, 160) for seed in range(3)] + new_pores), ["000", "011", "101", "110"])
 
 
 if __name__ == "__main__":

@@ -122,3 +122,9 @@ def test_a_vote_weighs_confidence_lets_unknown_abstain_and_forgets():
     assert vote.add("b", 0.6) == ("a", pytest.approx(0.6))
     assert vote.add("b", 0.6) == ("b", pytest.approx(1.2 / 2.1))
     assert vote.add(UNKNOWN, 0) == ("b", 1)
+
+
+def test_a_signal_with_twice_the_noise_of_training_gets_no_name(model):
+    (each, *_), _ = togglers(NAMES, 1, seed=1)
+    assert weigh_blockade(model, each)[0].label in NAMES
+    assert weigh_blockade(model, each._replace(noise=2 * each.noise))[0].label == UNKNOWN

@@ -53,6 +53,12 @@ def test_a_flat_or_upward_event_is_unknown(model, strangers):
     assert np.mean([weigh_blockade(model, each)[-1].label == "unknown" for each in strangers]) >= 0.9
 
 
+def test_a_sample_with_a_bump_more_than_any_class_is_unknown(model, monkeypatch):
+    monkeypatch.setitem(PLACES, "three", (0.25, 0.4, 0.55))
+    calls = map(Adaptation(model, 250e3).calls, bumpy("three", 40, 1))
+    assert np.mean([each[-1].label == "unknown" for each in calls]) >= 0.85
+
+
 def test_a_stored_shape_model_makes_the_same_calls_and_a_damaged_one_is_refused(model, tmp_path):
     save_model(tmp_path / "model.npz", model)
     loaded = load_model(tmp_path / "model.npz")

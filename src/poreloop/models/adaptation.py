@@ -19,13 +19,14 @@ from poreloop.models.shares import Shares
 from poreloop.records import UNKNOWN, Alarm, End, Event
 
 # An offset drifts slowly, so not every molecule need be measured. Brief ones say little, and may come by the thousand.
-_DEPTH_EVERY_S, _BRIEF_S, _BRIEF_DEPTH_EVERY_S = 0.1, 0.005, 0.5
+_DEPTH_EVERY_S, _BRIEF_S, _BRIEF_DEPTH_EVERY_S = 0.2, 0.03, 0.6
 _RECENT, _ALARM_AT, _CLEAR_AT = 20, 11, 4  # calls, and how many of them are `unknown`
 _NOISIER = 1.5
 _CYCLES = 50  # over which the time between captures is averaged
 # An unwanted molecule takes about so many times its time so far to show itself, and at least this long.
-_FURTHER_LOOK, _LEAST_LOOK_S = 2.0, 0.02
-_LEAST_ODDS = 0.03  # however idle the pore, a molecule this unlike the wanted ones goes
+_FURTHER_LOOK, _LEAST_LOOK_S = 1.5, 0.02
+# On the evidence alone: however idle the pore, a molecule under the first odds goes, and one over the second stays.
+_LEAST_ODDS, _MOST_ODDS = 0.03, 2.0
 
 
 class Adaptation:
@@ -48,6 +49,7 @@ class Adaptation:
         self._unknown = 0
         self._alarmed = False
         self._dwells_s: deque[float] = deque(maxlen=_RECENT)
+        self._strange: deque[bool] = deque(maxlen=2 * _RECENT)  # whether each shape looked so
         self._last_stop: int | None = None
         self._cycles = 0
         self._cycle_s = 0.25  # from the end of one molecule to the first call on the next
@@ -60,8 +62,8 @@ class Adaptation:
             is_wanted = [name in wanted for name in self._classes]
             worth_keeping = partial(self._worth_keeping, is_wanted, hold_s) if wanted else None
             look.adapt(self.depth, open_pa, factor, worth_keeping)
-        elif isinstance(look, ShapeLook) and self._dwells_s:
-            look.adapt(median(self._dwells_s))
+        elif isinstance(look, ShapeLook):
+            look.adapt(self._dwells_s, self._strange)
         return look
 
     def revised(self, call: Call) -> Call:
@@ -92,14 +94,16 @@ class Adaptation:
         return self._alarm_if_unknown(event if call.label == UNKNOWN else None)
 
     def learn_signal(self, event: Event, first: Call) -> None:
-        """What the latest look shows of the pore's depth or speed."""
+        """What the latest look shows of the pore's depth or speed, and of strange shapes."""
         look, self._look = self._look, None
         if isinstance(look, EarlyLook) and self._wants_depth(event.sample):
             look.teach_depth()
             brief = event.stop - event.sample < _BRIEF_S * self._rate_hz
             self._depth_due = event.sample + (_BRIEF_DEPTH_EVERY_S if brief else _DEPTH_EVERY_S) * self._rate_hz
-        elif isinstance(look, ShapeLook) and look.dwell_s and first.label != UNKNOWN:
-            self._dwells_s.append(look.dwell_s)
+        elif isinstance(look, ShapeLook):
+            self._strange.append(look.looks_strange)
+            if look.dwell_s and first.label != UNKNOWN:
+                self._dwells_s.append(look.dwell_s)
 
     def factors(self, starts: np.ndarray, open_pa: np.ndarray) -> np.ndarray:
         """The depth factors of the next molecules, as far as the first that needs a `look` of its own."""
@@ -138,7 +142,7 @@ class Adaptation:
         share = sum(compress(self._shares.shares, is_wanted))
         chance = sum(compress(self._shares.chances(chances), is_wanted))
         wasted_s = min(max(_FURTHER_LOOK * seen_s, _LEAST_LOOK_S), hold_s - seen_s)
-        cost = min(max(wasted_s * (1 - share) / self._cycle_s, _LEAST_ODDS), 1.0)
+        cost = min(max(wasted_s * (1 - share) / self._cycle_s, _LEAST_ODDS), _MOST_ODDS)
         return chance * (1 - share) > cost * (1 - chance) * share
 
     def _alarm_if_unknown(self, event: Event | None) -> Alarm | None:

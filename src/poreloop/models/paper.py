@@ -34,6 +34,7 @@ LONGEST_LOOK_S = 10.0
 QUICKEST_S = 0.001  # a block of the loop, which cannot act on a blockade that is over sooner
 
 _GROUP_WEIGHTS = (1.0, 0.2, 0.2)  # variances and transitions are noisier than occupations, as the paper found too
+_NOISIER = 1.5  # times the noise of training; past it the features say more of the noise than of the molecule
 _ARRAYS = ("columns", "scales", "support", "dual", "intercepts", "slopes", "offsets")
 _Samples = Annotated[int, Meta(ge=1, le=round(LONGEST_LOOK_S * TOP_RATE_HZ))]
 
@@ -47,6 +48,7 @@ class _Learnt(Struct, frozen=True):
     window: tuple[Annotated[float, Meta(ge=-1e6, le=1e6)], Annotated[float, Meta(ge=-1e6, le=1e6)]]
     sigma: Annotated[float, Meta(ge=1e-6, le=1e6)]
     min_confidence: Annotated[float, Meta(ge=0, le=1)]
+    noise: Annotated[float, Meta(ge=0)] = 0.0  # of the open pore, which nine in ten were under; 0 if unknown
 
 
 @dataclass(eq=False)
@@ -120,7 +122,8 @@ class PaperClassifier(Estimator):
             truth = np.searchsorted(self.classes_, names)
             least = max(least, _confidence_for(self.error_rate, svm.held_out_, truth))
         shortest = int(np.quantile([len(samples) for samples in looks], 0.05))
-        self.learnt_ = _Learnt(rate_hz, look, shortest, window, self.machine_.sigma, least)
+        noise = float(np.quantile(np.nan_to_num([abs(blockade.noise) for blockade in blockades], posinf=0.0), 0.9))
+        self.learnt_ = _Learnt(rate_hz, look, shortest, window, self.machine_.sigma, least, noise)
         return self
 
     def check_settings(self) -> None:
@@ -135,7 +138,8 @@ class PaperClassifier(Estimator):
         return np.array([weigh_blockade(self, blockade)[0].label for blockade in inputs])
 
     def look(self, rate_hz: float, noise: float) -> OneLook:
-        return OneLook(samples_needed(self.learnt_.look, rate_hz, self.learnt_.rate_hz), self.call, rate_hz)
+        call = _too_noisy if noise > _NOISIER * self.learnt_.noise > 0 else self.call
+        return OneLook(samples_needed(self.learnt_.look, rate_hz, self.learnt_.rate_hz), call, rate_hz)
 
     def call(self, fraction: Samples, rate_hz: float) -> Call:
         """Name a molecule from as much of the look as there is."""
@@ -177,6 +181,10 @@ class PaperClassifier(Estimator):
         if key not in memory:
             memory[key] = hmm_features(symbols, self.features, self.emissions).astype(np.float32)
         return np.append(memory[key], np.float32(spike_density(samples, rate_hz))) if self.spikes else memory[key]
+
+
+def _too_noisy(fraction: Samples, rate_hz: float) -> Call:
+    return Call(UNKNOWN, 0.0, len(fraction))
 
 
 def choose_look(durations_s: Sequence[float]) -> float:

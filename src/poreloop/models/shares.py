@@ -11,6 +11,8 @@ _MEMORY = 2000  # molecules
 _RECENT = 16  # molecules between updates, once there are many
 _CHANGE = 12.0  # in log likelihood: the recent molecules come from another sample
 _PRIOR = 0.5  # molecules of each class that are supposed before any is seen
+# A power on the chances. A model is too bold on its rarest errors, and would take those for a rare class's molecules.
+_CAUTION = 0.8
 _DRAWS, _MOST_ROUNDS, _SETTLED = 400, 500, 1e-5
 
 
@@ -76,7 +78,7 @@ class Shares:
             if np.log(recent[1] @ own / (recent[1] @ shares)).sum() > _CHANGE:
                 self._chances[:, :_RECENT], self._count = recent, _RECENT
                 return own
-        return _fitted(self._chances[1, : self._count], shares)
+        return _fitted(self._chances[1, : self._count] ** _CAUTION, shares)
 
 
 def _trust(first: np.ndarray, last: np.ndarray, shares: np.ndarray) -> np.ndarray:

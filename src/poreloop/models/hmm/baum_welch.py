@@ -55,8 +55,9 @@ def _first_state(symbol: Any) -> Any:
 @kernel()
 def _fit(symbols: np.ndarray, emissions: np.ndarray, inverted: bool) -> Any:
     slots, pair_ends = _sort_by_pair(symbols)
-    forward = np.empty((len(symbols), WIDTH), np.float32)
-    backward = np.empty((len(symbols), WIDTH), np.float32)
+    # As two arrays, these are given back to the system after each look, and the next must fault in every page again.
+    bands = np.empty((2, len(symbols), WIDTH), np.float32)
+    forward, backward = bands[0], bands[1]
     tables = np.zeros((6, STATES, STATES), np.float32)
     likelihood, onward, back, start, moves, seen = tables[0], tables[1], tables[2], tables[3], tables[4], tables[5]
     transitions = np.ones((STATES, STATES))

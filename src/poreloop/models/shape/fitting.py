@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d, median_filter, uniform_filter1d
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
@@ -16,7 +17,7 @@ from poreloop.models.shape.network import Learner, Network
 from poreloop.models.shape.outline import EVEN, POINTS, outline_of
 from poreloop.records import Samples
 
-_BATCH, _ROUNDS, _STEPS, _RATE = 32, 250, (600, 1600), 0.02  # copies a step; rounds through the data; limits on steps
+_BATCH, _ROUNDS, _STEPS, _RATE = 38, 250, (600, 1600), 0.02  # copies a step; rounds through the data; limits on steps
 _SMOOTHING = 0.05  # of each label, spread over all classes
 _MADE_UP = 500
 _MOST_FRAMES = 8 * POINTS
@@ -29,9 +30,12 @@ _UNEVEN_SPEED, _BUMP_HEIGHT, _WANDER = 0.27, 0.15, 0.1
 _FOLD_HEIGHT = 0.4  # half of the copies start with a step, as a folded molecule does
 _MOST_NOISE, _MOST_BLUR, _MOST_TRIMMED = 0.3, 0.33, 0.03
 _PARTIAL, _LEAST_SHOWN = 0.6, 0.15  # the share of copies that show only the start, and the least of it that they show
-_OTHERS = 3  # made-up shapes of no class, in each step
+# Copies of no class, in each step: made-up shapes, and training blockades with a bump taken out or put in.
+_OTHERS, _EDITED = 2, 8
+_FURTHEST_BUMP = 0.15  # a new bump lies within this share of the blockade from the one that it copies
 
 _RISK = 0.02
+_LEAST_OTHER = 0.25  # for `Calibration.usual_other`, which a few held-out blockades may put too low
 _IN_TIME = 0.94  # the share of first calls that come while the molecule is in the pore, if no error rate is set
 _FIRST, _LAST = 0.35, 4.0  # weighings, in lengths of a short and of a long training blockade
 
@@ -86,12 +90,13 @@ class ShapeFitting:
             _sharpness(self._outputs, self._classes[self._held_out], len(self._held_out)),
         )
         risk = error_rate or _RISK
+        other = max(float(np.quantile(softmax(self._outputs[:, :PASSED], 1)[:, -1], 0.9)), _LEAST_OTHER)
         leaving = (0.0, 0.0, -1.0) if error_rate else self._leaving(parts, pores, sharpness[0], risk)
         self._learn(np.arange(len(self._classes)), self._steps // 2, _RATE / 2)
         depths = [outline_of(frames, EVEN)[1] for frames in self._frames[:-_MADE_UP]]
         low, high = np.quantile(depths, [0.02, 0.98]).tolist()
         self._network.weights[0] *= self._gain
-        return Shape(self._network, Calibration(first_s, last_s, usual_s, sharpness, risk, leaving, (low, high)))
+        return Shape(self._network, Calibration(first_s, last_s, usual_s, sharpness, risk, leaving, (low, high), other))
 
     def _learn(self, rows: np.ndarray, steps: int, rate: float) -> None:
         learner, classes = Learner(self._network), self._classes
@@ -105,12 +110,15 @@ class ShapeFitting:
             tape: list[object] = []
             outputs = self._network.run(outlines, flags, tape)
             misses = (outputs[:, PASSED] - np.log(shown)) * (batch < len(classes))
-            slopes = np.column_stack([softmax(outputs[:, :PASSED], 1) - targets[batch], misses])
+            wanted = targets[batch]
+            wanted[:_EDITED] = targets[-1]
+            slopes = np.column_stack([softmax(outputs[:, :PASSED], 1) - wanted, misses])
             gradients = self._network.gradients(tape, slopes.astype(np.float32))
             learner.step(gradients, rate * min(1, (step + 1) / 20, 1.5 * (1 - step / steps)))
 
     def _copies(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """An altered outline of each, the network's flags, and the share of the blockade that it shows."""
+        """An altered outline of each, the network's flags, and the share of the blockade that it shows. The first
+        few are edited."""
         rng, count = self._rng, len(rows)
 
         def normal(spread: float, columns: int) -> np.ndarray:
@@ -122,6 +130,8 @@ class ShapeFitting:
         shown = 1 - rng.random(count) ** 1.3 * np.where(whole, _MOST_TRIMMED, 1 - _LEAST_SHOWN)
         edges = start[:, None] + edges * ((shown - start) / edges[:, -1])[:, None]
         outlines = np.array([outline_of(self._frames[row], each)[0] for row, each in zip(rows, edges, strict=True)])
+        for outline, share in zip(outlines[:_EDITED], shown, strict=False):
+            _edit(outline, _FURTHEST_BUMP / share, rng)
         # The network is told of a copy that runs backwards, so it makes use of them only if the classes allow.
         backwards = whole & (rng.random(count) < 0.5)
         outlines[backwards] = outlines[backwards, ::-1]
@@ -169,6 +179,27 @@ def _smoothed(rows: np.ndarray, shares: np.ndarray) -> np.ndarray:
     for _ in range(2):
         rows[:, 1:-1] += shares.astype(np.float32) * np.diff(rows, 2)
     return rows
+
+
+def _edit(outline: Samples, reach: float, rng: np.random.Generator) -> None:
+    """Take a bump out, or put in another like it, as in a barcode that was not trained on.
+
+    Some edits give a trained class. That class's own copies far outnumber them, so it keeps its name.
+    """
+    heights = np.abs(uniform_filter1d(outline, 3) - median_filter(outline, POINTS // 4))
+    heights[: POINTS // 32] = heights[-POINTS // 32 :] = 0
+    weights = np.cumsum(heights.astype(float) ** 4)
+    middle = min(int(weights.searchsorted(rng.random() * weights[-1])), POINTS - 1)
+    low = np.flatnonzero(heights <= heights[middle] / 3)
+    first, stop = low[low <= middle].max() - 1, low[low >= middle].min() + 2
+    if (width := min(stop, POINTS) - (first := max(first, 0))) > POINTS // 4:
+        return
+    places = np.arange(POINTS // 32, POINTS - POINTS // 32 - width)
+    tallest = maximum_filter1d(heights, width)[places + width // 2]
+    tallest += 0.3 * heights[middle] * rng.random(len(places)) + (np.abs(places - first) > reach * POINTS)
+    source, target = rng.permutation([first, places[tallest.argmin()]])
+    piece = outline[source : source + width]
+    outline[target : target + width] = piece - piece[[0, -1]].mean() + outline[[target, target + width - 1]].mean()
 
 
 def _any_shape(rng: np.random.Generator) -> Samples:
