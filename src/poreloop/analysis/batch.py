@@ -22,15 +22,17 @@ from poreloop.analysis.detector_choice import settings_for
 from poreloop.analysis.jobs import Failure, stream_jobs
 from poreloop.errors import PoreloopError
 from poreloop.recordings.contents import EmptyChannel
+from poreloop.recordings.flat import InMemory
 from poreloop.recordings.formats import RecordedPore, close_shared_file, pores_in
 from poreloop.recordings.parts import acquisition_of
-from poreloop.recordings.recording import ReadOptions, Recording
+from poreloop.recordings.recording import RawReader, ReadOptions, Recording
 
 Result = TypeVar("Result")
 Input: TypeAlias = Recording | str | PathLike[str]
 Recordings: TypeAlias = "Input | Iterable[Input] | Batch"
 
 _LASTING_BYTES = 1 << 29  # of recordings, which take longer to work through than a process takes to start
+_HELD_BYTES = 1 << 24
 _AS_THE_FILE_SAYS = ReadOptions()
 
 
@@ -229,13 +231,19 @@ def _begin(pore: RecordedPore) -> tuple[Recording | None, _Outcome]:
     """The pore's recording, with notes and counts of its own for this job; None if it is dead."""
     try:
         opened = pore.open()
-        recording = replace(opened, notes=list(opened.notes), left_out=Counter())
+        recording = replace(opened, read_raw=_reader_of(opened), notes=list(opened.notes), left_out=Counter())
         dead = why_dead(recording) if pore.channel and not pore.opened else None
     except EmptyChannel as empty:
         if not pore.channel:
             raise
         return None, _Outcome([], [], [], Counter(), empty.reason)
     return None if dead else recording, _Outcome([], list(opened.notes), [], recording.left_out, dead)
+
+
+def _reader_of(recording: Recording) -> RawReader:
+    """A job goes over a short recording several times. Each would mean unpacking it, or reading every channel."""
+    short = 0 < recording.samples * np.dtype(recording.source.dtype).itemsize <= _HELD_BYTES
+    return InMemory(recording.read_raw(0, recording.samples)) if short else recording.read_raw
 
 
 def _ended(recording: Recording | None, outcome: _Outcome[Result]) -> _Outcome[Result]:

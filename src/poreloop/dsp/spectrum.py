@@ -40,8 +40,8 @@ def noise_spectrum(pa: np.ndarray, rate_hz: float, segment: int | None = None) -
     segments = sliding_window_view(np.asarray(pa, np.float64), segment)[:: segment - segment // 2]
     window = np.hanning(segment + 1)[:-1]
     times = np.arange(segment) - (segment - 1) / 2
-    trends = segments.mean(1, keepdims=True) + np.outer(segments @ times, times / (times @ times))
+    trends = segments.mean(1, keepdims=True) + np.outer(np.einsum("st,t", segments, times), times / (times**2).sum())
     power = np.abs(np.fft.rfft((segments - trends) * window)) ** 2
-    density = power.mean(0) / (rate_hz * window @ window)
+    density = power.mean(0) / (rate_hz * (window**2).sum())
     density[: (segment + 1) // 2] *= 2  # half the rate has no negative twin
     return Spectrum(np.fft.rfftfreq(segment, 1 / rate_hz)[1:], density[1:])

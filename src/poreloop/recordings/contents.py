@@ -31,7 +31,7 @@ _RATE_TOLERANCE = 1e-3  # a rate as people round it: 403 for 403.226 Hz
 _LEAST_PEAK_PA = 0.5  # an amplifier's noise alone is more
 _MOST_PEAK_PA = 1e8  # no pore's amplifier has such a range
 _MOST_NOTED_REMARKS = 50
-_SEARCHED_AT_ONCE = 1 << 20  # samples; a longer file is searched for NaN only once one is met
+_SEARCHED_AT_ONCE = 1 << 18  # samples; a longer file is searched for NaN only once one is met
 
 
 class NoCurrent(PoreloopError):

@@ -34,6 +34,7 @@ from poreloop.analysis.report.groups import (
 from poreloop.analysis.report.statistics import LEAST_TO_FIT, Estimate
 from poreloop.analysis.report.summary import Summary, summarise
 from poreloop.analysis.report.svg import Panel, figure_of
+from poreloop.cores import one_blas_thread
 from poreloop.errors import PoreloopError, as_path
 from poreloop.files import check_output, whole_file
 from poreloop.units import Seconds
@@ -63,7 +64,8 @@ def report(recordings: Recordings, out: str | PathLike[str], **options: Any) -> 
         raise PoreloopError(f"One page compares at most {MOST_PORES:,} recordings or pores, not {len(batch.pores):,}.")
     work = partial(summarise, choice=batch.choice, examples=len(batch.pores) <= MOST_IN_DETAIL, **batch.detection)
     summaries = [summary for _, summary in batch.run(work, "Analysing")]
-    _write_page(summaries, path, [f"Left out: {message}" for message in batch.failures] + batch.summary())
+    with one_blas_thread():
+        _write_page(summaries, path, [f"Left out: {message}" for message in batch.failures] + batch.summary())
     return path
 
 
