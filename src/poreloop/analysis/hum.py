@@ -37,6 +37,18 @@ def without_hum(recording: Recording, row: np.void, pa: Samples, first: int) -> 
     return cleaned
 
 
+def each_without_hum(recording: Recording, rows: np.ndarray, pa: Samples, offset: int, margin: int = 0) -> Samples:
+    """The signal from `offset` on, with the hum taken out of these events and their margins."""
+    if not rows["hum_cycles"].any():
+        return pa
+    cleaned = pa.copy()
+    for first, last in pairwise([0, *(np.flatnonzero(np.diff(rows["hum_at"])) + 1).tolist(), len(rows)]):
+        start = max(rows["start"][first] - margin, rows["stop"][first - 1] if first else offset)
+        span = slice(start - offset, rows["stop"][last - 1] + margin - offset)
+        cleaned[span] = without_hum(recording, rows[first], pa[span], start)
+    return cleaned
+
+
 def _phase_at(recording: Recording, known: Interference, sample: int, size: int) -> float:
     """In cycles, by which the known hum must be turned to match the signal's changes in `size` samples around here."""
     start = max(min(sample - size // 2, recording.samples - size), 0)

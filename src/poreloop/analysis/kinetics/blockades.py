@@ -1,6 +1,6 @@
 """The first pass over a recording: its blockades, and a bounded sample of their frames."""
 
-from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +8,15 @@ import numpy as np
 from poreloop.analysis.captures import UNKNOWN_MV, presence_s, voltage_key
 from poreloop.analysis.choice import EventChoice
 from poreloop.analysis.events import find_events, prepared
-from poreloop.analysis.hum import without_hum
+from poreloop.analysis.hum import each_without_hum, without_hum
 from poreloop.analysis.voltage_parts import split_at_changes, voltage_course
+from poreloop.compiled import kernel
 from poreloop.dsp.resample import frames_of
 from poreloop.engine.detector import ENDS
 from poreloop.models.classifier import as_fraction
 from poreloop.models.dwell.levels import edge_width, frame_width, typical_length
 from poreloop.models.dwell.likelihood import Molecules
-from poreloop.recordings.recording import Recording
+from poreloop.recordings.recording import BLOCK_SAMPLES, Recording
 from poreloop.records import Samples
 
 SAMPLE_FRAMES = 400_000  # from which the levels are found, over all files
@@ -24,6 +25,7 @@ PIECE_SAMPLES = 1 << 22  # held at a time; a longer blockade is taken in pieces
 _PIECE_FRAMES = 1 << 18
 _SAMPLED_MOLECULES = 2000
 _JOB_SAMPLES = 1 << 26
+_SKIP_SAMPLES = 1 << 15  # more than this between two blockades is cheaper to skip than to read
 _NEIGHBOURS = 200
 _MOST_RAISED = 1.2
 
@@ -58,14 +60,32 @@ class Blockades(NamedTuple):
         firsts = starts[owners] + (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * piece
         return np.column_stack([firsts, np.minimum(firsts + piece, (starts + lengths)[owners]), owners])
 
-    def read(self, recording: Recording, spans: np.ndarray) -> Iterator[Samples]:
-        for start, stop, event in spans.tolist():
-            yield _fraction(recording, self.events[event], start, stop)
+    def read(self, recording: Recording, spans: np.ndarray) -> Samples:
+        """Current ÷ open current in these spans, end to end. Those that lie close are read together."""
+        starts, stops, rows = spans[:, 0], spans[:, 1], self.events.take(spans[:, 2])
+        rows["start"], rows["stop"] = starts, stops
+        bounds = np.append(0, np.cumsum(stops - starts))
+        fractions = np.empty(bounds[-1], np.float32)
+        apart = (starts[1:] - stops[:-1] > _SKIP_SAMPLES) | (np.diff(starts // BLOCK_SAMPLES) > 0)
+        for first, last in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(spans)]):
+            some, offset = rows[first:last], int(starts[first])
+            pa = each_without_hum(recording, some, recording.read(offset, int(stops[last - 1])), offset)
+            _gather(pa, spans[first:last, :2] - offset, some["open_pa"].astype(np.float32), fractions[bounds[first] :])
+        return fractions
 
-    def molecules(self, fractions: Iterable[Samples], rate_hz: float) -> Molecules:
-        frames = [frames_of(fraction, self.width) for fraction in fractions]
-        bounds = np.cumsum([0, *map(len, frames)])
-        return Molecules(np.concatenate(frames), bounds, self.width / rate_hz, -(-self.edge // self.width))
+    def molecules(self, fractions: Samples, spans: np.ndarray, rate_hz: float) -> Molecules:
+        bounds = np.append(0, np.cumsum(spans[:, 1] - spans[:, 0])) // self.width
+        return Molecules(frames_of(fractions, self.width), bounds, self.width / rate_hz, -(-self.edge // self.width))
+
+
+@kernel(_nrt=False)
+def _gather(pa: Samples, spans: np.ndarray, open_pa: np.ndarray, fractions: Samples) -> None:
+    filled = 0
+    for span in range(len(spans)):
+        piece, room, opened = pa[spans[span, 0] : spans[span, 1]], fractions[filled:], open_pa[span]
+        for index in range(len(piece)):
+            room[index] = piece[index] / opened
+        filled += len(piece)
 
 
 class Sampled(NamedTuple):
@@ -100,6 +120,8 @@ def _has_raised_open_current(rows: np.ndarray) -> np.ndarray:
     """Beside that of the events around. Such an event's depths are on another scale, and would pass for levels."""
     sizes, times = np.abs(rows["open_pa"]), np.diff(rows["stop"], prepend=rows["start"][0]).clip(1)
     usual = np.empty(len(rows))
+    if sizes.max() <= _MOST_RAISED * sizes.min():
+        return np.zeros(len(rows), bool)
     for some in np.array_split(np.arange(len(rows)), len(rows) // _NEIGHBOURS + 1):
         usual[some] = np.quantile(sizes[some], 0.5, weights=times[some], method="inverted_cdf")
     return sizes > _MOST_RAISED * usual
@@ -127,4 +149,4 @@ def _sample(
     frames = np.sort(spans[:, 1] - spans[:, 0]) // blockades.width
     shares = (room - (np.cumsum(frames) - frames)) // np.arange(len(frames), 0, -1)
     spans[:, 1] = np.minimum(spans[:, 1], spans[:, 0] + shares.max() * blockades.width)
-    return blockades, blockades.molecules(blockades.read(recording, spans), recording.rate_hz)
+    return blockades, blockades.molecules(blockades.read(recording, spans), spans, recording.rate_hz)

@@ -64,8 +64,8 @@ def _batch_totals(
     escaped: np.ndarray,
     edges_s: np.ndarray,
 ) -> Totals:
-    fractions = list(blockades.read(recording, spans))
-    molecules = blockades.molecules(fractions, recording.rate_hz)
+    fractions = blockades.read(recording, spans)
+    molecules = blockades.molecules(fractions, spans, recording.rate_hz)
     decoding, times, switches = scheme.decode(molecules)
     final = np.eye(len(scheme.levels))[decoding.path[molecules.bounds[1:] - 1]]
     each = np.stack([times, switches.sum(2), times + final * edges_s[:, None], final * escaped[:, None]], -1)
@@ -92,14 +92,10 @@ def _dwells(decoding: Decoding, escaped: np.ndarray, edges_s: np.ndarray) -> np.
     return counts
 
 
-def _spikes(decoding: Decoding, fractions: list[Samples], width: int, rate_hz: float) -> tuple[np.ndarray, float]:
+def _spikes(decoding: Decoding, fractions: Samples, width: int, rate_hz: float) -> tuple[np.ndarray, float]:
     """Count in the frames at the lowest level that are clear of its edges, each molecule's own level taken off."""
     at_level = np.pad(decoding.path == 0, (2, 1), "edge")
     clear = at_level[:-3] & at_level[1:-2] & at_level[2:-1] & at_level[3:]
-    bounds = decoding.molecules.bounds.tolist()
-    lower, filled = np.empty((np.count_nonzero(clear), width), np.float32), 0
-    for fraction, start, stop, level in zip(fractions, bounds, bounds[1:], decoding.means[:, 0], strict=False):
-        own = fraction.reshape(-1, width).compress(clear[start:stop], 0)
-        np.subtract(own, np.float32(level), out=lower[filled : filled + len(own)])
-        filled += len(own)
+    lower = fractions.reshape(-1, width).compress(clear, 0)
+    lower -= np.repeat(decoding.means[:, 0].astype(np.float32), np.diff(decoding.molecules.bounds))[clear, None]
     return count_spikes(lower.ravel(), rate_hz)

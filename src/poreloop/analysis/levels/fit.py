@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.analysis.hum import without_hum
+from poreloop.analysis.hum import each_without_hum, without_hum
 from poreloop.analysis.levels.kernels import LEVEL, Response, fit_spans
 from poreloop.analysis.levels.peaks import PEAK, find_peaks, half_crossing
 from poreloop.analysis.levels.response import response_from_noise
@@ -92,25 +92,13 @@ def _fit_rows(recording: Recording, rows: np.ndarray, response: Response, block:
         else:
             offset, group = max(int(starts[first]) - margin, 0), slice(first, last)
             pa = _samples(recording, block, offset, min(int(stops[last - 1]) + margin, recording.samples))
-            pa = _read_only(_cleaned(recording, rows[group], pa, offset, margin))
+            pa = _read_only(each_without_hum(recording, rows[group], pa, offset, margin))
             spans = starts[group], stops[group], open_pa[group]
             levels = fit_spans(pa, offset, first, *spans, noise_pa[group], whole[group], *response)
             peaks = find_peaks(pa, offset, *spans, signs[group])
         levels["bias_mv"] = rows["bias_mv"][levels["event"]]
         found.append((levels, peaks))
     return Fit(*(map(joined_rows, zip(*found, strict=True)) if len(found) > 1 else found[0]))
-
-
-def _cleaned(recording: Recording, rows: np.ndarray, pa: Samples, offset: int, margin: int) -> Samples:
-    """The signal from `offset` on, with the hum taken out of these events and their margins."""
-    if not rows["hum_cycles"].any():
-        return pa
-    cleaned = pa.copy()
-    for first, last in pairwise([0, *(np.flatnonzero(np.diff(rows["hum_at"])) + 1).tolist(), len(rows)]):
-        start = max(rows["start"][first] - margin, rows["stop"][first - 1] if first else offset)
-        span = slice(start - offset, rows["stop"][last - 1] + margin - offset)
-        cleaned[span] = without_hum(recording, rows[first], pa[span], start)
-    return cleaned
 
 
 def _samples(recording: Recording, block: Block | None, start: int, stop: int) -> Samples:

@@ -6,6 +6,7 @@ continuous time, which takes in the dwells that are too brief to see. A dwell cu
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ class Molecules(NamedTuple):
     lag: int  # frames over which the noise is correlated
 
     def each(self) -> list[Samples]:
-        return np.split(self.frames, self.bounds[1:-1])
+        return [self.frames[first:last] for first, last in pairwise(self.bounds.tolist())]
 
     def owners(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
@@ -59,10 +60,7 @@ class Decoding:
         self._least_noise = min(np.ptp(levels) / 32, self._closest / 3)
         self._noise = max(molecules.noise(), self._least_noise)
         if path is None:
-            paths = [
-                follow_levels(each, levels + shift, self._noise, np.zeros(len(levels))) for each in molecules.each()
-            ]
-            path = np.concatenate(paths)
+            path = _follow_each(molecules.frames, molecules.bounds, levels + shift, self._noise)
         self.path = path
         self.pairs = np.zeros((len(molecules.bounds) - 1, len(levels), len(levels)))
         self.means = np.empty((len(self.pairs), len(levels)))
@@ -139,6 +137,17 @@ def _substeps(rates: np.ndarray, frame_s: float) -> np.ndarray:
     for _ in range(_SUBSTEPS):
         powers.append(powers[-1] @ step)
     return np.array(powers)
+
+
+@kernel()
+def _follow_each(frames: Samples, bounds: np.ndarray, levels: np.ndarray, noise: float) -> np.ndarray:
+    path = np.empty(len(frames), np.uint8)
+    for molecule in range(len(bounds) - 1):
+        first = bounds[molecule]
+        own = follow_levels(frames[first : bounds[molecule + 1]], levels, noise, np.zeros(len(levels)))
+        for frame in range(len(own)):
+            path[first + frame] = own[frame]
+    return path
 
 
 @kernel()
