@@ -135,6 +135,12 @@ def test_real_flat_blockades_do_not_switch_all_the_time(data, channel):
     assert found.bias_mv == -180 and found.blockade_s > 14 and np.max(found.rates_per_s) < 5
 
 
+def test_switches_that_should_be_clear_and_are_not_there_are_not_counted(data):
+    """These two molecules leave their level for about 1% of the time. The likelihood alone makes that a quarter."""
+    found = poreloop.kinetics(data / "fast5" / "bulk_fast5_dummy.fast5", channel="Channel_1", min_dwell_s=1)
+    assert found.levels[0].time_share > 0.95 and np.sum(found.rates_per_s[0]) < 5
+
+
 def test_wandering_hum_changes_nothing_in_blockades_of_seconds():
     settings = (SimSettings(rate_hz=50e3, mixture={"9CG": 1.0}, hum_pa=hum_pa) for hum_pa in (0.0, 5.0))
     clean, humming = (simulate(each, 30.0, seed=1, hold_s=8.0)[0] for each in settings)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from poreloop.errors import PoreloopError, suggest
-from poreloop.models.dwell.levels import MAD_TO_SD, find_levels, follow_levels
+from poreloop.models.dwell.levels import MAD_TO_SD, OUTLIER, SWITCH_COST, find_levels, follow_levels
 from poreloop.models.dwell.likelihood import Decoding, Molecules, fit_rates
 from poreloop.models.dwell.switching import has_switching
 from poreloop.models.dwell_duration import DurationHmm
@@ -101,15 +101,28 @@ def _without_false_levels(samples: list[Molecules], levels: np.ndarray, noise: f
 def _unless_wandering(scheme: Scheme, decodings: list[Decoding], noise: float) -> Scheme:
     """The likelihood counts switches that are too brief to see. Where the current wanders, it makes them up."""
     levels, molecules = scheme.levels, [each for decoding in decodings for each in decoding.molecules.each()]
-    misfits = np.concatenate([each - levels[_clear_levels(levels, noise, each)] for each in molecules])
-    if (spread := MAD_TO_SD * float(np.median(np.abs(misfits)))) <= _MOST_MISFIT * noise:
-        return scheme
+    paths = [_clear_levels(levels, noise, each) for each in molecules]
+    misfits = np.abs(np.concatenate(molecules) - levels[np.concatenate(paths)])
+    spread = max(MAD_TO_SD * float(np.median(misfits)), noise)
     predict = partial(_clear_levels, levels, spread)
-    inferred = sum(decoding.expected(scheme.rates)[1].sum() for decoding in decodings)
-    if inferred <= _MOST_INFERRED * sum(np.count_nonzero(np.diff(predict(each))) for each in molecules):
+    inferred = sum(decoding.expected(scheme.rates)[1].sum(0) for decoding in decodings)
+    if spread > _MOST_MISFIT * noise:
+        paths = list(map(predict, molecules))
+    else:  # only those count that would have been clear
+        inferred = inferred * _share_clear(scheme, spread, max(decoding.molecules.frame_s for decoding in decodings))
+    clear = sum(np.count_nonzero(np.diff(path)) for path in paths)
+    if np.sum(inferred) <= _MOST_INFERRED * (clear + 1):
         return scheme
     note = "The current wanders off these levels, so only clear switches are counted, and brief dwells are missed."
     return scheme._replace(notes=[note], predict=predict)
+
+
+def _share_clear(scheme: Scheme, noise: float, frame_s: float) -> np.ndarray:
+    """Of the switches between each two levels, those whose dwells on both sides are long enough to stand out."""
+    steps = np.abs(np.subtract.outer(scheme.levels, scheme.levels)) / noise
+    needed_s = (4 * SWITCH_COST / np.clip(steps, 1e-3, OUTLIER) ** 2 + 1) * frame_s
+    leaving_per_s = scheme.rates.sum(1)
+    return np.exp(-needed_s * np.add.outer(leaving_per_s, leaving_per_s))
 
 
 def _clear_levels(levels: np.ndarray, noise: float, frames: Samples) -> np.ndarray:

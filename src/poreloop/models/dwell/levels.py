@@ -42,7 +42,7 @@ def noise_of(signals: Sequence[np.ndarray], lag: int = 1) -> float:
     if not len(sizes):
         return LEAST_NOISE
     # A mean of the smaller sizes, since the median of a coarsely digitised signal jumps from step to step.
-    ordinary = sizes[sizes <= 3 * MAD_TO_SD * np.median(sizes[:: len(sizes) // 4000 + 1])]
+    ordinary = sizes[sizes <= 3 * MAD_TO_SD * np.median(sizes)]
     return max(float(ordinary.mean()) * np.sqrt(np.pi) / 2, LEAST_NOISE)
 
 
