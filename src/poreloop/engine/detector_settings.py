@@ -12,8 +12,8 @@ class DetectorSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """Nothing here has to be set. Each key is also an option of `poreloop detect`, and a keyword in Python."""
 
     direction: Literal["blockade", "enhancement", "both"] | None = None
-    """Whether events lower the size of the current, raise it, or may do either. Left out, a file shows which, and a
-    live run takes `"blockade"`.
+    """Whether events lower the size of the current, raise it, or may do either. Left out, a file shows which. A live
+    run then looks for blockades, and raises an alarm if the events seem to go upward.
     """
     min_depth: Annotated[float, Meta(gt=0, lt=1)] | None = None
     """The least depth of an event, as a share of the open current. The noise sets a floor of its own."""
