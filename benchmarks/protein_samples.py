@@ -35,10 +35,10 @@ def letters(codes):
     return "".join(LETTERS[code] for code in codes)
 
 
-def record(mixture, count, seed, quality="paper's", unevenness=0.3, noise_pa=12.0, sequences=None):
+def record(mixture, count, seed, quality="paper's", unevenness=0.3, noise_pa=12.0, sequences=None, **changes):
     """A sample of `count` usable molecules from the simulated pore and the detector, and what each of them was."""
     sequences = {name: letters(codes) for name, codes in (sequences or {}).items()}
-    proteins = replace(SHIPPED.rig.proteins, unevenness=unevenness, sequences=sequences, **QUALITIES[quality])
+    proteins = replace(SHIPPED.rig.proteins, unevenness=unevenness, sequences=sequences, **QUALITIES[quality] | changes)
     rig = replace(SHIPPED.rig, mixture=mixture, proteins=proteins, noise_pa=noise_pa, capture_rate_hz=30.0)
     recording, truth = simulate(rig, 1 + count / 14, seed=seed, bias_mv=SHIPPED.bias_mv)
     sample = sample_of(recording, limit=count)
@@ -47,8 +47,8 @@ def record(mixture, count, seed, quality="paper's", unevenness=0.3, noise_pa=12.
     return sample, [truth[np.searchsorted(stops_s, start_s + 2e-4)].species for _, start_s in sample.origins]
 
 
-def molecules_of(codes, count, seed, *conditions):
-    return record({"it": 1.0}, count, seed, *conditions, sequences={"it": codes})[0].molecules
+def molecules_of(codes, count, seed, *conditions, **changes):
+    return record({"it": 1.0}, count, seed, *conditions, sequences={"it": codes}, **changes)[0].molecules
 
 
 def _detected(shapes, rate_hz, rng, noise):

@@ -1,6 +1,6 @@
 """Protein identification on simulated recordings: beside the paper, accuracy, false matches, mixtures and speed.
 
-python benchmarks/proteins.py [paper] [ranks] [negatives] [tail] [mixture] [length] [speed]
+python benchmarks/proteins.py [paper] [ranks] [bound] [negatives] [tail] [mixture] [clusters] [length] [speed]
 
 Every molecule goes through the detector. The sequences are those of ../shared/data/proteins.
 """
@@ -9,6 +9,7 @@ import sys
 import time
 import tracemalloc
 from functools import cache
+from itertools import product
 
 import numpy as np
 import protein_samples as samples
@@ -21,20 +22,22 @@ from poreloop.analysis.proteins.clusters import split
 from poreloop.analysis.proteins.decoys import Workers, add_tails, screen
 from poreloop.analysis.proteins.search import identify, identify_each
 from poreloop.analysis.proteins.training import train
-from poreloop.models.proteins.binning import normalised
+from poreloop.models.proteins.binning import binned, normalised
 from poreloop.models.proteins.consensus import Consensus, TemperedConsensus
 from poreloop.models.proteins.fasta import read_fasta, within_lengths
 from poreloop.models.proteins.kernels import shuffles
-from poreloop.models.proteins.kinds import aligned_average, kinds_in
+from poreloop.models.proteins.kinds import Kind, kinds_in, one_kind
 from poreloop.models.proteins.lengths import fit_length_scale
 from poreloop.models.proteins.matching import Matching
 from poreloop.models.proteins.quadromers import fit_forest, mean_volume, quadromers_of, residue_features
+from poreloop.models.proteins.residues import ABSENT
 from poreloop.models.proteins.significance import DecoyTest
 
 METHODS = ("best", "consensus")
 ONE_THREAD = Workers(threads=1)
 NEGATIVES = 40  # of each kind
-RANKED = 60  # proteins in each row
+RANKED = np.random.default_rng(0).choice(list(SHORT), 120, replace=False).tolist()
+MIXTURES = 8  # of each make-up
 RELATED = 80  # a BLOSUM62 score that unrelated proteins seldom reach
 
 
@@ -53,13 +56,13 @@ def sets_of(molecules, size):
 
 
 def ranks_of(sets, names, model, method):
-    """Of each set's protein among those of 100 to 160 residues, by the screen. All sets share one pass."""
-    rankers = [
-        [TemperedConsensus(each, model)]
-        if method == "consensus"
-        else [Matching(kind.average, kind.molecules, model) for kind in kinds_in(each)]
-        for each in sets
-    ]
+    if method == "consensus":
+        return ranks_by([[TemperedConsensus(each, model)] for each in sets], names)
+    return ranks_by([[Matching(kind, model) for kind in kinds_in(each)] for each in sets], names)
+
+
+def ranks_by(rankers, names):
+    """Of each protein among those of 100 to 160 residues, by the best of its rankers. All share one screen."""
     rough = screen([one for each in rankers for one in each], list(SHORT.values()), ONE_THREAD, lambda share: None)
     scores = [part.max(axis=0) for part in np.split(rough, np.cumsum(list(map(len, rankers)))[:-1])]
     return [1 + int((each > each[list(SHORT).index(name)]).sum()) for each, name in zip(scores, names, strict=True)]
@@ -73,34 +76,50 @@ def row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
+def consensuses(name, size, model, leak=False):
+    """Of each set of so many molecules. With `leak`, each molecule is turned to fit the answer, as in the paper."""
+    codes = TARGETS[name]
+    if not leak:
+        return np.array([Consensus(each, model).along(codes) for each in sets_of(pure(name), size)])
+    rows, predicted = normalised(binned(pure(name), len(codes) + 3)), normalised(model.predict(codes))
+    rows = np.where((rows @ predicted > rows[:, ::-1] @ predicted)[:, None], rows, rows[:, ::-1])
+    return normalised(rows.reshape(-1, size, len(predicted)).mean(axis=1))
+
+
 def paper():
-    def fit(name, size, model):
-        return np.mean(
-            [(Consensus(each, model).r_squared(TARGETS[name]) + 1) / 2 for each in sets_of(pure(name), size)]
-        )
+    def fit(name, size, model, leak=False):
+        return np.mean(consensuses(name, size, model, leak) * normalised(model.predict(TARGETS[name])))
 
-    def p_value(name, model, method="consensus", size=10):
-        found = identify_each(sets_of(pure(name), size)[:10], {name: TARGETS[name]}, model, method=method)
-        return f"{np.median([each.hits[0].p_value for each in found]):.1g}"
+    def p_value(name, model, leak, size=10):
+        """Counted from a million decoys. With the leak, a decoy is not turned."""
+        codes, measured = TARGETS[name], consensuses(name, size, model, leak).T
+        true, better = normalised(model.predict(codes)) @ measured, 0
+        for seed in range(100):
+            padded = np.pad(shuffles(codes, seed, 10_000), ((0, 0), (3, 3)), constant_values=ABSENT)
+            decoys = normalised(model.table[tuple(padded[:, first : first + len(measured)] for first in range(4))])
+            scores = decoys @ measured if leak else np.maximum(decoys @ measured, decoys @ measured[::-1])
+            better += (scores >= true).sum(axis=0)
+            if np.median(better) > 100:
+                break
+        return f"{np.median((1 + better) / (1 + 10_000 * (seed + 1))):.1g}"
 
-    names, mv = ("H3.2", "H3.3", "H4", "CCL5", "H3tail"), mean_volume()
-    table("The shipped simulator beside the paper, by the consensus", "figure", "paper", "simulated")
-    row(
-        f"r of ten molecules with mean volume: {', '.join(names)}",
-        "0.25 to 0.45",
-        listed(fit(n, 10, mv) for n in names),
-    )
-    row("that ÷ r of one molecule", "1.5 to 2", listed(fit(n, 10, mv) / fit(n, 1, mv) for n in names))
+    names, mv, leaks = ("H3.2", "H3.3", "H4", "CCL5", "H3tail"), mean_volume(), (False, True)
+    table("The shipped simulator beside the paper, by the consensus", "figure", "paper", "simulated", "with the leak")
+    tens, ones = (np.array([[fit(name, size, mv, leak) for name in names] for leak in leaks]) for size in (10, 1))
+    row(f"r of ten molecules with mean volume: {', '.join(names)}", "0.25 to 0.45", *map(listed, tens))
+    row("that ÷ r of one molecule", "1.5 to 2", *map(listed, tens / ones))
     for pair, figures in (
         (("H4", "H3.2"), ("about 1e-4", "a few hundredths")),
         (("CCL5", "H3tail"), ["0.03 to 0.05"] * 2),
     ):
         for regressor, figure in zip(("rf", "svr"), figures, strict=True):
-            p_values = [p_value(name, trained(other, regressor)) for name, other in (pair, pair[::-1])]
-            row(f"median p of ten, {' and '.join(pair)}, {regressor} trained on the other", figure, ", ".join(p_values))
-    row("median p of five H3.3, rf trained on H3.2", "under 1e-5", p_value("H3.3", trained("H3.2"), size=5))
+            cells = [[p_value(a, trained(b, regressor), leak) for a, b in (pair, pair[::-1])] for leak in leaks]
+            title = f"median p of ten, {' and '.join(pair)}, {regressor} trained on the other"
+            row(title, figure, *map(", ".join, cells))
+    cells = [p_value("H3.3", trained("H3.2"), leak, size=5) for leak in leaks]
+    row("median p of five H3.3, rf trained on H3.2", "under 1e-5", *cells)
     ranks = ranks_of(sets_of(pure("H3.3"), 5), ["P84243"] * 20, trained("H3.2"), "consensus")
-    row(f"their rank among {len(SHORT):,} proteins", "5 on average", f"{np.mean(ranks):.1f}")
+    row(f"their rank among {len(SHORT):,} proteins", "5 on average", f"{np.mean(ranks):.1f}", "")
 
     table("What can be learnt: r of a consensus of ten", "with", "H4", "H3.2")
     row("mean volume", *(f"{fit(name, 10, mv):.2f}" for name in ("H4", "H3.2")))
@@ -121,26 +140,31 @@ def listed(figures):
 
 
 def ranks():
-    columns = [
-        ("best", 1),
-        ("consensus", 2),
-        ("best", 2),
-        ("consensus", 5),
-        ("best", 5),
-        ("consensus", 10),
-        ("best", 10),
-    ]
+    columns = list(product((2, 5, 10), METHODS[::-1]))
     table(
-        f"Rank among {len(SHORT):,} proteins, by a forest trained on H3.2: geometric mean over {RANKED} of them",
-        *("signal", "dwell varies by", *(f"{method}, {size}" for method, size in columns)),
+        f"Rank among {len(SHORT):,} proteins, by a forest trained on H3.2: geometric mean",
+        *("signal", "dwell varies by", "proteins", *(f"{method}, {size}" for size, method in columns)),
     )
-    names = np.random.default_rng(0).choice(list(SHORT), RANKED, replace=False).tolist()
     for quality in QUALITIES:
-        for unevenness in (0.1, 0.3, 0.9) if quality == "paper's" else (0.3, 0.9):
+        names = RANKED if quality == "paper's" else RANKED[:40]
+        for unevenness in (0.1, 0.3, 0.9) if quality == "paper's" else (0.9,):
             model = trained("H3.2", "rf", quality, unevenness)
             tens = [molecules_of(SHORT[name], 10, seed, quality, unevenness) for seed, name in enumerate(names)]
-            found = [ranks_of([each[:size] for each in tens], names, model, method) for method, size in columns]
-            row(quality, f"{unevenness:.0%}", *(f"{gmean(each):.1f}" for each in found))
+            found = [ranks_of([each[:size] for each in tens], names, model, method) for size, method in columns]
+            row(quality, f"{unevenness:.0%}", len(names), *(f"{gmean(each):.1f}" for each in found))
+
+
+def bound():
+    """The perfect average of n molecules is one molecule at even speed, with its jitter and noise divided by √n."""
+    model, shipped = trained("H3.2"), SHIPPED.rig
+    table("The same rank, if each molecule's direction and timing were known", "molecules", "rank")
+    for count in (5, 10, 1000):
+        less, rankers = count**-0.5, []
+        for seed, name in enumerate(RANKED):
+            changes = {"noise_pa": less * shipped.noise_pa, "jitter": less * shipped.proteins.jitter, "folded_share": 0}
+            ideal = molecules_of(SHORT[name], 1, seed, unevenness=0.0, **changes)
+            rankers.append([Matching(Kind(one_kind(ideal).average, ideal * count), model)])
+        row(count, f"{gmean(ranks_by(rankers, RANKED)):.1f}")
 
 
 def negatives():
@@ -182,7 +206,7 @@ def tail():
         f"Estimated ÷ counted p-value, from {decoys:,} decoys", "method", "protein", *(f"at {p:.0e}" for p in chances)
     )
     five = pure("H3.2")[:5]
-    scorers = Matching(aligned_average(five), five, mean_volume()), Consensus(five, mean_volume())
+    scorers = Matching(one_kind(five), mean_volume()), Consensus(five, mean_volume())
     for method, scorer in zip(METHODS, scorers, strict=True):
         for name, codes in (*((n, TARGETS[n]) for n in ("H3tail", "CCL5", "H4")), ("actin", HUMAN["P60709"])):
             test, ratios = DecoyTest(scorer, codes), []
@@ -195,25 +219,41 @@ def tail():
 
 
 def mixture():
-    shares, known = SHIPPED.rig.mixture, read_fasta(SHIPPED.proteins.database)
+    known, chains = read_fasta(SHIPPED.proteins.database), within_lengths(HUMAN, 60, 250)
     table(
-        f"100 molecules of {', '.join(shares)}, by a model trained on three others: share found (true)",
-        *("signal", "dwell varies by", "proteins searched", *shares, "others named"),
+        f"{MIXTURES} mixtures of each make-up, searched among their own proteins and {len(known)} others",
+        *("signal", "molecules", "true share", "named", "mean found", "rms error", "range holds it", "others named"),
     )
-    among_many = {n: c for n, c in SHORT.items() if n not in ("P84243", "P62805")} | {n: known[n] for n in shares}
-    for seed, (quality, unevenness, database) in enumerate(
-        [("paper's", 0.3, known), ("paper's", 0.3, among_many), ("clean", 0.3, among_many), ("clean", 0.9, among_many)]
-    ):
+    for quality in ("paper's", "clean"):
         others = ("ubiquitin", "thioredoxin", "cytochrome-c")
-        model, _ = train({name: molecules_of(known[name], 40, 0, quality, unevenness) for name in others}, known)
-        sample, truth = record(shares, 100, seed, quality, unevenness)
-        hits = identify(sample, database, model).hits
-        found, groups = {hit.name: hit.share for hit in hits if hit.share}, {hit.name: hit.group for hit in hits}
-        cells = [f"{found.pop(groups.get(name), 0):.0%} ({truth.count(name)}%)" for name in shares]
-        row(quality, f"{unevenness:.0%}", f"{len(database):,}", *cells, len(found))
+        model, _ = train({name: molecules_of(known[name], 40, 0, quality) for name in others}, known)
+        for counts in ((30, 18, 12), (54, 6)):
+            found, wrong = [[] for _ in counts], 0
+            for seed in range(MIXTURES):
+                rng = np.random.default_rng([seed, *counts])
+                names = rng.choice(list(chains), len(counts), replace=False).tolist()
+                parts = [
+                    molecules_of(chains[a], b, rng.integers(1 << 30), quality)
+                    for a, b in zip(names, counts, strict=True)
+                ]
+                sample = [each for part in parts for each in part]
+                sample = [sample[index] for index in rng.permutation(len(sample))]
+                hits = identify(sample, known | {name: chains[name] for name in names}, model, top=1, decoys=1000).hits
+                for hit in (hit for hit in hits if hit.share_range):
+                    if hit.name in names:
+                        found[names.index(hit.name)].append((hit.share, *hit.share_range))
+                    wrong += hit.name not in names
+            for true, each in zip(np.divide(counts, sum(counts)), found, strict=True):
+                share, least, most = np.reshape(each or [np.nan] * 3, (-1, 3)).T
+                errors = f"{share.mean():.0%}", f"{np.mean((share - true) ** 2) ** 0.5:.0%}"
+                held = np.sum((least <= true + 1e-9) & (true - 1e-9 <= most))
+                row(quality, sum(counts), f"{true:.0%}", len(each), *errors, held, wrong)
 
+
+def clusters():
+    shares = SHIPPED.rig.mixture
     ways = ("frequency", "shape", "both")
-    table("Splitting 300 such molecules as the paper does: adjusted Rand index", "signal", *ways)
+    table(f"Splitting 300 molecules of {', '.join(shares)} as the paper does: adjusted Rand index", "signal", *ways)
     for quality in ("paper's", "clean"):
         sample, truth = record(shares, 300, 9, quality)
         row(quality, *(f"{adjusted_rand_score(truth, split(sample.molecules, by)):.2f}" for by in ways))
@@ -278,6 +318,6 @@ def speed():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (paper, ranks, negatives, tail, mixture, length, speed)}
+    parts = {part.__name__: part for part in (paper, ranks, bound, negatives, tail, mixture, clusters, length, speed)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

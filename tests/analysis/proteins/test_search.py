@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from analysis.proteins.signals import (
@@ -5,6 +7,7 @@ from analysis.proteins.signals import (
     KNOWN,
     RATE_HZ,
     blockade,
+    levels,
     misfitted,
     molecules,
     random_proteins,
@@ -17,6 +20,7 @@ from scipy.stats import kstest
 import poreloop
 from poreloop.analysis.proteins.decoys import Workers, screen
 from poreloop.analysis.proteins.nanospectra import sample_of
+from poreloop.analysis.proteins.results import Hit, verdict_on
 from poreloop.analysis.proteins.search import identify, identify_each
 from poreloop.errors import PoreloopError
 from poreloop.models.proteins.consensus import TemperedConsensus
@@ -128,7 +132,7 @@ def test_a_shared_misfit_is_not_fresh_evidence_from_each_molecule():
     rankers = {"best": [], "consensus": []}
     for seed in range(12):
         sample = misfitted("H4", 10, seed)
-        rankers["best"].append(Matching(kinds_in(sample)[0].average, sample, mean_volume()))
+        rankers["best"].append(Matching(kinds_in(sample)[0], mean_volume()))
         rankers["consensus"].append(TemperedConsensus(sample, mean_volume()))
     scores = (screen(each, list(database.values()), Workers(), lambda share: None) for each in rankers.values())
     best, consensus = (np.log((each >= each[:, -1:]).sum(axis=1)).mean() for each in scores)
@@ -174,6 +178,37 @@ def test_a_mixture_is_named_with_its_shares():
     hits = identify(sample, random_proteins(50) | family | KNOWN, top=2).hits
     shares = {"H3.3" if hit.name.startswith("H3") else hit.name: hit.share for hit in hits if hit.share}
     assert shares == pytest.approx({name: count / 40 for name, count in counts.items()}, abs=0.05)
+
+
+def noisy(names, seed):
+    """Each residue's size differs between molecules, so that two of one protein correlate as little as in the paper."""
+    rng, shapes = np.random.default_rng(seed), []
+    for own in map(levels, names):
+        shapes.append(own + 1.5 * own.std() * np.convolve(rng.normal(size=len(own) + 3), np.ones(4) / 2, "valid"))
+    return [blockade(stretched(shape, rng), rng) for shape in shapes]
+
+
+def test_a_protein_too_rare_to_name_is_not_counted_as_another():
+    samples = [noisy(["H3.3"] * 15 + ["H4"] * 3 + ["thioredoxin"] * 2, seed) for seed in range(4)]
+    hits = [found.hits[0] for found in identify_each(samples, {"H3.3": KNOWN["H3.3"]}, mean_volume())]
+    assert np.mean([hit.share for hit in hits]) == pytest.approx(0.75, abs=0.05)
+    assert all(hit.share_range[0] <= 0.75 <= hit.share_range[1] for hit in hits)
+
+
+def test_a_small_share_of_noisy_molecules_is_counted():
+    found = identify(noisy(["H3.3"] * 34 + ["H4"] * 6, 0), {name: KNOWN[name] for name in ("H3.3", "H4")})
+    assert {hit.name: hit.share for hit in found.hits} == pytest.approx({"H3.3": 0.85, "H4": 0.15}, abs=0.04)
+
+
+def test_an_unsure_share_is_given_with_its_range():
+    hit = Hit("H4", 6, 1e-9, 1e-5, "H4", True, 103, 1000, share=0.4, share_range=(0.3, 0.55))
+    assert verdict_on([hit]) == "Found H4 or a relative (40% of the molecules, between 30% and 55%)."
+
+
+def test_a_model_file_of_the_first_release_identifies():
+    model = Path(__file__).with_name("first_release.npz")  # the paper's support vector regression, on H3.2
+    found = identify(molecules(["H4"] * 5), KNOWN, model)
+    assert (found.model, confident(found), found.length) == ("svr", {"H4"}, None)
 
 
 def test_molecules_of_an_absent_protein_go_to_no_share():

@@ -12,7 +12,7 @@ from poreloop.models.proteins import kernels
 from poreloop.models.proteins.binning import nanospectrum, normalised
 from poreloop.models.proteins.consensus import Consensus, directions
 from poreloop.models.proteins.equalising import Equaliser
-from poreloop.models.proteins.kinds import aligned_average, kinds_in
+from poreloop.models.proteins.kinds import kinds_in, one_kind
 from poreloop.models.proteins.matching import Matching
 from poreloop.models.proteins.quadromers import from_n_terminus, mean_volume
 from poreloop.models.proteins.significance import DecoyTest, corrected
@@ -88,20 +88,27 @@ def fit_of(average, name, water=0):
 def test_noisy_molecules_count_for_less():
     clear, noisy = molecules(["H4"] * 2, unevenness=0.05, noise=0.01), molecules(["H4"] * 6, 1, noise=0.5)
     plain = Consensus(clear + noisy, mean_volume()).nanospectrum(2048)
-    assert fit_of(aligned_average(clear + noisy), "H4") > max(0.85, fit_of(plain, "H4"))
+    assert fit_of(one_kind(clear + noisy).average, "H4") > max(0.85, fit_of(plain, "H4"))
 
 
 def test_alignment_evens_out_speed():
     uneven = molecules(["H4"] * 20, unevenness=0.9, water=60)
     plain = Consensus(uneven, mean_volume()).nanospectrum(2048)
-    assert fit_of(aligned_average(uneven), "H4", 60) > max(0.85, fit_of(plain, "H4", 60) + 0.1)
+    assert fit_of(one_kind(uneven).average, "H4", 60) > max(0.85, fit_of(plain, "H4", 60) + 0.1)
+
+
+def test_the_molecules_say_whether_speed_is_uneven():
+    even, uneven = (one_kind(molecules(["H4"] * 3, unevenness=each)) for each in (0.1, 0.9))
+    assert even.variation.chance(uneven=0.2) < 0.1
+    assert uneven.variation.chance(uneven=0.2) > 0.9
+    assert Matching(even, mean_volume()).handicaps.argmin() != Matching(uneven, mean_volume()).handicaps.argmin()
 
 
 def test_kinds_are_found_with_no_sequence():
     kinds = kinds_in(molecules(["H3.3"] * 12 + ["H3tail"] * 8 + ["CCL5"] * 4 + ["ubiquitin"]))
-    assert [kind.share for kind in kinds] == pytest.approx([12 / 25, 8 / 25, 4 / 25], abs=0.02)
+    assert [kind.members.tolist() for kind in kinds] == [[*range(12)], [*range(12, 20)], [*range(20, 24)]]
     assert min(fit_of(kind.average, name) for kind, name in zip(kinds, ("H3.3", "H3tail", "CCL5"), strict=True)) > 0.85
-    assert [kind.share for kind in kinds_in(molecules(["H4"] * 30, unevenness=0.9))] == [pytest.approx(1, abs=0.05)]
+    assert [len(kind.members) for kind in kinds_in(molecules(["H4"] * 30, unevenness=0.9))] == [30]
 
 
 @pytest.mark.parametrize("feature", [np.sin(np.arange(400) / 2), np.arange(400) > 150])
@@ -134,7 +141,7 @@ def test_the_tail_is_just_above_the_exact_one(ones):
 
 def test_the_tail_is_just_above_counted_decoys():
     sample = molecules(["H4"] * 5)
-    scorer = Matching(aligned_average(sample), sample, mean_volume())
+    scorer = Matching(one_kind(sample), mean_volume())
     test, shuffled = DecoyTest(scorer, KNOWN["CCL5"]), kernels.shuffles(KNOWN["CCL5"], 7, 300_000)
     test.score = np.sort(test.scores(shuffled))[-30]
     assert 1 < test.estimate_tail(10_000).at(test.score) / 1e-4 < 3

@@ -8,7 +8,7 @@ from poreloop.analysis.proteins.settings import Method
 from poreloop.models.classifier import Blockade
 from poreloop.models.proteins.binning import normalised
 from poreloop.models.proteins.consensus import Consensus
-from poreloop.models.proteins.kinds import aligned_average
+from poreloop.models.proteins.kinds import one_kind
 from poreloop.models.proteins.matching import Matching
 from poreloop.models.proteins.quadromers import QuadromerModel, quadromers_of
 from poreloop.models.proteins.residues import ABSENT, Codes
@@ -24,9 +24,7 @@ def median_p_value(
     p_values = []
     for first in range(0, len(molecules) - size + 1, size)[:groups]:
         each = molecules[first : first + size]
-        test = DecoyTest(
-            Matching(aligned_average(each), each, model) if method == "best" else Consensus(each, model), codes
-        )
+        test = DecoyTest(Matching(one_kind(each), model) if method == "best" else Consensus(each, model), codes)
         test.tail = test.estimate_tail(_TAIL_DECOYS)
         p_values.append(test.p_value())
     return float(np.median(p_values))

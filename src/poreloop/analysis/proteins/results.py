@@ -5,6 +5,8 @@ from msgspec import Struct
 from poreloop.analysis.proteins.resemblance import Resemblance
 from poreloop.models.proteins.lengths import LengthEstimate
 
+_CLOSE_RANGE = 0.05  # a narrower range of a share is not worth words
+
 
 class Hit(Struct):
     """One protein of the database."""
@@ -29,6 +31,8 @@ class Hit(Struct):
     """Its share of the captured molecules, for the best of a confident group. It is not a concentration."""
     r_squared: float | None = None
     """Of the consensus and the prediction, with `--method consensus`."""
+    share_range: tuple[float, float] | None = None
+    """The least and the greatest share that the signal allows, as a 95% range for the molecules of this sample."""
 
 
 class Identification(Struct):
@@ -61,5 +65,13 @@ def verdict_on(hits: list[Hit]) -> str:
     groups = []
     for leader in (hit for hit in hits if hit.confident and hit.name == hit.group):
         names = " or ".join([*(hit.name for hit in hits if hit.group == leader.name), "a relative"])
-        groups.append(names if leader.share is None else f"{names} ({leader.share:.0%} of the molecules)")
+        groups.append(names + _share_in_words(leader))
     return f"Found {'; '.join(groups)}." if groups else "No confident match."
+
+
+def _share_in_words(hit: Hit) -> str:
+    if not hit.share_range:
+        return ""
+    least, most = hit.share_range
+    doubt = f", between {least:.0%} and {most:.0%}" if most - least > _CLOSE_RANGE else ""
+    return f" ({hit.share:.0%} of the molecules{doubt})"

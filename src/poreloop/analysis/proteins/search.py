@@ -4,7 +4,6 @@ The molecules are sorted into kinds and averaged. A large database is screened d
 and each candidate is tested against its own shuffles.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from numbers import Integral
@@ -25,10 +24,12 @@ from poreloop.models.proteins.alignment import FINE_BINS
 from poreloop.models.proteins.binning import bins_for
 from poreloop.models.proteins.consensus import Consensus, TemperedConsensus
 from poreloop.models.proteins.fasta import Database, Sequences, as_sequences, within_lengths
-from poreloop.models.proteins.kinds import kinds_in
+from poreloop.models.proteins.kernels import profiles
+from poreloop.models.proteins.kinds import Kind, kinds_in
 from poreloop.models.proteins.matching import Matching
 from poreloop.models.proteins.quadromers import QuadromerModel, load_or_mean_volume
 from poreloop.models.proteins.residues import Codes
+from poreloop.models.proteins.shares import shares_of
 from poreloop.models.proteins.significance import ENOUGH_BETTER, FIRST_DECOYS, DecoyTest, Scorer, corrected
 
 MAX_DECOYS = 1_000_000_000
@@ -116,19 +117,18 @@ class _Search:
         method: Method,
         workers: Workers,
     ) -> None:
-        self._molecules, self._database, self._model, self._method = len(molecules), database, model, method
+        self._molecules, self._database, self._model, self._method = molecules, database, model, method
         self._workers = workers
         self.rankers: list[Ranker]
-        self._shares: list[float] = []
+        self._kinds: list[Kind] = []
         self._consensus = Consensus(molecules, model) if method == "consensus" else None
         self._also: list[Scorer] = []  # for `Candidate.reported` and `.equalised`, where the ranker is not both
         if self._consensus:
             self.rankers = [TemperedConsensus(molecules, model)]
-            self._also = [self._consensus, Matching(self._consensus.nanospectrum(FINE_BINS), molecules, model)]
+            self._also = [self._consensus, Matching(Kind(self._consensus.nanospectrum(FINE_BINS), molecules), model)]
         else:
-            kinds = kinds_in(molecules)
-            self.rankers = [Matching(kind.average, kind.molecules, model) for kind in kinds]
-            self._shares = [kind.share for kind in kinds]
+            self._kinds = kinds_in(molecules)
+            self.rankers = [Matching(kind, model) for kind in self._kinds]
 
     def finish(self, rough: np.ndarray, top: int, decoys: int | None, progress: Progress) -> Identification:
         testing, counting, estimating = _stages(progress, FIRST_DECOYS, decoys or FIRST_DECOYS, FIRST_DECOYS)
@@ -144,9 +144,9 @@ class _Search:
         named = [each for each in leading if each.significant]
         listed = _firsts(best_of_names[:top] + named, "name")
         groups = groups_of(listed, named, self._model)
-        shares: defaultdict[str, float] = defaultdict(float)  # by confident group
-        for each in named:
-            shares[groups[each.name]] += self._shares[each.kind] if self._shares else 0
+        present = {groups[each.name] for each in named}
+        shares = self._shares(named, groups) if named and self._kinds else {}
+        ranges = {name: tuple(np.quantile(draws, [0.025, 0.975]).tolist()) for name, draws in shares.items()}
         hits = [
             Hit(
                 name=each.name,
@@ -154,17 +154,28 @@ class _Search:
                 p_value=corrected(each.reported.p_value(), len(self.rankers)),
                 p_corrected=each.p_corrected,
                 group=groups[each.name],
-                confident=groups[each.name] in shares and each.significant,
+                confident=groups[each.name] in present and each.significant,
                 length=len(each.codes),
                 decoys=each.reported.decoys,
-                share=shares.get(each.name) or None,
+                share=float(shares[each.name].mean()) if each.name in shares else None,
+                share_range=ranges.get(each.name),
                 r_squared=self._consensus.r_squared(each.codes) if self._consensus else None,
             )
             for each in listed
         ]
         progress(1)
         proteins, regressor = len(self._database), self._model.regressor
-        return Identification(hits, self._molecules, proteins, self._method, regressor, verdict_on(hits))
+        return Identification(hits, len(self._molecules), proteins, self._method, regressor, verdict_on(hits))
+
+    def _shares(self, named: list[Candidate], groups: dict[str, str]) -> dict[str, np.ndarray]:
+        """By confident group, equally likely values of its share."""
+        members: dict[str, list[int]] = {}
+        for each in named:
+            members.setdefault(groups[each.name], []).extend(self._kinds[each.kind].members.tolist())
+        chains = [self._database[name] for name in members]
+        predicted = [profiles(self._model.table.ravel(), codes[None], bins_for(len(codes)))[0] for codes in chains]
+        draws = shares_of(self._molecules, [np.unique(each) for each in members.values()], predicted)
+        return dict(zip(members, draws, strict=True))
 
     def _candidates(self, rough: np.ndarray, top: int, progress: Progress) -> list[Candidate]:
         """The best of the screen, each on the kind that suits it, and a few for every kind. With no screen, all."""

@@ -11,7 +11,7 @@ from poreloop.errors import PoreloopError
 from poreloop.models.classifier import Blockade
 from poreloop.models.proteins.binning import nanospectrum
 from poreloop.models.proteins.fasta import Sequences
-from poreloop.models.proteins.kinds import aligned_average
+from poreloop.models.proteins.kinds import one_kind
 from poreloop.models.proteins.lengths import fit_length_scale
 from poreloop.models.proteins.quadromers import QuadromerModel, Regressor, fit_model, from_n_terminus, held_out_fit
 
@@ -61,7 +61,7 @@ def train(
         if len(codes) > MAX_RESIDUES:
             raise PoreloopError(f"{name} is too long to train on: the limit is {MAX_RESIDUES:,} residues.")
     spectra = [
-        from_n_terminus(nanospectrum(aligned_average(molecules[name]), len(codes) + 3), codes)
+        from_n_terminus(nanospectrum(one_kind(molecules[name]).average, len(codes) + 3), codes)
         for name, codes in chains.items()
     ]
     correlations = held_out_fit(regressor, list(chains.values()), spectra)

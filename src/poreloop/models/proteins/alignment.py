@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from poreloop.models.classifier import Blockade
 from poreloop.models.proteins.binning import binned, normalised
@@ -18,6 +20,7 @@ FINE_BINS = 2048  # of an average, which is binned again for each length of chai
 _BINS = {32: 1.0, 64: 1.55, 128: 2.0, 256: 1.8, 512: 1.5}
 _UNEVENNESS = {0.2: 0.0, 0.45: -0.3, 0.8: -0.6, 1.3: -1.0}
 _LIKENESS = {0.2: 0.0, 0.45: -0.5, 0.75: -1.0}
+_PRIOR = np.add.outer(list(_UNEVENNESS.values()), list(_LIKENESS.values()))
 _BARE_EVIDENCE = 2.0  # log odds for each molecule, below which the weights decide
 _FILTER = (0.3, 0.22)  # colour and cutoff
 _SLIP = 0.15
@@ -27,6 +30,17 @@ _SWEEPS = 3
 _LEAST_CLARITY = 0.15
 
 
+class Variation(NamedTuple):
+    """What molecules of one kind show of how they differ from each other."""
+
+    log_odds: np.ndarray = _PRIOR  # by unevenness and likeness
+
+    def chance(self, *, uneven: float = 0.0, alike: bool = False) -> float:
+        """That their unevenness is above `uneven`, and, if `alike`, that they differ little once it is evened out."""
+        rows = np.array(list(_UNEVENNESS)) > uneven
+        return float(softmax(self.log_odds)[rows, int(alike) :].sum())
+
+
 class Comparison:
     """Molecules at one resolution, and how much two of a kind are expected to resemble each other there."""
 
@@ -34,6 +48,7 @@ class Comparison:
         self.bins = bins
         self.unevenness = unevenness  # see `Warp`
         self.likeness = likeness  # the correlation of two of the clearest molecules, once aligned
+        self.variation = Variation()
         equaliser = Equaliser(normalised(binned(molecules, bins)))
         self.rows, self._independence = equaliser.rows(*_FILTER), equaliser.independence(*_FILTER)
         self._clarity = _clarity(molecules, bins // 2)
@@ -62,13 +77,15 @@ class Comparison:
     def tune(self) -> float:
         """Choose the unevenness and likeness under which the molecules are likeliest, and give their log odds."""
         probes = np.argsort(-self._clarity, kind="stable")[:_PROBES]
-        evidence = {}
-        for self.unevenness, self.likeness in product(_UNEVENNESS, _LIKENESS):
-            odds = np.logaddexp(either_way(self._pair_odds(probes)) + np.log(0.8), np.log(0.2))  # some pairs are unlike
-            prior = _UNEVENNESS[self.unevenness] + _LIKENESS[self.likeness]
-            evidence[self.unevenness, self.likeness] = odds.sum() / len(probes) + prior
-        self.unevenness, self.likeness = max(evidence, key=evidence.__getitem__)
-        return evidence[self.unevenness, self.likeness]
+        values = list(product(_UNEVENNESS, _LIKENESS))
+        odds = np.empty((len(values), len(probes), len(probes)))
+        for pairs, (self.unevenness, self.likeness) in zip(odds, values, strict=True):
+            pairs[:] = either_way(self._pair_odds(probes))
+        self.variation = Variation(_PRIOR + odds.sum(axis=(1, 2)).reshape(_PRIOR.shape) / len(probes))
+        odds = np.logaddexp(odds + np.log(0.8), np.log(0.2))  # some pairs may be of two kinds
+        evidence = odds.sum(axis=(1, 2)) / len(probes) + _PRIOR.ravel()
+        self.unevenness, self.likeness = values[evidence.argmax()]
+        return float(evidence.max())
 
 
 def compare(molecules: Sequence[Blockade]) -> list[Comparison]:

@@ -5,15 +5,14 @@ it is not fresh evidence each time.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from poreloop.models.classifier import Blockade
 from poreloop.models.proteins.binning import binned, bins_for, nanospectrum, normalised
 from poreloop.models.proteins.equalising import Equaliser
 from poreloop.models.proteins.kernels import profiles
+from poreloop.models.proteins.kinds import Kind
 from poreloop.models.proteins.quadromers import QuadromerModel
 from poreloop.models.proteins.warping import Warp
 
@@ -26,28 +25,47 @@ class Fit(NamedTuple):
     correlation: float
     unevenness: float  # see `Warp`
     slip: float
-    handicap: float  # standard deviations; see `Null`
-    per_molecule: float = 0.0  # more handicap for each e-fold of molecules, whose mean timing is the more even
 
 
-FITS = (
-    Fit(0.6, 0.33, 0.35, 0.1, 0.15, 0.0),  # a poor model, as in the paper
-    Fit(0.0, 0.25, 0.75, 0.1, 0.5, 0.5),  # a good one
-    Fit(0.5, 0.25, 0.85, 0.42, 0.5, 0.0, 0.4),  # a good one, and few molecules at very uneven speed
-)
+# A model's misfit has the spectrum of the signal itself, so a nearly flat spectrum weighs the frequencies best.
+_POOR_MODEL = Fit(0.15, 0.33, 0.35, 0.1, 0.15)  # as in the paper
+_GOOD_MODEL = Fit(0.0, 0.25, 0.75, 0.1, 0.5)
+_UNEVEN = Fit(0.3, 0.25, 0.35, 0.42, 0.4)  # too few molecules to even out their speed
+_ALIKE_CORRELATION = 0.75  # replaces that of `_UNEVEN`, as far as the molecules are alike
+_ONE_BY_ONE = Fit(0.5, 0.25, 0.85, 0.42, 0.5)
+_FEW = range(2, 5)  # molecules, which at very uneven speed may not align with each other
 
-# A few molecules at very uneven speed may not align with each other, so they are also fitted one by one.
-_FEW = range(2, 5)
-_ONE_BY_ONE = Fit(0.5, 0.25, 0.85, 0.42, 0.5, 0.6)
+_EVEN = 0.2  # the most unevenness that an average may have left, and count as even
+_DOUBT = 0.5  # the handicap of every fit but the paper's, in standard deviations; see `Null`
+_LEAST_CHANCE = 0.02
+_ODDS_PER_DEVIATION = 3.0  # log odds, at the scores where the true protein meets the best wrong ones
+
+
+def _fits_for(kind: Kind) -> dict[Fit, float]:
+    """Each fit with its handicap. Every fit gives wrong proteins one more chance, so the molecules must call for it."""
+    chance, count = kind.variation.chance, len(kind.molecules)
+    uneven, alike = chance(uneven=_EVEN * math.sqrt(count)), chance(alike=True)
+    correlation = _UNEVEN.correlation + alike * (_ALIKE_CORRELATION - _UNEVEN.correlation)
+    chances = {
+        _POOR_MODEL: 1 - uneven,
+        _GOOD_MODEL: max(alike, 1 - _FEW.stop / count),  # the average of many is clear even if each is not
+        _UNEVEN._replace(correlation=correlation): uneven,
+    }
+    if count in _FEW:
+        chances[_ONE_BY_ONE] = chance(uneven=_EVEN, alike=True)
+    return {
+        fit: _DOUBT * (fit != _POOR_MODEL) - math.log(max(each, _LEAST_CHANCE)) / _ODDS_PER_DEVIATION
+        for fit, each in chances.items()
+    }
 
 
 class Matching:
-    def __init__(self, average: np.ndarray, molecules: Sequence[Blockade], model: QuadromerModel) -> None:
+    def __init__(self, kind: Kind, model: QuadromerModel) -> None:
         self.model = model
-        self._average = average
-        self._few = list(molecules) if len(molecules) in _FEW else []
-        self._fits = [*FITS, _ONE_BY_ONE] if self._few else FITS
-        self.handicaps = np.array([fit.handicap + fit.per_molecule * math.log(len(molecules)) for fit in self._fits])
+        self._average = kind.average
+        self._few = kind.molecules if len(kind.molecules) in _FEW else []
+        self._fits = _fits_for(kind)
+        self.handicaps = np.array(list(self._fits.values())) - min(self._fits.values())
         self._last: list[np.ndarray] = [np.empty((1, 0))]  # block after block of decoys wants the same length
 
     def evidence(self, chains: np.ndarray) -> np.ndarray:
@@ -56,11 +74,9 @@ class Matching:
     def weigh(self, predicted: np.ndarray) -> np.ndarray:
         bins, signals = predicted.shape[1], self._last
         if signals[0].shape[1] != bins:
-            equaliser = Equaliser(nanospectrum(self._average, bins)[None])
-            signals = [equaliser.rows(fit.colour, fit.cutoff) for fit in FITS]
-            if self._few:
-                signals.append(Equaliser(normalised(binned(self._few, bins))).rows(*_ONE_BY_ONE[:2]))
-            self._last = signals
+            average = Equaliser(nanospectrum(self._average, bins)[None])
+            equalisers = {_ONE_BY_ONE: Equaliser(normalised(binned(self._few, bins)))} if self._few else {}
+            signals = self._last = [equalisers.get(fit, average).rows(fit.colour, fit.cutoff) for fit in self._fits]
         evidence = np.empty((len(signals), 2, len(predicted)), np.float32)
         for fit, rows, out in zip(self._fits, signals, evidence, strict=True):
             warp = Warp(bins, fit.unevenness, fit.slip)
