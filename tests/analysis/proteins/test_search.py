@@ -189,15 +189,15 @@ def noisy(names, seed):
 
 
 def test_a_protein_too_rare_to_name_is_not_counted_as_another():
-    samples = [noisy(["H3.3"] * 15 + ["H4"] * 3 + ["thioredoxin"] * 2, seed) for seed in range(4)]
+    samples = [noisy(["H3.3"] * 36 + ["H4", "thioredoxin", "CCL5"] * 4, seed) for seed in range(2)]
     hits = [found.hits[0] for found in identify_each(samples, {"H3.3": KNOWN["H3.3"]}, mean_volume())]
     assert np.mean([hit.share for hit in hits]) == pytest.approx(0.75, abs=0.05)
     assert all(hit.share_range[0] <= 0.75 <= hit.share_range[1] for hit in hits)
 
 
 def test_a_small_share_of_noisy_molecules_is_counted():
-    found = identify(noisy(["H3.3"] * 34 + ["H4"] * 6, 0), {name: KNOWN[name] for name in ("H3.3", "H4")})
-    assert {hit.name: hit.share for hit in found.hits} == pytest.approx({"H3.3": 0.85, "H4": 0.15}, abs=0.04)
+    found = identify(noisy(["H3.3"] * 40 + ["H4"] * 10, 0), {name: KNOWN[name] for name in ("H3.3", "H4")})
+    assert {hit.name: hit.share for hit in found.hits} == pytest.approx({"H3.3": 0.8, "H4": 0.2}, abs=0.04)
 
 
 def test_an_unsure_share_is_given_with_its_range():

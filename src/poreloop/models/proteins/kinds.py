@@ -15,6 +15,7 @@ MAX_KINDS = 8
 
 _MIXTURE_ODDS = (4.0, 0.3)  # the log odds that a mixture must have over one kind, and how much more for each molecule
 _LEAST_LIKENESS = 1.3  # summed over a kind's molecules: the noisier they are, the more it takes
+_WORTH_SEARCHING = 7  # left-over molecules, if they are at all alike: a needless kind adds to no share
 _KINSHIP = (0.9, 0.35)  # the mean score at which one group joins another: at least this, and this share of its own
 
 
@@ -68,7 +69,8 @@ def _split(group: Group) -> list[Group]:
 
 def _is_a_kind(group: Group) -> bool:
     enough = len(group.members) * group.comparison.likeness >= _LEAST_LIKENESS
-    return enough and group.alignment.log_odds() > _needed_odds(group.comparison)
+    needed = _needed_odds(group.comparison) if len(group.members) < _WORTH_SEARCHING else 0
+    return enough and group.alignment.log_odds() > needed
 
 
 def _needed_odds(comparison: Comparison) -> float:

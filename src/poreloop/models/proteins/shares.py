@@ -12,11 +12,11 @@ _SORTINGS = 2
 # Mean scores; see `Group`.
 _OWN_SCORE = (3.0, 2.0)  # of a protein's molecules for that protein: the usual value, and its spread
 _LEAST_OWN_SCORE = 1.0
-_OTHER_SCORE_SPREAD = 0.3  # of another protein's molecules, which all resemble it a little or all do not
+_OTHER_SCORE = (0.25, 0.3)  # of another protein's, which unlike decoys have their ends in place
 _QUALITY_SPREAD = 0.25  # between the molecules of one protein, as a share of their mean score
 _DECOY_WEIGHT = 4  # as so many molecules, decoys say how widely scores vary; those of a repetitive chain overstate it
 
-_STRAY_WEIGHT = 0.3  # the prior weight of being of no named protein, beside 1 for each that is named
+_STRAY_WEIGHT = 0.4  # the prior weight of being of no named protein, beside 1 for each that is named
 _SETTLING_DRAWS = 50
 _DRAWS = 600
 
@@ -47,7 +47,7 @@ def draw_shares(scores: np.ndarray) -> np.ndarray:
     """
     rng, (proteins, molecules) = np.random.default_rng(0), scores.shape
     own = np.eye(proteins + 1, proteins, dtype=bool)  # the last row is for molecules of none
-    usual, firmness = own * _OWN_SCORE[0], np.where(own, _OWN_SCORE[1], _OTHER_SCORE_SPREAD) ** -2.0
+    usual, spread = (np.where(own, *pair) for pair in zip(_OWN_SCORE, _OTHER_SCORE, strict=True))
     abundances, means, variances = np.ones(proteins + 1), usual, np.ones(proteins)
     counts = np.empty((_SETTLING_DRAWS + _DRAWS, proteins + 1))
     for count in counts:
@@ -58,8 +58,8 @@ def draw_shares(scores: np.ndarray) -> np.ndarray:
         members = (chances < rng.random(molecules) * chances[-1]).sum(axis=0) == np.arange(proteins + 1)[:, None]
         count[:] = members.sum(axis=1)
         abundances = rng.dirichlet(np.add(count, [*[1] * proteins, _STRAY_WEIGHT])) + 1e-12
-        precision = weights * count[:, None] + firmness
-        means = rng.normal((weights * (members @ scores.T) + usual * firmness) / precision, precision**-0.5)
+        precision = weights * count[:, None] + spread**-2
+        means = rng.normal((weights * (members @ scores.T) + usual * spread**-2) / precision, precision**-0.5)
         means[own] = np.maximum(means[own], _LEAST_OWN_SCORE)
         squares = np.sum((members.T @ weights) * (scores.T - members.T @ means) ** 2, axis=0) * variances
         variances = (squares + _DECOY_WEIGHT) / rng.chisquare(molecules + _DECOY_WEIGHT, proteins)
