@@ -35,8 +35,10 @@ _ALIKE_CORRELATION = 0.75  # replaces that of `_UNEVEN`, as far as the molecules
 _ONE_BY_ONE = Fit(0.5, 0.25, 0.85, 0.42, 0.5)
 _FEW = range(2, 5)  # molecules, which at very uneven speed may not align with each other
 
-_EVEN = 0.2  # the most unevenness that an average may have left, and count as even
+_EVEN = 0.2  # the most unevenness that one molecule may have, and count as even
+_EVENING = 0.25  # the power of their number by which averaging evens molecules out: noisy ones align only in part
 _DOUBT = 0.5  # the handicap of every fit but the paper's, in standard deviations; see `Null`
+_LEAST_DOUBT = 0.15  # of uneven speed, which more molecules show more surely
 _LEAST_CHANCE = 0.02
 _ODDS_PER_DEVIATION = 3.0  # log odds, at the scores where the true protein meets the best wrong ones
 
@@ -44,18 +46,18 @@ _ODDS_PER_DEVIATION = 3.0  # log odds, at the scores where the true protein meet
 def _fits_for(kind: Kind) -> dict[Fit, float]:
     """Each fit with its handicap. Every fit gives wrong proteins one more chance, so the molecules must call for it."""
     chance, count = kind.variation.chance, len(kind.molecules)
-    uneven, alike = chance(uneven=_EVEN * math.sqrt(count)), chance(alike=True)
+    uneven, alike = chance(uneven=_EVEN * count**_EVENING), chance(alike=True)
     correlation = _UNEVEN.correlation + alike * (_ALIKE_CORRELATION - _UNEVEN.correlation)
-    chances = {
-        _POOR_MODEL: 1 - uneven,
-        _GOOD_MODEL: max(alike, 1 - _FEW.stop / count),  # the average of many is clear even if each is not
-        _UNEVEN._replace(correlation=correlation): uneven,
+    doubts_and_chances = {
+        _POOR_MODEL: (0, 1 - uneven),
+        _GOOD_MODEL: (_DOUBT, max(alike, 1 - _FEW.stop / count)),  # the average of many is clear even if each is not
+        _UNEVEN._replace(correlation=correlation): (np.clip(1 / count, _LEAST_DOUBT, _DOUBT), uneven),
     }
     if count in _FEW:
-        chances[_ONE_BY_ONE] = chance(uneven=_EVEN, alike=True)
+        doubts_and_chances[_ONE_BY_ONE] = (_DOUBT, chance(uneven=_EVEN, alike=True))
     return {
-        fit: _DOUBT * (fit != _POOR_MODEL) - math.log(max(each, _LEAST_CHANCE)) / _ODDS_PER_DEVIATION
-        for fit, each in chances.items()
+        fit: doubt - math.log(max(each, _LEAST_CHANCE)) / _ODDS_PER_DEVIATION
+        for fit, (doubt, each) in doubts_and_chances.items()
     }
 
 
