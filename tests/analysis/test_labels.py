@@ -55,3 +55,8 @@ def test_any_text_gives_labels_or_a_message(tmp_path, pieces):
     (tmp_path / "l.csv").write_bytes((HEADER + "".join(pieces)).encode())
     with suppress(PoreloopError):
         assert (read_labels(tmp_path / "l.csv")["start_s"] >= 0).all()
+
+
+def test_an_accent_is_one_letter_however_it_is_spelt(tmp_path):
+    (tmp_path / "labels.csv").write_text(f"{HEADER}a.abf,1,1,pr\u00e9\na.abf,3,1,pre\u0301\n", encoding="utf-8")
+    assert read_labels(tmp_path / "labels.csv")["label"].tolist() == ["pré", "pré"]

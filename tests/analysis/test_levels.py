@@ -87,6 +87,14 @@ def test_a_slow_drift_is_one_level_and_a_step_in_it_still_shows(samples, drift):
     assert levels["stop"][1] - levels["start"][1] == pytest.approx(samples / 2, abs=20)
 
 
+@pytest.mark.parametrize("samples", [500, 1000, 2500])
+def test_a_slope_of_a_few_milliseconds_is_one_level(samples):
+    made = trace([[(0.4, samples)]] * 100, gap=600, seed=5)
+    for start, stop in made.rows[["start", "stop"]].tolist():
+        made.pa[start:stop] += 120 * np.linspace(0, 0.15, stop - start)
+    assert np.mean(np.bincount(fitted(made, BESSEL_10K)["event"]) == 1) >= 0.9
+
+
 @pytest.mark.parametrize("sigma", [10, 100, 60_000])
 @pytest.mark.parametrize(("open_pa", "peak_pa"), [(120, -60), (-120, 60), (120, 30)])
 def test_a_gaussian_pulse_has_its_amplitude_and_width(sigma, open_pa, peak_pa):

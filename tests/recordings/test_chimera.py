@@ -33,7 +33,7 @@ def test_vc100_drops_the_spare_bits(tmp_path):
 
 def test_vc400_follows_its_settings(tmp_path):
     (tmp_path / "a.log").write_bytes(b"head" + np.array([1, -2], ">i2").tobytes() + b"\0")
-    stored = {"sampling_rate": 5e6, "scale": -2, "offset": 1, "unit": "nA", "bit_order": ">", "header_bytes": 4}
+    stored = {"sampling_rate": "5e6", "scale": -2, "offset": 1, "unit": "nA", "bit_order": ">", "header_bytes": 4.0}
     (tmp_path / "a.json").write_text(json.dumps({"nanolyzer_import_settings": stored}))
     recording = poreloop.open(tmp_path / "a.log")
     assert (recording.read().tolist(), "truncated" in recording.notes[0]) == ([-1000, 5000], True)

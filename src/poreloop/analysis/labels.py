@@ -6,6 +6,7 @@ row names the event that it overlaps most.
 
 import math
 import os
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -58,7 +59,8 @@ def _labelled_rows(path: Path) -> Iterator[tuple[str, float, float, str, str]]:
         where = f"{path}, line {line}"
         if not file:
             raise PoreloopError(f"{where} has a label but names no file.")
-        yield from_cell(file), _seconds(start, where), _seconds(dwell, where), from_cell(label), from_cell(channel)
+        name = unicodedata.normalize("NFC", from_cell(label))  # or one accent spelt two ways would make two classes
+        yield from_cell(file), _seconds(start, where), _seconds(dwell, where), name, from_cell(channel)
 
 
 def _seconds(cell: str, where: str) -> float:

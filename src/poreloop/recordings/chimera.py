@@ -124,7 +124,7 @@ def _vc100(contents: Contents, settings: Path) -> Channel:
 def _settings_beside(settings: Path) -> tuple[_Samples, _Amplifier]:
     text = read_text(settings, MAX_SETTINGS_BYTES)
     try:
-        described = msgspec.json.decode(text, type=_Vc400)
+        described = msgspec.json.decode(text, type=_Vc400, strict=False)
         sample_type(described.samples.data_type)
     except (ValueError, RecursionError) as error:
         raise PoreloopError(f"{settings} is not the settings file of a Chimera VC400: {error}") from None

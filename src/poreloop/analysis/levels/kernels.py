@@ -31,8 +31,8 @@ _CUSUM_ALARM = 5.0
 _EXTRA_Z2 = 12.0  # z² that an edge needs beyond the largest that noise is expected to give in a blockade so long
 _WANDER = 0.15  # share of the noise that is too slow to average out (1/f)
 _LEAST_STEP = 0.03  # of the blockade's depth
-_LEAST_JUMP = 0.6  # of the difference between two levels; the rest may be a slope
-_CLEAR_SLOPE = 2.0  # in standard errors
+_CLEAR_SLOPE = 1.0  # z² by which a line must fit better than two levels
+_LINE_PARTS = 8  # of a level, through whose means that line is drawn
 _PRIOR_SAMPLES = 5.0  # the open pore's noise counts as so many independent samples of a blockade's
 _SHORT_RISES = 2.5  # a blockade shorter than this has too little plateau to be measured from it
 _NARROWEST_RISES = 0.5  # that a pulse's fit may try
@@ -195,26 +195,37 @@ def _drop_drifts(
     needed: float,
 ) -> int:
     """Drop the edges across which the current only goes on sloping as it does on both sides, with no jump."""
-    kept, before, margin = 1, 0, math.ceil(rise)
+    kept, margin = 1, math.ceil(rise)
     for index in range(1, count):
-        edge = edges[index]
-        size = (min(edge - before, edges[index + 1] - edge) - 2 * margin) // 2
-        before = edge
-        if size >= 2 * rise:
+        before, edge, after = edges[kept - 1], edges[index], edges[index + 1]
+        size = (min(edge - before, after - edge) - 2 * margin) // 2
+        if size >= 2 * rise and _line_gain(sums, before, edge, after, margin) > _CLEAR_SLOPE * noise**2 * correlation:
             # The means of two stretches on each side.
             near, far = margin + size, margin + 2 * size
             a, b = (sums[edge - near] - sums[edge - far]) / size, (sums[edge - margin] - sums[edge - near]) / size
             c, d = (sums[edge + near] - sums[edge + margin]) / size, (sums[edge + far] - sums[edge + near]) / size
-            climb, difference = (b - a + d - c) / 2, (c + d - a - b) / 2
-            jump, variance = c - b - climb * (1 + 2 * margin / size), noise**2 * _share(size, correlation)
-            sloping = climb * np.sign(difference) > _CLEAR_SLOPE * math.sqrt(variance)
-            jumps = jump**2 > needed * (5 * variance + 2 * (_WANDER * noise) ** 2) and abs(jump) >= least_step
-            if sloping and jump / difference < _LEAST_JUMP and not jumps:
+            jump = c - b - (b - a + d - c) / 2 * (1 + 2 * margin / size)
+            variance = noise**2 * (5 * _share(size, correlation) + 2 * _WANDER**2)
+            if jump**2 <= needed * variance or abs(jump) < least_step:
                 continue
         edges[kept] = edge
         kept += 1
     edges[kept] = edges[count]
     return kept
+
+
+@_inner
+def _line_gain(sums: np.ndarray, before: int, edge: int, after: int, margin: int) -> float:
+    """How much less squared error one straight line leaves than two levels do. Both have two free numbers."""
+    n = t = x = tt = tx = levels = 0.0
+    for side in range(2):
+        first, last = (edge + margin, after - margin) if side else (before + margin, edge - margin)
+        levels += (sums[last] - sums[first]) ** 2 / (last - first)
+        for part in range(_LINE_PARTS):
+            low, high = first + (last - first) * part // _LINE_PARTS, first + (last - first) * (part + 1) // _LINE_PARTS
+            size, time, total = high - low, (low + high) / 2 - edge, sums[high] - sums[low]
+            n, t, x, tt, tx = n + size, t + size * time, x + total, tt + size * time**2, tx + total * time
+    return x * x / n + (tx - t * x / n) ** 2 / (tt - t * t / n) - levels
 
 
 @_inner
