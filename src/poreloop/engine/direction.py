@@ -50,12 +50,13 @@ def direction_in(pa: Samples, rate_hz: float) -> Literal["blockade", "enhancemen
     """The direction that a stretch at one voltage shows. Raises UnclearOpenPore where it cannot show that."""
     if len(pa) < 64 * _CELL:
         return "blockade"
-    some = pa[:: len(pa) // 4096 + 1]
-    rest_pa = float(np.median(some))
-    at_zero = abs(rest_pa) < _ZERO_SD * _noise(some - rest_pa)
+    some = np.sort(pa[:: len(pa) // 4096 + 1])
+    rest_pa = float(some[len(some) // 2])
     off = some - rest_pa
+    rest_noise = _noise(off)
+    at_zero = abs(rest_pa) < _ZERO_SD * rest_noise
     sign = float(np.sign((off**3.0).sum() if at_zero else rest_pa))
-    if np.count_nonzero(sign * off > (_AWAY_SD - 1) * _noise(off)) < 4 and not at_zero:
+    if np.count_nonzero(sign * off > (_AWAY_SD - 1) * rest_noise) < 4 and not at_zero:
         return "blockade"  # no level above this one could be taken for the open pore
     heights = sign * (means_of(pa, _CELL) - rest_pa)
     noise = max(_noise(heights[::8]), 1e-5 * abs(rest_pa))
@@ -96,7 +97,7 @@ def direction_in(pa: Samples, rate_hz: float) -> Literal["blockade", "enhancemen
 
 def _noise(off: np.ndarray) -> float:
     """Of values about their median, from the side that has fewer others among them."""
-    low, high = np.quantile(off, (0.25, 0.75))
+    low, high = np.sort(off)[[len(off) // 4, 3 * len(off) // 4]]
     return float(min(-low, high)) / 0.6745
 
 

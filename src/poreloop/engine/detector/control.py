@@ -67,7 +67,8 @@ class Control:
         if self.automaton.found:
             rows, self.automaton.found = np.frombuffer(self.automaton.found, ROW), bytearray()
             self.mains.note_on(rows)
-            self.screen.add(rows)
+            self.screen.add(rows, self.automaton.state.found.dips > 0)
+            self.automaton.state.found.dips = 0
         if self.automaton.event.live:
             self.screen.give_way()
 

@@ -130,12 +130,12 @@ def foot_length(p: Record, ring: Samples, edge: int, step: float, inside: int, o
     if quarter < 2 or peak < 2 * T.clear_sd * noise_over(p, width):
         return 0
     # A level begins with a step. That shows either over a few samples or, if it is faint, over a quarter of it.
-    near, at_edge = min(quarter, FRAME), 0 * quarter  # for a literal, numba would compile the mean again
-    level = _mean_inward(p, ring, edge, step, at_edge, near, sign)
-    rise = level - _mean_inward(p, ring, edge, step, -min(near, outside), at_edge, sign)
+    near = min(quarter, FRAME)
+    level = _mean_inward(p, ring, edge, step, 0, near, sign)
+    rise = level - _mean_inward(p, ring, edge, step, -min(near, outside), 0, sign)
     if rise > max(T.step_of_level * level, T.resolved_gap_sd * noise_over(p, near)):
         return 0
-    rise = _mean_inward(p, ring, edge, step, at_edge, quarter, sign)
-    rise -= _mean_inward(p, ring, edge, step, -min(quarter, outside), at_edge, sign)
+    rise = _mean_inward(p, ring, edge, step, 0, quarter, sign)
+    rise -= _mean_inward(p, ring, edge, step, -min(quarter, outside), 0, sign)
     level = _mean_inward(p, ring, edge, step, 2 * quarter, 3 * quarter, sign)
     return 0 if rise > T.step_of_level * level else length

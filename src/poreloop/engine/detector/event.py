@@ -71,6 +71,7 @@ EVENT = np.dtype(
 FOUND = np.dtype(
     [
         ("rows", "i8"),
+        ("dips", "i8"),  # among them, that may be resets
         ("last_stop", "i8"),
         ("count", "i8"),
         ("log_samples", "f8"),
@@ -145,7 +146,9 @@ def _add_row(found: Record, rows: np.ndarray, e: Record, p: Record, start: int, 
     if e.end == WITHDRAWN:
         return
     found.last_stop = stop
-    if e.end <= EJECTED and not may_be_a_reset(row.residual, (stop - start) / p.second):
+    if may_be_a_reset(row.residual, (stop - start) / p.second):
+        found.dips += 1
+    elif e.end <= EJECTED:
         found.count += 1
         gain, off = 1 / min(found.count, USUAL_EVENTS), row.residual - found.residual
         found.log_samples += gain * (math.log(stop - start) - found.log_samples)

@@ -30,23 +30,26 @@ class Excursion(Phase):
                 return self
             if not self._relaxes(now):
                 p = self._model.state
-                reached = -float(self._sizes(self._crossing, now).min()) / p.open
+                reached = -self._size_span(self._crossing, now)[1] / p.open
                 p.lowest = min(max(reached, p.lowest) + T.known_doubt, T.mirrored_share)
                 self._automaton.state.mode = BLOCKED if self._mode == BLOCKED else OPEN
                 return None
         return self.conclude(now, False)
 
-    def _sizes(self, first: int, stop: int) -> np.ndarray:
-        return self._model.state.polarity * self._trace.read(first, stop)
+    def _size_span(self, first: int, stop: int) -> tuple[float, float, float]:
+        """The mean, least and greatest size of the current."""
+        mean, least, most = self._trace.span(first, stop)
+        return (mean, least, most) if self._model.state.polarity > 0 else (-mean, -most, -least)
 
     def _may_be_a_blockade(self, now: int) -> bool:
-        p, sizes = self._model.state, self._sizes(self._crossing, now)
+        p, (_, least, most) = self._model.state, self._size_span(self._crossing, now)
         lowest = max(-T.mirrored_share * p.open - T.return_sd * p.noise[0], p.far_rail + RESOLUTION * p.open)
         highest = T.highest_tail * p.open + T.stray_sd * p.noise[0]
-        return bool(p.lowest < T.mirrored_share and lowest < sizes.min() < 0 and sizes.max() < highest)
+        return bool(p.lowest < T.mirrored_share and lowest < least < 0 and most < highest)
 
     def _relaxes(self, now: int) -> bool:
-        p, means = self._model.state, means_of(self._sizes(self._crossing, now), 4)
+        p = self._model.state
+        means = p.polarity * means_of(self._trace.read(self._crossing, now), 4)
         final = float(means[-len(means) // 4 :].mean())
         return bool(means.min() + T.relaxed_share * p.open + T.return_sd * p.noise[0] < final < p.open / 2)
 
@@ -79,17 +82,36 @@ class Excursion(Phase):
             return None
         if a.mode == BLOCKED and e.sure_until > foot:  # a slow edge was taken for part of the event
             automaton.withdraw(foot)
-        leapt = self._model.direction > 0 and (self._sizes(crossing, looked) > self._model.state.open).all()
+        _, least, most = self._size_span(crossing, max(looked, crossing + 1))
+        leapt = self._model.direction > 0 and least > self._model.state.open
         self._model.remember()
-        automaton.cut(foot, EJECTED)
+        if e.start >= 0 or foot - a.cursor >= FRAME:
+            automaton.cut(foot, EJECTED)
         if leapt:  # this may be the true open pore, seen for the first time
             return Learning(self._parts, automaton.rewind(crossing, max(a.horizon, now)), self._model.level, leapt=True)
+        if most < 0 and not self._model.expected(-self._model.state.polarity, self._model.bias_mv):
+            return Reversal(self._parts, crossing)
         return Settling(self._parts, Change(crossing, "transient"))
 
     def _is_as_before(self, first: int, stop: int) -> bool:
-        p, e, sizes = self._model.state, self._automaton.event, self._sizes(first, stop)
+        p, e, (mean, least, most) = self._model.state, self._automaton.event, self._size_span(first, stop)
         if self._automaton.state.mode == BLOCKED:
             before, leeway = p.open - e.sign * e.depth, T.glitch_share * p.open
         else:
             before, leeway = p.open, max(T.stray_sd * p.noise[0], p.least_depth, T.unsure_share * p.open)
-        return bool(abs(sizes.mean() - before) < leeway and np.ptp(sizes) < p.open + T.clear_sd * p.noise[0])
+        return bool(abs(mean - before) < leeway and most - least < p.open + T.clear_sd * p.noise[0])
+
+
+class Reversal(Phase):
+    """Passes over an untold pulse in one look, for speed. A reversal that lasts longer is gone over again."""
+
+    def __init__(self, parts: Parts, begin: int) -> None:
+        super().__init__(parts)
+        self._begin, self.due = begin, begin + self._model.step_look
+
+    def look(self, now: int) -> Phase:
+        back = self._model.state.polarity * self._trace.read(self._begin, now) > self._model.state.open / 2
+        return Settling(self._parts, Change(self._begin + (int(back.argmax()) if len(back) else 0), "transient"))
+
+    def conclude(self, now: int, pulse: bool) -> Phase:
+        return self.look(now)

@@ -166,7 +166,7 @@ class Mains:
             self._correct(self._at, now, noise_pa)
             return False
         trace, begin = self._trace, max(0, now - self._search)
-        self.due = next_search = now + min(max(now - self._eager_from, self._search // 8), self._search_every)
+        self.due = next_search = now + min(max(2 * (now - self._eager_from), self._search // 8), self._search_every)
         mains_hz = _search(trace.read(begin, now), self._skipped(begin, now), trace.rate_hz)
         if mains_hz is None:
             return False

@@ -1,7 +1,8 @@
 """Holding back the rows that later signal may explain away: a molecule's own dips, and a headstage's resets."""
 
+from collections import deque
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,19 +11,8 @@ from poreloop.engine.detector.frames import NEVER
 from poreloop.engine.detector.tuning import T
 
 _NO_ROWS = np.empty(0, ROW)
+_may_be_a_reset: Any = may_be_a_reset.py_func  # type: ignore[attr-defined]
 _SCREENED = ["start", "stop", "residual", "open_pa", "end", "live"]
-
-
-class Dip(NamedTuple):
-    start: int
-    samples: int
-    residual: float
-    open_pa: float
-
-    @property
-    def area(self) -> float:
-        """In samples at zero current. Noise moves a brief dip's edges and mean, but hardly their product."""
-        return self.samples * (1 - self.residual)
 
 
 class Resets:
@@ -30,7 +20,8 @@ class Resets:
 
     def __init__(self, rate_hz: float) -> None:
         self._rate_hz = rate_hz
-        self._like: list[Dip] = []  # the last few of the dips that may be resets
+        self._starts: deque[int] = deque(maxlen=T.resets_to_believe)  # of the last few dips that may be resets
+        self._area = 0.0  # their usual one
         self._credit = 0
         self.presumed = True  # until the signal has had the time to show otherwise
         self._charge_pc = 0.0  # through the open pore since the last dip
@@ -46,23 +37,27 @@ class Resets:
         self._charged_to = stop
         self.presumed &= self._charge_pc < T.most_reset_pc
 
-    def is_reset(self, dip: Dip) -> bool:
-        most = 4 * T.resets_to_believe
-        usual = sum(one.area for one in self._like) / max(len(self._like), 1)
-        if self._like and abs(dip.area - usual) > 1 + T.reset_likeness * usual:
+    def is_reset(self, start: int, samples: int, residual: float, open_pa: float) -> bool:
+        most, starts = 4 * T.resets_to_believe, self._starts
+        area = samples * (1 - residual)  # noise moves a brief dip's edges and mean, but hardly this
+        if starts and abs(area - self._area) > 1 + T.reset_likeness * self._area:
             self._credit, self.presumed = max(self._credit - 1, -most), False
-            self._like = self._like if self.found else [dip]
+            if not self.found:
+                starts.clear()
+                starts.append(start)
+                self._area = area
             return False
-        self._like, self._charge_pc = [*self._like[1 - T.resets_to_believe :], dip], 0.0
-        gaps = [later.start - first.start for first, later in pairwise(self._like)]
-        if len(self._like) == T.resets_to_believe and max(gaps) < (1 + T.reset_jitter) * min(gaps):
+        starts.append(start)
+        self._area, self._charge_pc = self._area + (area - self._area) / len(starts), 0.0
+        gaps = [later - first for first, later in pairwise(starts)]
+        if len(starts) == T.resets_to_believe and max(gaps) < (1 + T.reset_jitter) * min(gaps):
             self._credit = most  # like clockwork
-        elif gaps and gaps[-1] * abs(dip.open_pa) < T.least_reset_pc * self._rate_hz:
+        elif gaps and gaps[-1] * abs(open_pa) < T.least_reset_pc * self._rate_hz:
             self._credit = max(self._credit - 2, -most) if self._credit > most // 2 else -most
             self.presumed = False
         else:
             self._credit = min(self._credit + 1, most)
-        full = may_be_a_reset.py_func(dip.residual + T.full_reset_margin, dip.samples / self._rate_hz)  # type: ignore[attr-defined]
+        full = _may_be_a_reset(residual + T.full_reset_margin, samples / self._rate_hz)
         self.presumed &= full and not self.found
         return self.found
 
@@ -95,58 +90,54 @@ class Screen:
         """Whether a brief row may be held or thrown out."""
         return self.is_deciding or self._resets.found
 
-    def add(self, rows: np.ndarray) -> None:
+    def add(self, rows: np.ndarray, may_have_dips: bool = True) -> None:
         if self.toggling:
             self.held.append(rows)
             return
-        real = rows["end"] != WITHDRAWN
-        dips = self._are_dips(rows)
         done = 0
-        if self.is_deciding or self.held:
-            while done < len(rows) and (self.is_deciding or self.held):
-                if real[done] or rows["live"][done]:
-                    self._screen(rows[done : done + 1], dips[done])
-                done += 1
-        for index in (done + np.flatnonzero(dips[done:])).tolist():
-            self._pass(rows[done:index])
-            self._screen(rows[index : index + 1], True)
-            done = index + 1
+        if may_have_dips or self.is_deciding or self.held:
+            for index, (start, stop, residual, open_pa, end, live) in enumerate(rows[_SCREENED].tolist()):
+                is_dip = end == NATURAL and _may_be_a_reset(residual, (stop - start) / self._rate_hz)
+                deciding = self.is_deciding or self.held
+                if deciding:
+                    self._resets.pass_open(start, stop, open_pa)
+                is_reset = is_dip and self._resets.is_reset(start, stop - start, residual, open_pa)
+                if not (is_reset or deciding):
+                    continue
+                self._pass(rows[done:index])
+                row, done = rows[index : index + 1], index + 1
+                slight = stop - start < self.spike or abs(1 - residual) < T.sub_level_share or end == TRUNCATED
+                doubtful = (self.holding and slight) or (is_dip and self._resets.presumed)
+                if is_reset:
+                    self._drop_dips()
+                    row["end"] = WITHDRAWN
+                    self._pass(row[: int(live)])
+                elif doubtful and not live and len(self.held) < T.probation_events:
+                    self.held.append(row)
+                else:
+                    self.give_way()
+                    self._pass(row)
         self._pass(rows[done:])
 
-    def _screen(self, row: np.ndarray, is_dip: bool) -> None:
-        start, stop, residual, open_pa, end, live = row[_SCREENED].item()
-        resets = self._resets
-        resets.pass_open(start, stop, open_pa)
-        if is_dip and resets.is_reset(Dip(start, stop - start, residual, open_pa)):
-            self._drop_dips()
-            row["end"] = WITHDRAWN
-            self._pass(row[: int(live)])
-            return
-        slight = stop - start < self.spike or abs(1 - residual) < T.sub_level_share or end == TRUNCATED
-        doubtful = (self.holding and slight) or (is_dip and resets.presumed)
-        if doubtful and not live and len(self.held) < T.probation_events:
-            self.held.append(row)
-        else:
-            self.give_way()
-            self._pass(row)
-
-    def _are_dips(self, rows: np.ndarray) -> np.ndarray:
-        seconds = (rows["stop"] - rows["start"]) / self._rate_hz
-        return (rows["end"] == NATURAL) & may_be_a_reset.py_func(rows["residual"], seconds)  # type: ignore[attr-defined]
+    def _is_dip(self, row: np.ndarray) -> bool:
+        start, stop, residual, _, end, _ = row[_SCREENED].item()
+        return bool(end == NATURAL and _may_be_a_reset(residual, (stop - start) / self._rate_hz))
 
     def _drop_dips(self) -> None:
-        self.held = [row for row in self.held if not self._are_dips(row)[0]]
+        self.held = [row for row in self.held if not self._is_dip(row)]
 
     def _pass(self, rows: np.ndarray) -> None:
         self.passed += rows.data
-        if len(stops := rows["stop"][rows["end"] != WITHDRAWN]):
-            self.learnt_at, self.passed_to = None, int(stops[-1])
+        for index in range(len(rows) - 1, -1, -1):
+            if rows["end"][index] != WITHDRAWN:
+                self.learnt_at, self.passed_to = None, int(rows["stop"][index])
+                break
 
     def review(self, now: int) -> None:
         """End a probation that has lasted long enough; later, if the few rows held may all be resets."""
         wait_s = T.toggling_probation_s if self.toggling else T.probation_s
         until = self.learnt_at + wait_s * self._rate_hz if self.holding and self.learnt_at is not None else 0
-        if self.held and self._resets.presumed and not self.toggling and self._are_dips(self.held[-1])[0]:
+        if self.held and self._resets.presumed and not self.toggling and self._is_dip(self.held[-1]):
             until = max(until, self.held[-1]["start"][0] + T.longest_reset_period_s * self._rate_hz)
         if now >= until:
             self.release()
@@ -160,10 +151,11 @@ class Screen:
     def release(self) -> None:
         held, toggling = self.held, self.toggling
         self.held, self.holding, self.toggling = [], False, False
-        for rows in held:
-            (self.add if toggling else self._pass)(rows)
-        if toggling:
+        if held and toggling:
+            self.add(np.frombuffer(bytearray().join(rows.data for rows in held), ROW))
             self.release()
+        elif held:
+            self._pass(np.frombuffer(b"".join(row.data for row in held), ROW))
 
     def discard(self) -> None:
         self.held = []
