@@ -1,24 +1,20 @@
-"""The detector on each kind of trouble, and the annotated trace of its page.
+"""The detector on each kind of trouble, on the rough simulator, and beside an ideal detector.
 
-python benchmarks/detector.py [--figure docs/pictures/detector.png]
+python benchmarks/detector.py
 
 The seeds are other than those of the tests.
 """
 
-import argparse
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
 
-from poreloop.engine.detector import Detector
-from poreloop.records import Source, VoltageChange
-
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from engine import traces, troubles
-from engine.detecting import blocks, detect, ends, spans
+from engine.detecting import detect, spans
 
 SEEDS = range(100, 130)
 

@@ -53,12 +53,11 @@ def test_protein_blockades_are_found_none_on_a_step_and_shut_sweeps_are_marked(p
     assert np.mean(rows["residual"] > 0.93) < 0.03
 
 
-@pytest.mark.parametrize(("name", "recall"), [("outfinaltest10", 0.8), ("outfinaltest78", 0.65)])
-def test_bursts_of_brief_events_with_and_without_hum(data, name, recall):
+@pytest.mark.parametrize(("name", "least"), [("outfinaltest10", 0.97), ("outfinaltest78", 0.95)])
+def test_bursts_of_brief_events_with_and_without_hum(data, name, least):
     _, pa, state = np.loadtxt(data / "deep-channel" / f"{name}.csv", delimiter=",").T
     result = score(spans(detect(pa, 1e4)), (np.flatnonzero(np.diff(state)) + 1).reshape(-1, 2))
-    assert result.precision >= 0.97
-    assert result.recall >= recall
+    assert min(result.precision, result.recall) >= least
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ CHANGED = {
     "protein": (75, 35),  # and a molecule that enters on a tail has a row
     "minion 1": (2, 2),
     "minion 3": (1, 4),
-    "deep-channel 10": (20, 850),  # bursts are split
-    "deep-channel 78": (0, 650),  # hum is taken out
+    "deep-channel 10": (20, 880),  # bursts are split
+    "deep-channel 78": (0, 770),  # hum is taken out
 }
 
 

@@ -48,9 +48,12 @@ def test_a_second_pore_that_is_there_at_a_step_and_leaves_is_no_blockade(comes_s
     assert score(spans(detect(trace.pa, marks=marks, source=SOURCE)), trace.events)[:2] == (1, 1)
 
 
-def test_a_second_pore_from_the_start_is_known_to_have_left_after_three_pulses():
-    sketch, marks = with_second_pore(Sketch(1), 0, 0.4), []
-    for at_ms in (600, 650, 700):
+@pytest.mark.parametrize(("ratio", "pulses"), [(0.5, 3), (0.6, 14), (0.43, 14)])
+def test_a_fall_to_half_or_so_is_the_open_level_once_pulses_have_not_changed_it(ratio, pulses):
+    sketch, marks = Sketch(0.7 + pulses / 20).step(0.4, 120 * (ratio - 1)), []
+    for at_ms in range(600, 600 + 50 * pulses, 50):
         sketch.reversal(at_ms / 1000)
         marks += [VoltageChange(at_ms * MS, -120.0, pulse=True), VoltageChange((at_ms + 10) * MS, 120.0)]
-    assert watch(sketch.record().pa, marks)[:2] == ("open", pytest.approx(120, rel=0.03))
+    pa = sketch.record().pa
+    assert watch(pa[: 690 * MS], marks)[0] == "blocked"
+    assert watch(pa, marks)[:2] == ("open", pytest.approx(120 * ratio, rel=0.03))

@@ -34,24 +34,30 @@ def _correlated_over(p: Record) -> float:
 
 
 @bare_kernel
-def split_burst(p: Record, ring: Samples, start: int, stop: int, sign: float, blocked: np.ndarray) -> bool:
-    """Whether switching between one level and the open pore explains an event better than one noisy level does.
+def split_burst(
+    p: Record, ring: Samples, start: int, stop: int, sign: float, usual: float, blocked: np.ndarray
+) -> float:
+    """The depth of an event's level, if switching between that and the open pore explains it best; else 0.
 
-    If so, `blocked` has the likeliest path, by Viterbi's algorithm: 1 for each sample from `start` on that is blocked.
+    `blocked` then has the likeliest path, by Viterbi's algorithm: 1 for each sample from `start` on that is blocked.
+    Among many bursts, `usual` is their depth, and the path needs no further evidence.
     """
     count, noise, correlated = stop - start, p.noise[0], _correlated_over(p)
     if not 3 * correlated <= count <= LONGEST_BURST:
-        return False
+        return 0.0
     mean, variance = _beyond(p, ring, start, stop, sign, -math.inf)
-    if variance < T.burst_variance * noise * noise:
-        return False
-    level = _beyond(p, ring, start, stop, sign, mean)[0]
+    level = usual or _beyond(p, ring, start, stop, sign, mean)[0]
     for _ in range(2):
         level = _beyond(p, ring, start, stop, sign, level / 2)[0]
-    if level < T.burst_least_sd * noise:
-        return False
+    is_usual = abs(level - usual) < noise < usual
+    if not is_usual and (variance < T.burst_variance * noise * noise or level < T.burst_least_sd * noise):
+        return 0.0
+    level = usual if is_usual else level
 
-    weight, switch = 1 / (correlated * noise * noise), math.log(T.burst_switch_odds)
+    weight, switch = (
+        1 / (correlated * noise * noise),
+        math.log(T.usual_switch_odds if is_usual else T.burst_switch_odds),
+    )
     lead = -switch  # of the best path that ends blocked over the best that ends open
     for index in range(count):
         blocked[index] = (lead > switch) + 2 * (lead > -switch)  # the state before an open and a blocked sample
@@ -64,8 +70,11 @@ def split_burst(p: Record, ring: Samples, start: int, stop: int, sign: float, bl
         pieces += state > before
         blocked[index], state = state, before
     if pieces < 2 or gap_total > gap_samples * max(T.burst_gap_sd * noise, T.negligible_of_depth * 2 * level):
-        return False
+        return 0.0
     independent, switches = count / correlated, 2 * (pieces - 1)
     fit = independent * (1 + math.log(variance / (noise * noise))) / 2 - weight * squares / 2
-    # A switch costs 1 + that logarithm on one path, and less over all the paths that are nearly as likely.
-    return fit - switches * (0.6 + math.log(independent / switches)) > T.burst_evidence
+    return (
+        level
+        if is_usual or fit - switches * (T.burst_switch_cost + math.log(independent / switches)) > T.burst_evidence
+        else 0.0
+    )

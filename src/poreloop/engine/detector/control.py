@@ -181,6 +181,9 @@ class Control:
         pulse = self._pulse_end(last, now) if last.pulse else None
 
         self.mains.skip(last.sample if last.pulse else now, now + change.uncertainty, change.pulse)
+        if change.pulse:
+            self._reviewer.note_pulse(a.cursor)
+            self.run(NO_SAMPLES, now)
         at = self._conclude(now, change.pulse)
         last_pa = None
         if a.mode != WAITING and not model.state.ramp_mv:

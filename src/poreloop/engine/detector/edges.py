@@ -127,7 +127,7 @@ def foot_length(p: Record, ring: Samples, edge: int, step: float, inside: int, o
     while length + width < inside and _mean_inward(p, ring, edge, step, length, length + 1, sign) < peak / 2:
         length += 1
     quarter = length // 4
-    if quarter < 2 or peak < 2 * T.clear_sd * noise_over(p, width):
+    if quarter < 2 or peak < T.very_clear_sd * noise_over(p, width):
         return 0
     # A level begins with a step. That shows either over a few samples or, if it is faint, over a quarter of it.
     near = min(quarter, FRAME)

@@ -73,6 +73,8 @@ FOUND = np.dtype(
         ("rows", "i8"),
         ("dips", "i8"),  # among them, that may be resets
         ("last_stop", "i8"),
+        ("burst_share", "f8"),  # of the latest faint events
+        ("burst_depth", "f8"),
         ("count", "i8"),
         ("log_samples", "f8"),
         ("residual", "f8"),
@@ -190,27 +192,46 @@ def _trim_feet(found: Record, rows: np.ndarray, e: Record, p: Record, ring: Samp
 
 
 @bare_kernel
+def _add_burst(
+    found: Record, rows: np.ndarray, e: Record, p: Record, ring: Samples, free_to: int, blocked: np.ndarray
+) -> bool:
+    """Write a row for each piece, if the event is a burst. Among many bursts, its faint outer pieces are sought too."""
+    usual = found.burst_depth if found.burst_share > T.bursts_usual else 0.0
+    margin = T.burst_margin if usual else 0
+    start = max(e.start - min(margin, e.outside), min(found.last_stop + 1, e.start))
+    stop = max(e.stop, min(e.stop + margin, free_to))
+    depth = split_burst(p, ring, start, stop, e.sign, usual, blocked)
+    found.burst_share += ((depth > 0) - found.burst_share) / 8
+    if not depth:
+        return False
+    found.burst_depth += (depth - found.burst_depth) * (1 / 8 if usual else 1.0)
+    withdraw(found, rows, e, p)
+    first = start - 1  # of a piece; none while it lies before the start
+    for sample in range(start, stop + 1):
+        if sample < stop and blocked[sample - start]:
+            first = sample if first < start else first
+        elif first >= start:
+            size = p.open - total_depth(p, ring, first, sample, 1.0) / (sample - first)
+            _add_row(found, rows, e, p, first, sample, size)
+            first = start - 1
+    return True
+
+
+@bare_kernel
 def close_event(
-    found: Record, rows: np.ndarray, e: Record, p: Record, ring: Samples, seen: int, split: bool, scratch: np.ndarray
+    found: Record, rows: np.ndarray, e: Record, p: Record, ring: Samples, seen: int, free_to: int, scratch: np.ndarray
 ) -> None:
-    """Write the rows of an event whose `stop` and `end` are set. The signal is known up to `seen`."""
+    """Write the rows of an event whose `stop` and `end` are set. The signal is known up to `seen`.
+
+    No other event begins before `free_to`, which is negative if the event must not be split.
+    """
     sum_to(e, p, ring, e.stop)
     whole = e.end == NATURAL and e.since == e.start and not e.carried and not p.ramp_mv
     chosen = p.threshold_pa > 0 or p.threshold_sd > 0
-    faint = whole and split and not chosen and e.deepest < T.burst_most_sd * p.noise[0]
+    faint = whole and free_to >= 0 and not chosen and e.deepest < T.burst_most_sd * p.noise[0]
     if e.end == UNLISTED or (not chosen and not e.carried and _is_too_slight(e, p)):
         withdraw(found, rows, e, p)
-    elif faint and seen - e.start < len(ring) // 2 and split_burst(p, ring, e.start, e.stop, e.sign, scratch):
-        withdraw(found, rows, e, p)
-        first = e.start - 1  # of a piece; none while it lies before the start
-        for sample in range(e.start, e.stop + 1):
-            if sample < e.stop and scratch[sample - e.start]:
-                first = sample if first < e.start else first
-            elif first >= e.start:
-                size = p.open - total_depth(p, ring, first, sample, 1.0) / (sample - first)
-                _add_row(found, rows, e, p, first, sample, size)
-                first = e.start - 1
-    else:
+    elif not (faint and seen - e.start < len(ring) // 2 and _add_burst(found, rows, e, p, ring, free_to, scratch)):
         if whole and not chosen:
             _trim_feet(found, rows, e, p, ring, seen)
         _add_row(found, rows, e, p, e.start, e.stop, mean_size(e, p))

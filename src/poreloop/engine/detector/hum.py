@@ -17,14 +17,15 @@ from poreloop.engine.detector.trace import HUM_POINTS, Trace
 from poreloop.engine.detector.tuning import T
 from poreloop.records import Samples
 
-HARMONICS = 16
+HARMONICS = 40  # rectifiers on the mains have strong ones up to the 31st
 HUM_FIELDS: list[Any] = [("hum_at", "i8"), ("hum_cycles", "f8"), ("hum_pa", "c8", (HARMONICS,))]  # of a row
 
 _MAINS_HZ = (50.0, 60.0)
-_BINS = 64  # in a cycle
+_BINS = 128  # in a cycle
+_SEARCH_BINS = 32
 _CYCLES = 4  # in a measurement
 _COHERENT_CYCLES = 100.0  # for so long the phase of the mains can be foretold
-_SEARCH_POINTS = 8192
+_SEARCH_POINTS = 4096
 _ORDERS = np.arange(1, HARMONICS + 1)
 
 Spans = list[tuple[int, int]]
@@ -45,7 +46,8 @@ class Interference(NamedTuple):
         """The samples from `first` on, less the hum. Far from `at` its phase is unknown, so less is taken out."""
         if not self.cycles_per_sample or not len(pa):
             return pa
-        stride = max(1, int(1 / (16 * HARMONICS * self.cycles_per_sample)))
+        highest = max(np.flatnonzero(self.harmonics_pa).tolist(), default=0) + 1
+        stride = max(1, int(1 / (16 * highest * self.cycles_per_sample)))
         knots = np.arange(first // stride * stride, first + len(pa) + stride, stride)
         cycles = (knots - self.at) * self.cycles_per_sample
         fading, hum = np.square(cycles / _COHERENT_CYCLES), np.zeros(len(knots))
@@ -61,8 +63,12 @@ def _without_edges(pa: Samples, skipped: Spans, bins: int, cycles: int = 1) -> n
 
     A jump that comes in each of the `cycles` is the hum's own, and stays. The `skipped` spans count as flat.
     """
-    edges = np.arange(bins + 1) * len(pa) // bins
-    means = np.add.reduceat(pa, edges[:-1]) / np.maximum(edges[1:] - edges[:-1], 1)
+    if len(pa) > 8 * bins:
+        edges = np.arange(bins + 1) * len(pa) // bins
+        means = np.add.reduceat(pa, edges[:-1]) / (edges[1:] - edges[:-1])
+    else:  # whole samples would put the high harmonics out of phase
+        sums = np.append(0.0, pa.cumsum(dtype=np.float64))
+        means = np.diff(np.interp(np.linspace(0, len(pa), bins + 1), np.arange(len(sums)), sums)) * (bins / len(pa))
     steps = np.append(0.0, means[1:] - means[:-1])
     kept = np.ones(bins, bool)
     for start, stop in skipped:
@@ -89,7 +95,7 @@ def _cycle_of(harmonics_pa: np.ndarray) -> np.ndarray:
 def _search(pa: Samples, skipped: Spans, rate_hz: float) -> float | None:
     """The frequency of the mains, if the signal has hum."""
     seconds = len(pa) / rate_hz
-    bins = round(seconds * _BINS * _MAINS_HZ[0])
+    bins = round(seconds * _SEARCH_BINS * _MAINS_HZ[0])
     joined = _without_edges(pa, skipped, bins)
     joined -= joined.mean()
     resolved = seconds > T.hum_search_s / 2

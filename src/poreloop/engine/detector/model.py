@@ -172,7 +172,6 @@ class PoreModel:
         doubled = is_doubled(level.pa, before.pa)
         glimpsed = (self.state.frames - self._frames_at_change) * FRAME < self.step_look
         was_a_molecule |= glimpsed and ratio >= T.least_second_pore and not (self.former or beside)
-        self._frames_at_change = self.state.frames
         why: Why = "baseline"
         if self.is_return(level, at):
             why = "return"
@@ -190,7 +189,7 @@ class PoreModel:
             self._former_until = at + round(T.former_s * self._trace.rate_hz)
         elif ratio < 1 / T.least_second_pore:
             self._fallen_from_pa = before.pa
-        self._lately = (at, 0.0)
+        self._lately, self._frames_at_change = (at, 0.0), -NEVER if why == "return" else self.state.frames
         if self._is_established(before, at):
             self._changes.append(LevelChange(at, before.polarity * before.pa, level.polarity * level.pa, why))
         if why in ("gain", "second-pore", "return"):  # those of other voltages have changed too

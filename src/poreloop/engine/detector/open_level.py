@@ -154,8 +154,8 @@ def set_thresholds(p: Record, sample: int) -> None:
     p.least_depth = max(p.min_depth * p.open, chosen if chosen else max(jumps, flat, T.converter_steps * p.step_pa))
     false_hz = 1 / T.false_event_every_s + p.faint_hz / T.faint_events_per_false
     for scale in range(len(WIDTHS)):
-        # Rice's formula. Wide means earn no discount, since their noise is the least well known.
-        tries_hz = 0.6 * p.second / min(max(correlated_samples(p), WIDTHS[scale]), 10.0)
+        # Rice's formula.
+        tries_hz = T.crossings_per_sample * p.second / min(max(correlated_samples(p), WIDTHS[scale]), T.widest_discount)
         sds = max(math.sqrt(2 * math.log(max(tries_hz / false_hz, 1.0))), T.least_sd)
         p.limit[scale] = max(0.0 if chosen else sds * p.noise[scale], p.least_depth)
 
@@ -187,7 +187,7 @@ def reopen(p: Record, sample: int, hidden: int, depth: float) -> None:
     if p.doubt or (hidden > T.unsure_memories * p.memory and depth > T.long_blockade_share * p.open):
         p.settled = min(p.settled, p.open - drift_over(p, hidden))
         p.unsure_since, p.brief_upset, p.before_pulse = sample - 8 * FRAME, p.doubt > 0, 0.0
-        p.doubt = 1.5 * min(p.doubt, T.guess_doubt)  # the level may be at the very edge of what was allowed for
+        p.doubt = T.doubt_margin * min(p.doubt, T.guess_doubt)
 
 
 @inlined_kernel
@@ -217,7 +217,7 @@ def measure_noise(p: Record, ring: Samples, first: int, mid: float, slow: float)
             fours += depth * depth / (FRAME // 4)
             sixteen += depth / 4
         sixteens += sixteen * sixteen / (FRAME // 16)
-    haste = max(0.4 / p.memory, p.brief_upset / max(first - p.unsure_since, 1))
+    haste = max(T.settling_haste / p.memory, p.brief_upset / max(first - p.unsure_since, 1))
     p.settled = min(p.open, p.settled + (p.open - p.settled) * min(0.5, measured_every(p) * FRAME * haste))
     p.excess += (min(square / p.variance[0], T.noise_cap / 2) - 1 - p.excess) / 32
     if p.excess > T.louder_noise or (p.excess < -T.quieter_noise and p.at_top < T.clipped_frames):
@@ -235,7 +235,9 @@ def measure_noise(p: Record, ring: Samples, first: int, mid: float, slow: float)
     steady = is_steady(p, first)
     if steady:
         p.wander_measurements += 1
-        excess = (min(slow * slow, T.noise_cap * p.variance[SLOW_SCALE]) - mean * mean / 12) / (p.open * p.open)
+        excess = (min(slow * slow, T.noise_cap * p.variance[SLOW_SCALE]) - mean * mean / T.frames_in_slow_mean) / (
+            p.open * p.open
+        )
         p.wander += (excess - p.wander) / min(64 + p.wander_measurements, 2 * NOISE_MEMORY)
     squares = (square, fours, sixteens, mean * mean, mid * mid, slow * slow)
     for scale in range(len(WIDTHS) if steady else MID_SCALE):

@@ -391,7 +391,11 @@ class Settling(Phase):
             return True
         if not enhanced:
             floor_pa = -max(self._model.state.lowest * level.pa, T.clear_sd * level.noise_pa)
-            if self._model.direction < 0 or max(first, last) >= lowest_open or min(first, last) < floor_pa / 1.5:
+            if (
+                self._model.direction < 0
+                or max(first, last) >= lowest_open
+                or min(first, last) < floor_pa / T.doubt_margin
+            ):
                 return False
             _, least, most = self._trace.span(now - FRAME // 2, now)
             if min(level.polarity * least, level.polarity * most) < floor_pa:

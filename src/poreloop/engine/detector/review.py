@@ -27,7 +27,7 @@ class Reviewer:
         # The longest wait that loses none of the events on a new baseline.
         self._patience = min(automaton.trace.kept, samples(T.history_s, 2 * self.clog_after)) - 2 * self._period
         self._risen = (-1, 0)  # a blockade's `since`, and since when it has been high enough to be a baseline
-        self._fitted_at = 0
+        self._fitted_at = self._futile_pulses = self._open_at_pulse = 0
         self.plan()
 
     def plan(self) -> None:
@@ -62,9 +62,21 @@ class Reviewer:
         """A pore that was shut from a change of voltage until the next was clogged, however it flickered."""
         e = self._event
         if self._automaton.state.mode == BLOCKED and self._automaton.entry != "seen" and not e.carried:
-            unlisted = e.end == UNLISTED and now - e.start > max(0.9 * (now - stepped_at), self._period)
+            unlisted = e.end == UNLISTED and now - e.start > max(T.shut_sweep_share * (now - stepped_at), self._period)
             if unlisted or (self._automaton.entry == "step" and now - e.start > self.clog_after):
                 self._mark_clog()
+
+    def note_pulse(self, now: int) -> None:
+        """A pore that no pulse opens, and that still passes much of its current, has a lower level than was thought."""
+        a, e, p = self._automaton.state, self._event, self._model.state
+        self._futile_pulses = self._futile_pulses + 1 if a.open_samples == self._open_at_pulse else 0
+        self._open_at_pulse = a.open_samples
+        if self._futile_pulses < T.futile_pulses or a.mode != BLOCKED or p.fixed or now - e.since < 8 * FRAME:
+            return
+        fit = self._model.fit(max(e.since, now - self._period), now, p.polarity)
+        size_pa = fit.level.pa * (1 if fit.share > T.resting_share else 1 - T.known_doubt)  # seen on the tail
+        if T.unseen_ratio * p.open < size_pa < p.open:
+            self._replay(self._model.level._replace(pa=size_pa), e.since)
 
     def _mark_clog(self) -> None:
         e = self._event
@@ -153,7 +165,7 @@ class Reviewer:
         noisy = level.noise_pa > T.louder_level * p.noise[0] * max(ratio, 1.0)
         if (e.end == UNLISTED or p.doubt) and unlike_molecule and not noisy:
             lowest = T.unseen_ratio if entry == "transient" else T.sub_level_ratio if p.doubt else T.shallow_ratio
-            if ratio > (lowest if share > 0.5 else T.shallow_ratio):
+            if ratio > (lowest if share > T.unseen_time_share else T.shallow_ratio):
                 survived = entry == "pulse" and model.pulses_survived(level.pa, e.since) > 1
                 return survived or age >= T.unseen_wait_s * rate_hz
         if abs(ratio - 0.5) < T.half_ratio and share > T.resting_share and not noisy and self._were_two(level, age):

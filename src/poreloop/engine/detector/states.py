@@ -141,13 +141,13 @@ def _is_excursion(a: Record, p: Record, ring: Samples, first: int) -> bool:
             crossing, sign = sample, 1.0 if size < p.open else -1.0
     foot = crossing
     top = reached = depth_at(p, ring, crossing, sign)
-    stride = max(1.5 * p.noise[0] * math.sqrt(loudness(a.event, p)), 0.005 * p.open)
+    stride = max(T.edge_stride_sd * p.noise[0] * math.sqrt(loudness(a.event, p)), T.edge_stride_share * p.open)
     earliest = a.event.since if a.mode == BLOCKED else a.open_from
     for sample in range(crossing - 1, max(earliest, crossing - REACH) - 1, -1):
         depth = depth_at(p, ring, sample, sign)
         if depth < reached - stride:
             foot, reached = sample, depth
-        elif foot - sample > max(3, crossing - foot) and top - reached > 0.95 * p.lowest * p.open:
+        elif foot - sample > max(3, crossing - foot) and top - reached > T.tail_allowance * p.lowest * p.open:
             break
     a.crossing, a.foot = crossing, min(foot + 1, crossing)
     return True
@@ -212,7 +212,7 @@ def _pass_quiet(a: Record, p: Record, ring: Samples, position: int, gain: float)
 @inlined_kernel
 def _last_edge(a: Record, p: Record) -> float:
     """The depth that may still be the fading edge of the event before."""
-    return 1.5 * negligible_depth(a.event, p, a.event.stop) if a.event.start >= 0 else 0.0
+    return T.fading_edge * negligible_depth(a.event, p, a.event.stop) if a.event.start >= 0 else 0.0
 
 
 @bare_kernel
@@ -239,11 +239,11 @@ def _stands_out(
 def _has_faded(a: Record, p: Record) -> bool:
     """Whether the last event has been over for its hold, and no foot of it is left to pass for another."""
     e, waited, hold = a.event, a.cursor - a.open_from, a.hold
-    if e.depth > 2 * T.clear_sd * p.noise[0]:
+    if e.depth > T.very_clear_sd * p.noise[0]:
         hold = max(hold // T.hold_factor, 2 * FRAME)
     elif e.depth < T.stray_sd * p.noise[0]:
         hold *= T.hold_factor
-    left = e.sign * a.mid > p.limit[MID_SCALE] / 2 or e.sign * a.slow > p.limit[SLOW_SCALE] / 3
+    left = e.sign * a.mid > T.foot_of_mid * p.limit[MID_SCALE] or e.sign * a.slow > T.foot_of_slow * p.limit[SLOW_SCALE]
     may_be_a_foot = left and waited < (T.unsure_memories * p.memory if is_steady(p, a.cursor) else a.hold)
     return waited >= hold + a.merge_gap and not may_be_a_foot
 
@@ -281,7 +281,7 @@ def _watch_open(a: Record, p: Record, ring: Samples, position: int) -> int:
                     return OVERSHOOT
                 continue
             if steady:
-                most_followed = 0.75 * stray + p.least_depth / 4
+                most_followed = T.followed_of_stray * stray + T.followed_of_least * p.least_depth
                 mean = max(-most_followed, min(mean, most_followed))
         # While the level is followed faster than these means, they would tell of where it was.
         a.mid, a.slow = (mid, slow) if gain < 1 / 8 else (0.0, 0.0)
@@ -301,7 +301,7 @@ def _is_cut(a: Record) -> bool:
 
 
 @bare_kernel
-def _close(a: Record, p: Record, ring: Samples, rows: np.ndarray, scratch: np.ndarray) -> None:
+def _close(a: Record, p: Record, ring: Samples, rows: np.ndarray, scratch: np.ndarray, free_to: int) -> None:
     e = a.event
     if _is_cut(a):
         e.stop = max(a.cut_at, e.sure_until)
@@ -309,7 +309,10 @@ def _close(a: Record, p: Record, ring: Samples, rows: np.ndarray, scratch: np.nd
             return
         if e.end == NATURAL:
             e.end = a.cut_end
-    close_event(a.found, rows, e, p, ring, max(e.stop, min(a.cursor, a.cut_at)), a.merge_gap == 0, scratch)
+    close_event(
+        a.found, rows, e, p, ring, max(e.stop, min(a.cursor, a.cut_at)), -1 if a.merge_gap else free_to, scratch
+    )
+    a.open_from = max(a.open_from, min(a.found.last_stop, free_to))
 
 
 @bare_kernel
@@ -323,7 +326,7 @@ def _goes_on(a: Record, p: Record, ring: Samples, start: int, inside: int, depth
         return True
     if depth < T.foot_of_peak * e.deepest:  # on a foot, noise alone reaches the open level now and then
         between = total_depth(p, ring, a.open_from, start, e.sign) / (start - a.open_from)
-        if between > depth / 3 or depth < 1.5 * T.negligible_of_depth * e.deepest:
+        if between > T.foot_gap_of_depth * depth or depth < T.fading_edge * T.negligible_of_depth * e.deepest:
             return True
     flat = max(1, start - min(inside - start + 1, gap // 2) - a.open_from)
     least = max(p.least_depth, _last_edge(a, p))
@@ -367,12 +370,12 @@ def _enter(a: Record, p: Record, ring: Samples, rows: np.ndarray, scratch: np.nd
         return DONE
     inside = max(inside, start)
     if e.start >= 0 and not (_is_cut(a) or (sign == e.sign and _goes_on(a, p, ring, start, inside, depth))):
-        _close(a, p, ring, rows, scratch)
+        _close(a, p, ring, rows, scratch, min(start - 1, a.cut_at))
     if e.start < 0:
         open_event(e, p, start, depth, sign)
         e.edge_samples, e.outside, a.review_at = inside - start, start - a.open_from, start + a.first_review
         a.usual_gap += (min(e.outside, p.second / 10) - a.usual_gap) / 8
-        if depth < (T.clear_sd - 1) * p.noise[scale]:
+        if depth < T.faint_sd * p.noise[scale]:
             p.faint_hz += 1 / T.faint_memory_s
     e.stop = start + 1  # at the least
     a.mode, a.cursor, e.depth, e.scale, e.deepest = BLOCKED, inside + 1, depth, scale, max(e.deepest, depth)
@@ -402,9 +405,11 @@ def _leave(a: Record, p: Record, ring: Samples, returned: int) -> None:
 @inlined_kernel
 def _follow_blockade(e: Record, p: Record, first: int, least: float, mean: float, roughness: float) -> None:
     """Keep track of a blockade's noise and of its changes of level."""
-    # The smoother of two frames, since one may hold a change of level; 1.2 makes up for that choice.
-    if first - e.since > 2 * FRAME and least > 0.2 * mean:
-        smoother = min(1.2 * min(roughness, e.last_roughness), 3 * max(e.roughness, p.roughness))
+    # The smoother of two frames, since one may hold a change of level.
+    if first - e.since > 2 * FRAME and least > T.inside_of_mean * mean:
+        smoother = min(
+            T.smoother_bias * min(roughness, e.last_roughness), T.roughness_cap * max(e.roughness, p.roughness)
+        )
         e.roughness += (smoother - e.roughness) / 16
     e.last_roughness = roughness
     moved = mean - e.plateau
@@ -433,7 +438,7 @@ def _watch_blocked(a: Record, p: Record, ring: Samples, position: int) -> int:
         doubt = slack(p, first)
         margin, needed, scale = max(e.depth - doubt, 0.0), T.clear_sd**2 * loudness(e, p), 0
         if p.doubt:  # the molecule's next level may be much nearer
-            margin = min(margin, 1.5 * doubt)
+            margin = min(margin, T.doubt_margin * doubt)
         while scale < SLOW_SCALE and margin * margin < needed * p.variance[scale]:
             if scale >= e.scale and WIDTHS[scale + 1] > max(16, 2 * (first - e.start)):
                 break
@@ -455,7 +460,7 @@ def _watch_blocked(a: Record, p: Record, ring: Samples, position: int) -> int:
             e.total, e.summed_to = e.total + FRAME * (p.open - e.sign * mean), a.cursor
         # What may prove to be a sloping foot is not yet sure to be part of the event.
         lag = 2 * (WIDTHS[scale] + min(e.edge_samples, 4 * FRAME) + 4)
-        if 2 * mean < e.deepest and e.deepest > 1.5 * T.clear_sd * p.noise[0] and not e.carried:
+        if 2 * mean < e.deepest and e.deepest > T.footed_sd * p.noise[0] and not e.carried:
             lag = max(lag, int(T.foot_s * p.second))
         e.sure_until = max(e.sure_until, min(a.cursor - lag, a.cut_at))
         if a.window.met_at < 0:
@@ -485,7 +490,7 @@ def _advance(a: Record, p: Record, ring: Samples, rows: np.ndarray, scratch: np.
         if why == _OVER:
             if _is_cut(a):
                 break
-            _close(a, p, ring, rows, scratch)
+            _close(a, p, ring, rows, scratch, min(a.cursor, a.cut_at))
         elif why != DONE:
             return why
     return DONE
@@ -538,5 +543,5 @@ def edit_event(
     elif how == WITHDRAW:
         withdraw(a.found, rows, a.event, p)
     else:
-        _close(a, p, ring, rows, scratch)
+        _close(a, p, ring, rows, scratch, 0)
     return mean_size(a.event, p)

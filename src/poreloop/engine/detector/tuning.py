@@ -9,10 +9,14 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     # The start of an event.
     false_event_every_s: float = 220.0  # from noise alone, at each width
-    faint_events_per_false: float = 55.0  # among many faint events, a crossing is likelier to be one of them
+    faint_events_per_false: float = 130.0  # among many faint events, a crossing is likelier to be one of them
     faint_memory_s: float = 5.0
+    faint_sd: float = 7.0  # an event under this is faint
+    crossings_per_sample: float = 0.6  # of its mean by the noise, for each independent sample
+    widest_discount: float = 10.0  # samples; wider means get no lower threshold, since their noise is less well known
     least_sd: float = 4.5  # even a slow signal, with few chances to cross, has tails that are not Gaussian
     clear_sd: float = 8.0  # a level so deep never touches the open level by chance
+    very_clear_sd: float = 16.0  # and one so deep shows its edges without averaging
     converter_steps: float = 1.6  # noise that is smaller than a step moves the signal by one
     jump_per_wander: float = 12.0  # a real pore's wander comes in jumps, far larger than its rms
     most_jump_sd: float = 4.0  # but what stands so far out of the noise is an event, however the pore wanders
@@ -28,6 +32,7 @@ class Tuning(NamedTuple):
     return_sd: float = 2.0  # the current is back when it is so near the open level,
     return_of_depth: float = 0.4  # and has come most of the way,
     negligible_of_depth: float = 0.1  # or when so little of the event's depth is left
+    fading_edge: float = 1.5  # times that, so that the same edge does not begin another event
     drift_share: float = 0.02  # and the open level may have drifted by that much: at once,
     drift_per_root_s: float = 0.04  # as a random walk,
     most_drift_share: float = 0.08  # and at most
@@ -37,22 +42,37 @@ class Tuning(NamedTuple):
     unlikely_gap: float = 0.005  # of the usual gap. A second molecule so soon needs better evidence:
     soon_gap_sd: float = 1.3  # the gap must be so near the open level,
     later_gap_sd: float = 3.7  # and else only so near
+    inside_of_mean: float = 0.2  # a frame whose shallowest sample is deeper than this holds no edge
+    smoother_bias: float = 1.2  # the smoother of two frames has a variance so much too low
+    roughness_cap: float = 3.0  # a frame that is so much rougher than the last ones holds a change of level
     levelled_growth: float = 1.1  # an edge is over when it takes longer to deepen by this than it has lasted
 
     # The shape of an event.
     foot_s: float = 0.02  # the longest sloping foot
     foot_of_peak: float = 0.4  # an outer level under this may be a foot
+    footed_sd: float = 12.0  # a shallower pulse's foot is lost in the noise
+    foot_of_mid: float = 0.5  # while the long means stay over these shares of their thresholds,
+    foot_of_slow: float = 1 / 3  # a foot is still passing
+    foot_gap_of_depth: float = 1 / 3  # a gap on a foot that is so deep was no open pore
     step_of_level: float = 0.6  # a step gains all of its level across the edge, and a slope under 0.4
     burst_variance: float = 1.5  # ÷ the open pore's; gaps would raise an event's variance by more
     burst_most_sd: float = 16.0  # deeper events show their gaps without averaging
     burst_least_sd: float = 2.5  # and shallower ones not at all
     burst_switch_odds: float = 6.0  # against a switch at each independent sample
     burst_gap_sd: float = 1.0  # the gaps' mean is so near the open level, or they are a level of the molecule
+    bursts_usual: float = 0.3  # if so many faint events were bursts of one depth, the next is taken for one too,
+    burst_margin: int = 16  # and may have pieces so many samples beyond its ends
+    usual_switch_odds: float = 3.0  # its pieces and gaps then last a few independent samples each
+    burst_switch_cost: float = 0.6  # in log likelihood: 1 on one path, and less over all that are nearly as likely
     burst_evidence: float = 2.0  # log likelihood ratio over one noisy level
 
     # Following the open pore.
     level_memory_s: float = 0.02  # long against events' edges, short against drift
     unsure_memories: float = 3.0  # after an upset, the level is followed faster for so long
+    followed_of_stray: float = 0.75  # one frame moves the level as if it lay at most so far off,
+    followed_of_least: float = 0.25  # plus this share of the least depth, so that an unseen event drags it little
+    settling_haste: float = 0.4  # of the rate at which the level is followed: a tail is trusted more slowly
+    frames_in_slow_mean: float = 12.0  # independent ones; what they do not account for is wander
     noise_cap: float = 12.0  # of the variance; events too small to find must not raise the threshold
     louder_noise: float = 0.6  # when the variance has lately been larger by this, it is measured afresh
     quieter_noise: float = 0.75  # or smaller by this; erring high is the safer
@@ -72,6 +92,7 @@ class Tuning(NamedTuple):
     sub_level_ratio: float = 0.55  # if the rest lies no further under it than a molecule's own levels do
     pulses_to_trust: int = 3  # but no molecule is there after so many pulses in a row
     direction_look_s: float = 1.0  # holds enough upward events to tell them from a molecule's levels
+    futile_pulses: int = 12  # even a stubborn molecule is out after so many
     same_noise: float = 0.1  # noise within this is unchanged, so the better measurement stays
 
     # A level that no molecule has yet confirmed may be a molecule's own.
@@ -113,6 +134,8 @@ class Tuning(NamedTuple):
     stuck_ratio: float = 0.45  # but under this, where molecules stick, only if no usual event is so deep
     louder_level: float = 1.5  # a level with so much more noise than the open pore is a molecule's
     baseline_time_share: float = 0.6  # a baseline holds this much of the time
+    unseen_time_share: float = 0.5  # or this much, where the prediction was a guess
+    shut_sweep_share: float = 0.9  # a pore that is blocked for so much of a sweep, from its step on, is clogged
     shallow_clog_times: float = 7.0  # a flat, shallow blockade is a baseline after so many times `clog_after`
     gain_wait_s: float = 0.4
     unseen_wait_s: float = 0.045
@@ -124,6 +147,8 @@ class Tuning(NamedTuple):
     crossing_look_s: float = 0.005  # within this time
     leap_ratio: float = 2.5  # more than a second pore gives
     enhanced_ratio: float = 20.0  # the same where events raise the current
+    edge_stride_sd: float = 1.5  # the edge to such a current goes back as far as it keeps moving by this,
+    edge_stride_share: float = 0.005  # and by this
     glitch_s: float = 0.0002  # a break that is over by then is a capacitor's reset
     glitch_share: float = 0.2  # a molecule may have changed its level by this meanwhile
     shortest_span_s: float = 0.00025  # a transient is watched in spans from this long
@@ -134,6 +159,7 @@ class Tuning(NamedTuple):
     known_doubt: float = 0.1  # how far under its remembered level an open pore may be found
     guess_doubt: float = 0.3  # the same at a new voltage, since pores are not ohmic
     ramp_doubt: float = 0.12  # the same while the level is followed along a ramp
+    doubt_margin: float = 1.5  # a level may lie at the very edge of what was allowed for
     tail_allowance: float = 0.95  # a level learnt on a tail may yet fall to this
 
     # A headstage's resets, where they only dip the current.
