@@ -103,6 +103,12 @@ def test_the_hum_on_an_event_is_the_same_live_and_offline_and_is_taken_out():
     assert all_rows(pa, Source(250e3), sizes=[313]).tobytes() == all_rows(pa, Source(250e3)).tobytes()
 
 
+def test_the_tails_of_pulses_do_not_pass_for_hum():
+    recording, _ = simulate(SimSettings(hum_pa=5, capture_rate_hz=100), 6, seed=50, hold_s=0.02)
+    rows = detect(recording.read(), marks=recording.marks, source=recording.source)
+    assert np.abs(rows["hum_pa"][-50:, 0]) == pytest.approx(5, abs=0.7)
+
+
 def test_hum_that_is_switched_on_is_found():
     trace = Sketch(6).scatter(0.03, (0.001, 0.004), (0.15, 0.2)).record()
     trace.pa[250_000:] += troubles.hum(np.random.default_rng(3), 1_250_000, 250e3, 15)

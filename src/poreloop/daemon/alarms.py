@@ -14,6 +14,8 @@ mode
 second-pore
     The open current jumped by 28% or more, and its noise by less, for 0.15 s. It disarms. A rise from a level on which
     no event was seen may get only a note, since that level may have been a molecule's.
+direction
+    The events may raise the current, and `direction` was not set. No events are listed while that is so.
 gain
     The open current and its noise were rescaled, and no telegraph said so. It disarms until `ctl gain MV_PER_PA`.
 direction

@@ -22,10 +22,10 @@ HUM_FIELDS: list[Any] = [("hum_at", "i8"), ("hum_cycles", "f8"), ("hum_pa", "c8"
 
 _MAINS_HZ = (50.0, 60.0)
 _BINS = 128  # in a cycle
-_SEARCH_BINS = 32
+_SEARCH_BINS = 64
 _CYCLES = 4  # in a measurement
 _COHERENT_CYCLES = 100.0  # for so long the phase of the mains can be foretold
-_SEARCH_POINTS = 4096
+_SEARCH_POINTS = 8192
 _ORDERS = np.arange(1, HARMONICS + 1)
 
 Spans = list[tuple[int, int]]
@@ -58,6 +58,12 @@ class Interference(NamedTuple):
         return (pa - np.interp(np.arange(first, first + len(pa)), knots, hum)).astype(np.float32)
 
 
+def _stand_out(steps: np.ndarray, count: int) -> np.ndarray:
+    """Which steps are too large for noise. All but `count` of them are zero, and do not count."""
+    sizes, quartile = np.abs(steps), len(steps) - max(count // 4, 1)
+    return sizes > T.edge_sd * np.partition(sizes, quartile)[quartile] / 1.15  # a Gaussian's standard deviation
+
+
 def _without_edges(pa: Samples, skipped: Spans, bins: int, cycles: int = 1) -> np.ndarray:
     """Means of so many equal parts, with the jumps between levels and the overall slope taken out.
 
@@ -79,11 +85,11 @@ def _without_edges(pa: Samples, skipped: Spans, bins: int, cycles: int = 1) -> n
         ordered = np.sort(steps.reshape(cycles, -1), axis=0)
         recurring = np.tile(np.clip(0.0, ordered[(cycles - 1) // 2], ordered[cycles // 2]), cycles)
     steps -= recurring
-    sizes = np.abs(steps)
     count = int(kept.sum())
-    quartile = min(bins - count // 4, bins - 1)
-    usual = np.partition(sizes * kept, quartile)[quartile] / 1.15  # a Gaussian's standard deviation
-    steps[np.convolve(sizes > T.edge_sd * usual, (1, 1, 1), "same") > 0] = 0
+    edges = _stand_out(steps * kept, count)
+    if cycles > 1:  # these bins are narrow, so a small edge shows only between pairs of them
+        edges |= _stand_out(np.convolve(steps, (1, 2, 1), "same") * kept, count)
+    steps[np.convolve(edges, (1, 1, 1), "same") > 0] = 0
     steps = (steps + recurring) * kept * (bins / max(count, bins // 2))
     return (steps - steps.sum() / bins).cumsum()
 
@@ -173,7 +179,9 @@ class Mains:
             return False
         trace, begin = self._trace, max(0, now - self._search)
         self.due = next_search = now + min(max(2 * (now - self._eager_from), self._search // 8), self._search_every)
-        mains_hz = _search(trace.read(begin, now), self._skipped(begin, now), trace.rate_hz)
+        if skipped := self._skipped(begin, now):  # between pulses, hum shows only now and then
+            self.due = next_search = min(next_search, now + self._search)
+        mains_hz = _search(trace.read(begin, now), skipped, trace.rate_hz)
         if mains_hz is None:
             return False
         self._step, self._phase = mains_hz / trace.rate_hz, 0.0
