@@ -10,6 +10,7 @@ from engine.traces import match
 
 # The most rows that may be gone, and new. Noise now sets the least depth, so the faintest events differ.
 CHANGED = {
+    "hard": (4, 0),  # the thresholds fall less among faint events, for fewer false rows
     "protein": (75, 35),  # and a molecule that enters on a tail has a row
     "minion 1": (2, 2),
     "minion 3": (1, 4),

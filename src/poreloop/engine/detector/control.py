@@ -36,6 +36,7 @@ class Control:
         self._from_mv = source.bias_mv  # where that began, if it is a ramp
         self._turn_at = NEVER  # when the ramp ends, or passes zero
         self._emptied = source.bias_mv == 0  # whether the pore was open when last seen
+        self._refit_at = NEVER  # when hum that is newly found will be well known, and the noise without it
         self._before_pulse_pa = 0.0
         self._before_change = trace.samples(2 * T.shortest_span_s, FRAME // 2)
         self._screen_every = trace.samples(T.review_s, 1024)
@@ -134,15 +135,17 @@ class Control:
         self.mains.forget_before(min(oldest, e.start) if e.start >= 0 else oldest)
         replay = e.start < 0 and a.mode != WAITING and not model.state.ramp_mv
         since = max(oldest, a.found.last_stop, a.open_from if replay else self._voltage.sample) if e.start < 0 else now
-        if not self.mains.look(now, since, model.state.noise[0]):
-            return
-        if isinstance(self.phase, Learning):
+        found = self.mains.look(now, since, model.state.noise[0])
+        if found and isinstance(self.phase, Learning):
             self.phase.forget_top()
-        elif model.known and a.mode != WAITING:
+        if (found or now >= self._refit_at) and model.known and a.mode != WAITING:
             model.lower_noise(model.fit(max(0, now - model.first_look), now, model.state.polarity), now)
-            if replay:  # the hum may have hidden events
+            self._refit_at = NEVER
+            if found and replay:  # the hum may have hidden events
                 a.horizon = max(a.horizon, now)
                 automaton.resume_open(since)
+        if found:
+            self._refit_at = now + self.trace.samples(T.hum_search_s, 1)
 
     # Marks.
 

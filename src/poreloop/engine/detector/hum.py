@@ -23,6 +23,7 @@ HUM_FIELDS: list[Any] = [("hum_at", "i8"), ("hum_cycles", "f8"), ("hum_pa", "c8"
 _MAINS_HZ = (50.0, 60.0)
 _BINS = 128  # in a cycle
 _SEARCH_BINS = 64
+_FIRST_HARMONICS = 16  # among more, a first look would find some by chance
 _CYCLES = 4  # in a measurement
 _COHERENT_CYCLES = 100.0  # for so long the phase of the mains can be foretold
 _SEARCH_POINTS = 8192
@@ -89,7 +90,7 @@ def _without_edges(pa: Samples, skipped: Spans, bins: int, cycles: int = 1) -> n
     edges = _stand_out(steps * kept, count)
     if cycles > 1:  # these bins are narrow, so a small edge shows only between pairs of them
         edges |= _stand_out(np.convolve(steps, (1, 2, 1), "same") * kept, count)
-    steps[np.convolve(edges, (1, 1, 1), "same") > 0] = 0
+    steps[np.convolve(edges, np.ones(5 if cycles > 1 else 3), "same") > 0] = 0
     steps = (steps + recurring) * kept * (bins / max(count, bins // 2))
     return (steps - steps.sum() / bins).cumsum()
 
@@ -220,6 +221,7 @@ class Mains:
             left, noise = self._measure(pa - _cycle_of(shape)[points], cycles)
             shape += left
             shape[_ORDERS > 3] *= (np.square(np.abs(shape)) > T.stray_sd * noise)[_ORDERS > 3]
+            shape[_FIRST_HARMONICS:] = 0
         return shape, noise
 
     def _measure(self, pa: np.ndarray, cycles: int) -> tuple[np.ndarray, np.ndarray]:
