@@ -1,6 +1,6 @@
-"""The detector on each kind of trouble, on the rough simulator, and beside an ideal detector.
+"""The detector on each kind of trouble, and on the rough simulator.
 
-python benchmarks/detector.py
+python benchmarks/detector.py [kinds] [rough]
 
 The seeds are other than those of the tests.
 """
@@ -11,15 +11,19 @@ from pathlib import Path
 
 import numpy as np
 
+from poreloop.drivers.settings import FIVE_HAIRPINS, HairpinSettings, SimSettings
+from poreloop.drivers.sim import simulate
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from engine import traces, troubles
 from engine.detecting import detect, spans
 
 SEEDS = range(100, 130)
+ROUGH = [(4, None, None), (10, None, 0.1), (10, 0.3, None), (20, 0.05, None), (100, 0.02, None)]  # rate, hold, stay
 
 
-def table():
+def kinds():
     print("| simulated trouble | precision | recall | traces under 0.95 | MS/s |\n|---|---|---|---|---|")
     for kind in [*troubles.KINDS, troubles.mixture]:
         scores, samples, seconds = [], 0, 0.0
@@ -35,6 +39,28 @@ def table():
         print(f"| {name} | {precision:.3f} | {recall:.3f} | {poor} | {samples / seconds / 1e6:.0f} |", flush=True)
 
 
+def rough():
+    print("| captures a second | ejected after | molecules | precision | recall | runs under 0.95 |")
+    print("|---|---|---|---|---|---|")
+    for rate_hz, hold_s, stay_s in ROUGH:
+        counts = []
+        for seed in SEEDS[:10]:
+            mv = 120.0 * (-1) ** seed
+            hairpins = {name: HairpinSettings(stay=stay_s) for name in FIVE_HAIRPINS}
+            sim = SimSettings(profile="rough", capture_rate_hz=rate_hz, capture_mv=mv, hairpins=hairpins)
+            recording, truth = simulate(sim, 20, seed=seed, hold_s=hold_s, bias_mv=mv)
+            found = spans(detect(recording.read(), marks=recording.marks, source=recording.source)).tolist()
+            pairs = traces.match(found, [(visit.start, visit.stop) for visit in truth])
+            counts.append((len(pairs), len(found), len(truth)))
+        right, rows, molecules = np.sum(counts, axis=0)
+        poor = f"{sum(one[0] < 0.95 * max(one) for one in counts)} of {len(counts)}"
+        end = f"{hold_s * 1e3:g} ms" if hold_s else f"never; stays {f'{stay_s:g} s' if stay_s else 'for seconds'}"
+        print(
+            f"| {rate_hz} | {end} | {molecules} | {right / rows:.3f} | {right / molecules:.3f} | {poor} |", flush=True
+        )
+
+
 if __name__ == "__main__":
     detect(troubles.mixture(0).pa)
-    table()
+    for part in sys.argv[1:] or ("kinds", "rough"):
+        {"kinds": kinds, "rough": rough}[part]()

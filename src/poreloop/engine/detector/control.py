@@ -10,7 +10,8 @@ from poreloop.engine.detector.excursion import Excursion
 from poreloop.engine.detector.frames import CHUNK, FRAME, NEVER
 from poreloop.engine.detector.hum import Mains
 from poreloop.engine.detector.model import PoreModel
-from poreloop.engine.detector.phases import Change, Learning, Parts, Phase, Rescaling, Resuming, Settling
+from poreloop.engine.detector.parts import Change, Parts, Phase
+from poreloop.engine.detector.phases import Learning, Rescaling, Resuming, Settling
 from poreloop.engine.detector.review import Reviewer
 from poreloop.engine.detector.screening import Screen
 from poreloop.engine.detector.second_pore import came_beside, came_in_pulse

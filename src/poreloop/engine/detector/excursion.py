@@ -6,7 +6,8 @@ from poreloop.dsp.means import means_of
 from poreloop.engine.detector.event import EJECTED
 from poreloop.engine.detector.frames import FRAME
 from poreloop.engine.detector.open_level import RESOLUTION
-from poreloop.engine.detector.phases import Change, Learning, Parts, Phase, Settling
+from poreloop.engine.detector.parts import Change, Parts, Phase
+from poreloop.engine.detector.phases import Learning, Settling
 from poreloop.engine.detector.states import BLOCKED, OPEN
 from poreloop.engine.detector.tuning import T
 

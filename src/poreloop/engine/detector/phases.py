@@ -5,64 +5,22 @@ verdict too is the same for any cutting into blocks.
 """
 
 import math
-from typing import Literal, NamedTuple
 
 import numpy as np
 
-from poreloop.dsp.means import means_of
-from poreloop.engine.detector.automaton import Automaton, Entry
-from poreloop.engine.detector.event import EJECTED, NATURAL
-from poreloop.engine.detector.frames import FRAME, NEVER
-from poreloop.engine.detector.levels import Level, LevelFit, before_reversal, middle
-from poreloop.engine.detector.model import Expected, PoreModel, is_doubled, is_gain_change
-from poreloop.engine.detector.open_level import FRAME_SCALE, RESOLUTION
-from poreloop.engine.detector.review import Reviewer
-from poreloop.engine.detector.screening import Screen
-from poreloop.engine.detector.trace import Trace
+from poreloop.engine.detector.event import EJECTED
+from poreloop.engine.detector.frames import FRAME
+from poreloop.engine.detector.joining import Joining
+from poreloop.engine.detector.levels import Level, LevelFit, before_reversal
+from poreloop.engine.detector.model import is_doubled, is_gain_change
+from poreloop.engine.detector.open_level import RESOLUTION
+from poreloop.engine.detector.parts import Change, Parts, Phase
+from poreloop.engine.detector.second_pore import with_both_open
 from poreloop.engine.detector.tuning import T
 from poreloop.engine.direction import UnclearOpenPore, direction_in
 from poreloop.records import Pore
 
 _FEWEST = 8 * FRAME  # samples that show a level
-
-
-class Parts(NamedTuple):
-    trace: Trace
-    model: PoreModel
-    automaton: Automaton
-    reviewer: Reviewer
-    screen: Screen
-
-
-class Phase:
-    """This one, a pulse, lasts until the next mark. Each method returns what follows: None to look for events."""
-
-    due = NEVER  # when to call `look`
-    pore: Pore | None = "settling"  # None for what the automaton last saw
-
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        self._trace, self._model, self._automaton = parts[:3]
-        self._automaton.wait()
-
-    def look(self, now: int) -> "Phase | None":
-        return self
-
-    def conclude(self, now: int, pulse: bool) -> "Phase | None":
-        """This voltage or the signal ends: decide with what there is."""
-        return self
-
-
-class Change(NamedTuple):
-    """A change of voltage, as far as it is known."""
-
-    begin: int
-    entry: Entry
-    emptied: bool = False  # the pore was open before it, so a blockade after it is a new molecule
-    before_pulse_pa: float = 0.0  # the size of the open current
-    pulse: tuple[float | None, float] | None = None  # its voltage, and the current at its end
-    ramp: Expected | None = None
-    last_pa: float | None = None  # the steady current just before it
 
 
 class Learning(Phase):
@@ -131,9 +89,10 @@ class Learning(Phase):
             return self
         a = self._automaton.state
         a.high_ignored_until = max(first + usable, a.high_ignored_until)
-        if fit and former and (both := self._with_both_pores_open(former, fit, first + usable)):
+        stop, confirmed = first + usable, self._parts.screen.learnt_at is None and not self._leapt
+        if fit and former and confirmed and (both := with_both_open(self._automaton, former, fit, self._begin, stop)):
             return self._adopt(both.after(former), now)
-        if former and not self._top_pa and not (fit and self._has_risen(former, fit.level, first, first + usable)):
+        if former and not self._top_pa and not (fit and self._has_risen(former, fit.level, first, stop)):
             if self._leapt:
                 return Settling(self._parts, Change(self._begin, "transient"))
             model.use(former, self._begin)
@@ -200,20 +159,6 @@ class Learning(Phase):
         automaton.resume(begin, "seen" if start is None else "break", start)
         return None
 
-    def _with_both_pores_open(self, former: Level, fit: LevelFit, now: int) -> Level | None:
-        """The level if a second pore came and stayed. A molecule may enter so soon that the fit finds its top level."""
-        if self._leapt or self._parts.screen.learnt_at is not None or now - self._begin < self._automaton.state.hold:
-            return None
-        first = max(self._begin, now - self._trace.kept)
-        sizes = former.polarity * means_of(
-            self._trace.read(first, now), max(self._automaton.state.hold // 8, FRAME // 2)
-        )
-        if not is_doubled(sizes.max(), former.pa) or middle(sizes) < T.beside_ratio * former.pa:
-            return None
-        if fit.is_sound and fit.level.pa * T.beside_ratio > sizes.max():
-            return fit.level
-        return former._replace(pa=middle(sizes[sizes * T.beside_ratio > sizes.max()]))
-
     def _was_a_molecule(self, former: Level, level: Level, lasted: int) -> bool:
         """Whether a level that no event has confirmed was itself a blockade."""
         ratio = level.pa / former.pa
@@ -256,10 +201,7 @@ class Rescaling(Phase):
         return Settling(self._parts, Change(now, "step"))
 
 
-Verdict = Literal["open", "blocked"]
-
-
-class Settling(Phase):
+class Settling(Joining):
     """Compares the means of ever longer spans after a change of voltage with the levels that the model expects."""
 
     def __init__(self, parts: Parts, change: Change, learnt_to: int | None = None) -> None:
@@ -356,127 +298,7 @@ class Settling(Phase):
         if self._automaton.event.start >= 0:
             self._automaton.close(self._change.begin, self._automaton.event.end or EJECTED)
 
-    # Joining a level that is expected.
-
-    def _noise_pa(self, level: Level) -> float:
-        return math.sqrt(level.variances[FRAME_SCALE if self._span >= FRAME else FRAME_SCALE - 1])
-
-    def _doubt(self, expected: Expected) -> float:
-        """How far under the expected level the pore counts as open. Part of the way to a molecule in it, if any."""
-        if self._automaton.event.start < 0:
-            return expected.doubt
-        return min(T.guess_doubt, T.return_of_depth * abs(1 - self._automaton.residual))
-
-    def _join_any(self, earlier: float, mean: float, moved: float, now: int) -> bool:
-        for expected in self._expected:
-            size_pa = expected.level.polarity * mean
-            if -expected.level.pa / 2 < size_pa < T.enhanced_ratio * expected.level.pa and self._join(
-                expected, earlier, mean, moved, now
-            ):
-                return True
-        return False
-
-    def _join(self, expected: Expected, earlier: float, mean: float, moved: float, now: int) -> bool:
-        """Look for events again, if the current is that of the expected pore, open or blocked."""
-        level, doubt, e = expected.level, self._doubt(expected), self._automaton.event
-        first, last, stray_pa = level.polarity * earlier, level.polarity * mean, T.stray_sd * self._noise_pa(level)
-        steady = moved < max(T.steady_share * level.pa, stray_pa)
-        if e.start >= 0:  # if the molecule has left after all, the automaton will soon see that
-            lowest_open = (1 - doubt) * level.pa + stray_pa / 2
-        else:
-            lowest_open = level.pa - max(max(doubt, T.known_doubt) * level.pa, stray_pa)
-        enhanced = e.start >= 0 and e.sign < 0 and last > 2 * level.pa - lowest_open
-        if lowest_open <= last <= T.highest_tail * level.pa and steady and not enhanced:
-            self._resume("open", level, doubt, last, now)
-            return True
-        if not enhanced:
-            floor_pa = -max(self._model.state.lowest * level.pa, T.clear_sd * level.noise_pa)
-            if (
-                self._model.direction < 0
-                or max(first, last) >= lowest_open
-                or min(first, last) < floor_pa / T.doubt_margin
-            ):
-                return False
-            _, least, most = self._trace.span(now - FRAME // 2, now)
-            if min(level.polarity * least, level.polarity * most) < floor_pa:
-                return False
-        # After a step down, the open pore's own tail looks like a blockade.
-        fall_pa = max(level.polarity * (self._change.last_pa or 0.0) - level.pa, 0.0)
-        steady &= e.start >= 0 or last < lowest_open - T.tail_of_step * fall_pa
-        # A molecule that never stands still is not waited for.
-        if (e.start >= 0 or self._change.emptied) and not steady and now - self._stepped_at < self._model.step_look:
-            return False
-        self._resume("blocked", level, doubt, last, now)
-        return True
-
-    def _join_ramp(self, expected: Expected, mean: float, moved: float, now: int) -> bool:
-        """The same once the current that charges the membrane is steady. It is what the pore does not account for."""
-        model, automaton, level = self._model, self._automaton, expected.level
-        open_pa, noise_pa = model.open_at(now - self._span // 2), self._noise_pa(level)
-        blocked = 1 - automaton.residual if automaton.event.start >= 0 else 0.0
-        depth_pa = blocked * open_pa
-        if self._change.last_pa is not None:  # then a tail, or the molecule's present level, does not pass for charging
-            first_pa = model.open_at(self._change.begin)
-            depth_pa = first_pa - level.polarity * self._change.last_pa + blocked * (open_pa - first_pa)
-        excess = level.polarity * mean - (level.pa - depth_pa)
-        moved -= 2 * self._span * blocked * abs(model.state.ramp_pa)
-        if moved > max(T.steady_share * max(open_pa, abs(excess) / 4), T.stray_sd * noise_pa):
-            return False
-        known = automaton.event.start >= 0 or self._change.emptied
-        error_pa = 2 * noise_pa + abs(open_pa) * (T.steady_share if not blocked and known else T.sub_level_share)
-        charging_pa = model.charging_pa(excess, error_pa if known else error_pa + open_pa)
-        model.take_off_ramp(level.polarity * charging_pa)
-        begin = now - 2 * self._span
-        self._trace.overwrite(begin, self._trace.read(begin, now) - np.float32(level.polarity * charging_pa))
-        size_pa, doubt = level.polarity * mean - charging_pa, self._doubt(expected)
-        driven = open_pa > T.least_pore_sd * level.noise_pa
-        leeway_pa = T.return_sd * noise_pa * (-1 if blocked else 1) + (0.0 if blocked else depth_pa * known)
-        is_open = level.pa - size_pa < doubt * open_pa + leeway_pa if driven else not blocked
-        self._resume("open" if is_open else "blocked", level, doubt, size_pa, now, begin)
-        return True
-
-    def _resume(
-        self, verdict: Verdict, level: Level, doubt: float, size_pa: float, now: int, since: int | None = None
-    ) -> None:
-        model, automaton, change, e = self._model, self._automaton, self._change, self._automaton.event
-        at = now - FRAME // 2
-        since = self._stepped_at if since is None else since
-        if self._on_probation:
-            self._parts.screen.begin_probation(self._stepped_at)
-        if abs(change.before_pulse_pa - level.pa) < T.known_doubt * level.pa:  # a busy pore is seen only on tails
-            level = level._replace(pa=change.before_pulse_pa)
-        model.use(level, at, doubt)
-        if verdict == "open":
-            if e.start >= 0:
-                left = self._last_beyond(level, size_pa - e.sign * abs(1 - automaton.residual) * model.open_at(now) / 2,
-                                         -e.sign, since, now)  # fmt: skip
-                automaton.close(left or (self._stepped_at + now - 3 * self._span) // 2, e.end)
-            if change.pulse:
-                model.keep_emptied(*change.pulse)
-            model.follow_tail(size_pa, self._stepped_at, change.entry == "pulse", change.before_pulse_pa)
-            automaton.resume_open(now)
-            return
-        if e.start >= 0:
-            automaton.resume_blocked(at, "seen")
-        elif change.emptied:  # it came in on the tail
-            margin_pa = max(T.sub_level_share * model.open_at(now), T.stray_sd * level.noise_pa)
-            came = self._last_beyond(level, size_pa + margin_pa, 1.0, since, at)
-            model.state.unsure_since = self._stepped_at
-            automaton.resume_blocked(at, change.entry, NATURAL, max(came or since, automaton.state.found.last_stop))
-        else:
-            model.state.unsure_since = self._stepped_at
-            automaton.resume_blocked(at, change.entry)
-        if change.entry == "pulse" or doubt:  # a turned gain knob must be known before a retry
-            self._parts.reviewer.review_soon()
-
-    def _last_beyond(self, level: Level, size_pa: float, side: float, first: int, stop: int) -> int | None:
-        """The end of the last few samples whose size was beyond this one, on that side."""
-        first = max(first, stop - self._model.step_look)
-        means = level.polarity * means_of(self._trace.read(first, stop), 4) if stop > first else np.empty(0)
-        beyond = np.flatnonzero(side * (means - size_pa) > 0)
-        return first + 4 * (int(beyond[-1]) + 1) if len(beyond) else None
-
-    # Learning a level that is not.
+    # Learning a level that is not expected.
 
     def _new_level_samples(self, size_pa: float, steady: bool, now: int) -> int:
         """How many samples there are to learn a new level from; 0 if too few."""

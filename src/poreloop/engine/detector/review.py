@@ -157,36 +157,50 @@ class Reviewer:
             return entry == "pulse" or age >= T.gain_wait_s * rate_hz
         if abs(level.pa - p.open) < p.noise[len(p.noise) - 1]:  # a burst, with the open pore between its events
             return False
-
-        # Where the voltage has changed, the prediction may be what is wrong.
-        clear = p.open > T.knob_bias_sd * p.noise[0]
-        unlike_molecule = not e.carried or (clear and ratio > self._automaton.residual + T.sub_level_share)
-        unlike_molecule &= not (is_doubled(p.open, p.former) and level.pa < p.open / T.beside_ratio)
         noisy = level.noise_pa > T.louder_level * p.noise[0] * max(ratio, 1.0)
-        if (e.end == UNLISTED or p.doubt) and unlike_molecule and not noisy:
-            lowest = T.unseen_ratio if entry == "transient" else T.sub_level_ratio if p.doubt else T.shallow_ratio
-            if ratio > (lowest if share > T.unseen_time_share else T.shallow_ratio):
-                survived = entry == "pulse" and model.pulses_survived(level.pa, e.since) > 1
-                return survived or age >= T.unseen_wait_s * rate_hz
-        if abs(ratio - 0.5) < T.half_ratio and share > T.resting_share and not noisy and self._were_two(level, age):
+        if not noisy and self._may_be_mispredicted(ratio, share):
+            survived = entry == "pulse" and model.pulses_survived(level.pa, e.since) > 1
+            return survived or age >= T.unseen_wait_s * rate_hz
+        if not noisy and (self._were_two(level, share, age) or self._is_on_every_tail(level)):
             return True
-        on_tail = entry == "pulse" and ratio > T.shallow_ratio and not noisy and not model.former
-        if on_tail and model.pulses_survived(level.pa, e.since) >= T.pulses_to_trust:
-            return True  # no molecule comes in at once every time
         if now - e.start > self._longest:
             return ratio > T.unseen_ratio
-        # What crept in, or hardly stands out of the noise, is drift.
-        step_pa = abs(level.pa - p.open)
-        if ratio > T.shallow_ratio and min(step_pa, e.first_depth) < min(
-            T.stray_sd * p.noise[0], T.known_doubt * p.open
-        ):
+        if self._is_drift(level):
             return age >= self._period
         if ratio < T.lowest_ratio or noisy:
             return ratio > T.shallow_ratio and age >= T.shallow_clog_times * self.clog_after
+        return (age >= self._period or last) and self._has_events_of_its_own(level, share, now, last)
 
-        # A baseline has events of its own.
-        if age < self._period and not last:
+    def _may_be_mispredicted(self, ratio: float, share: float) -> bool:
+        """Whether the voltage has changed, and the level is near enough to what was predicted to be the open one."""
+        e, p = self._event, self._model.state
+        clear = p.open > T.knob_bias_sd * p.noise[0]
+        same_molecule = e.carried and not (clear and ratio > self._automaton.residual + T.sub_level_share)
+        in_one_of_two = is_doubled(p.open, p.former) and ratio < 1 / T.beside_ratio
+        if same_molecule or in_one_of_two or not (e.end == UNLISTED or p.doubt):
             return False
+        if share <= T.unseen_time_share:
+            return ratio > T.shallow_ratio
+        untold = self._automaton.entry == "transient"
+        return ratio > (T.unseen_ratio if untold else T.sub_level_ratio if p.doubt else T.shallow_ratio)
+
+    def _is_on_every_tail(self, level: Level) -> bool:
+        """No molecule comes in at once after every pulse."""
+        model = self._model
+        if self._automaton.entry != "pulse" or level.pa <= T.shallow_ratio * model.state.open or model.former:
+            return False
+        return model.pulses_survived(level.pa, self._event.since) >= T.pulses_to_trust
+
+    def _is_drift(self, level: Level) -> bool:
+        """Whether the level crept in, or hardly stands out of the noise."""
+        p = self._model.state
+        step_pa = min(abs(level.pa - p.open), self._event.first_depth)
+        return level.pa > T.shallow_ratio * p.open and step_pa < min(T.stray_sd * p.noise[0], T.known_doubt * p.open)
+
+    def _has_events_of_its_own(self, level: Level, share: float, now: int, last: bool) -> bool:
+        """A baseline has, unless the sample is empty. Then a shallow one need only last."""
+        model, rate_hz = self._model, self._automaton.trace.rate_hz
+        age, ratio = now - self._risen[1], level.pa / model.state.open
         events = self._automaton.events_under(level, max(self._risen[1], now - self._patience), now)
         resting = share > T.baseline_time_share
         if self._are_like_the_usual(events) and (resting or ratio > T.shallow_ratio):
@@ -199,9 +213,11 @@ class Reviewer:
         many = events.count >= T.molecule_toggles and math.exp(events.log_samples) > T.spike_s * rate_hz
         return ratio > T.halved_ratio and many and share > T.resting_share and (last or age >= self._patience)
 
-    def _were_two(self, level: Level, age: int) -> bool:
+    def _were_two(self, level: Level, share: float, age: int) -> bool:
         """Whether a level at half of the open one is one pore's, the open one having been learnt with two."""
         model, e, usual = self._model, self._event, self._automaton.state.found
+        if abs(level.pa / model.state.open - 0.5) >= T.half_ratio or share <= T.resting_share:
+            return False
         if model.former or (
             usual.count > 1 and usual.residual < T.two_pore_residual and not model.is_as_elsewhere(level)
         ):

@@ -8,7 +8,7 @@ import numpy as np
 from poreloop.dsp.means import means_of
 from poreloop.engine.detector.automaton import Automaton
 from poreloop.engine.detector.frames import FRAME
-from poreloop.engine.detector.levels import Level, middle
+from poreloop.engine.detector.levels import Level, LevelFit, middle
 from poreloop.engine.detector.model import is_doubled
 from poreloop.engine.detector.tuning import T
 
@@ -39,6 +39,22 @@ def came_beside(automaton: Automaton) -> Level | None:
     if trace.roughness(a.high_from, a.cursor) > T.leap_ratio**2 * max(e.roughness, p.roughness):  # a gain knob
         return None
     return model.level._replace(pa=e.left_open + after_pa - before_pa)
+
+
+def with_both_open(automaton: Automaton, former: Level, fit: LevelFit, begin: int, now: int) -> Level | None:
+    """The new open level, if a second pore came at `begin` and stayed.
+
+    A molecule may enter so soon that the fit finds its top level, and not the open one.
+    """
+    trace, hold = automaton.trace, automaton.state.hold
+    if now - begin < hold:
+        return None
+    sizes = former.polarity * means_of(trace.read(max(begin, now - trace.kept), now), max(hold // 8, FRAME // 2))
+    if not is_doubled(sizes.max(), former.pa) or middle(sizes) < T.beside_ratio * former.pa:
+        return None
+    if fit.is_sound and fit.level.pa * T.beside_ratio > sizes.max():
+        return fit.level
+    return former._replace(pa=middle(sizes[sizes * T.beside_ratio > sizes.max()]))
 
 
 def came_in_pulse(automaton: Automaton, pulse: tuple[float | None, float], now: int) -> Level | None:

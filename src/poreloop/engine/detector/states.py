@@ -324,10 +324,8 @@ def _goes_on(a: Record, p: Record, ring: Samples, start: int, inside: int, depth
         return True
     if min(depth, e.depth) < T.resolved_gap_sd * math.sqrt(loudness(e, p)) * noise_over(p, gap):
         return True
-    if depth < T.foot_of_peak * e.deepest:  # on a foot, noise alone reaches the open level now and then
-        between = total_depth(p, ring, a.open_from, start, e.sign) / (start - a.open_from)
-        if between > T.foot_gap_of_depth * depth or depth < T.fading_edge * T.negligible_of_depth * e.deepest:
-            return True
+    if depth < T.fading_edge * T.negligible_of_depth * e.deepest:  # on a foot, noise alone reaches the open level
+        return True
     flat = max(1, start - min(inside - start + 1, gap // 2) - a.open_from)
     least = max(p.least_depth, _last_edge(a, p))
     if gap < T.unlikely_gap * a.usual_gap:

@@ -53,7 +53,6 @@ class Tuning(NamedTuple):
     footed_sd: float = 12.0  # a shallower pulse's foot is lost in the noise
     foot_of_mid: float = 0.5  # while the long means stay over these shares of their thresholds,
     foot_of_slow: float = 1 / 3  # a foot is still passing
-    foot_gap_of_depth: float = 1 / 3  # a gap on a foot that is so deep was no open pore
     step_of_level: float = 0.6  # a step gains all of its level across the edge, and a slope under 0.4
     burst_variance: float = 1.5  # ÷ the open pore's; gaps would raise an event's variance by more
     burst_most_sd: float = 16.0  # deeper events show their gaps without averaging
