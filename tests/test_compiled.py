@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+from poreloop.engine.detector import automaton, states
+
 CALLER = """
 from poreloop.compiled import kernel
 from callee import OFFSET, scale
@@ -38,7 +40,7 @@ def test_a_cached_kernel_loads_lightly_and_follows_what_it_imports(tmp_path):
 
 SOON = """
 from typing import NamedTuple
-from poreloop.compiled import kernel
+from poreloop.compiled import compile_callee, detachable, kernel
 
 class Tuning(NamedTuple):
     count: int = 3
@@ -54,8 +56,18 @@ def least(x):
 def later(x):
     return least(x) + least(10)
 
+@detachable
+@kernel()
+def part(x):
+    return max(least(x), 1.0)
+
+@kernel()
+def whole(x):
+    return part(x) + least(x)
+
 def warm_up():
     later(1.0)
+    compile_callee(part, 1.0)
     open("warmed", "w").close()
 """
 FIRST_RUN = """
@@ -68,6 +80,7 @@ with compiled.compiling_alongside(soon.warm_up):
 while not os.path.exists("warmed"):
     time.sleep(0.05)
 print(soon.later(1.0), len(soon.later.stats.cache_hits), gc.get_threshold() == before)
+print(soon.whole(1.0), len(soon.part.callee.stats.cache_hits))
 print(numba.njit(lambda x: min(x * 0.5, 3) + soon.later(x))(2.0))
 """
 
@@ -78,4 +91,9 @@ def test_another_process_compiles_what_is_needed_next_and_numba_is_left_as_it_wa
     done = subprocess.run(
         [sys.executable, "-c", FIRST_RUN], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
-    assert done.stdout.split() == ["2.0", "3.5", "1", "True", "5.0"], done.stderr
+    assert done.stdout.split() == ["2.0", "3.5", "1", "True", "1.5", "1", "5.0"], done.stderr
+
+
+def test_the_detectors_detached_part_is_compiled_for_the_arguments_that_it_takes():
+    automaton._compile_closing()
+    assert len(states._close.callee.signatures) == 1

@@ -4,9 +4,10 @@ import atexit
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 from zlib import crc32
@@ -18,13 +19,14 @@ from numba.core.dispatcher import Dispatcher
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
-from poreloop.compiler import CalleeCompiler, EntryCompiler
+from poreloop.compiler import CalleeCompiler, CalleeFile, EntryCompiler, with_shortcuts
 from poreloop.cores import usable_cores
 from poreloop.processes import APART
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _LONGEST_WAIT_S = 60  # for another process's kernel; that process may have been suspended
+_IS_HELPER = "PORELOOP_COMPILING_FOR_ANOTHER"
 _wanted_soon: list[Callable[[], object]] = []
 
 
@@ -35,9 +37,21 @@ def kernel(**options: Any) -> Callable[[_Function], _Function]:
         # numba's cache watches only the kernel's own file, but goes by the kernel's name.
         function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
         usual = {"nopython": True, "nogil": True, "error_model": "numpy"}
-        return cast(_Function, _Kernel(function, {}, usual | options, EntryCompiler))
+        return cast(_Function, _Kernel(function, usual | options))
 
     return decorate
+
+
+def detachable(compiled: _Function) -> _Function:
+    """For a large callee, which another process can then compile with `compile_callee` while its caller is compiled."""
+    whole: Any = compiled
+    whole.callee = _TakingTurns(whole.py_func, {}, whole.targetoptions, CalleeCompiler)
+    whole.callee._cache = _CalleeCache(whole.py_func)
+    return compiled
+
+
+def compile_callee(compiled: Callable[..., Any], *examples: object) -> None:
+    with_shortcuts(partial(cast(_Kernel, compiled).callee.compile, tuple(map(numba.typeof, examples))))
 
 
 @contextmanager
@@ -84,26 +98,17 @@ class _QuickCache(FunctionCache):
         return False
 
 
-class _Kernel(CPUDispatcher):
-    """Python calls this one. Other kernels are given its `_callee`."""
+class _CalleeCache(_QuickCache):
+    _impl_class: Any = CalleeFile
 
-    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
-        super().__init__(function, *arguments)
-        self._cache = _QuickCache(function)
 
-    @cached_property
-    def _callee(self) -> Any:
-        return CPUDispatcher(self.py_func, {}, self.targetoptions, CalleeCompiler)
+class _TakingTurns(CPUDispatcher):
+    """Of several processes that need a kernel, one compiles it, and the others then load it."""
 
-    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
-        """Each literal argument would have the callee compiled again."""
-        return self._callee.get_call_template(tuple(map(types.unliteral, arguments)), keywords)
-
-    def get_overload(self, signature: Any) -> Any:
-        return self._callee.get_overload(signature)
+    _cache: Any
 
     def compile(self, signature: Any) -> Any:
-        if self._cache.holds(signature, self.targetctx):
+        if tuple(signature) in self.overloads or self._cache.holds(signature, self.targetctx):
             return super().compile(signature)
         from filelock import FileLock
 
@@ -112,20 +117,38 @@ class _Kernel(CPUDispatcher):
         _start_helpers()
         with ExitStack() as turn:
             with suppress(OSError):  # the wait is over, or this folder has no locks
-                name = f"{self.py_func.__module__}.{self.py_func.__name__}.lock"
-                turn.enter_context(FileLock(Path(self._cache.cache_path, name), _LONGEST_WAIT_S))
-            return super().compile(signature)  # which loads what another process has compiled meanwhile
+                path = Path(self._cache.cache_path, f"{self._cache._impl.filename_base}.lock")
+                turn.enter_context(FileLock(path, _LONGEST_WAIT_S))
+            return super().compile(signature)
+
+
+class _Kernel(_TakingTurns):
+    """Python calls this one. Other kernels are given its `callee`."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        super().__init__(function, {}, options, EntryCompiler)
+        self._cache = _QuickCache(function)
+
+    @cached_property
+    def callee(self) -> Any:
+        return CPUDispatcher(self.py_func, {}, self.targetoptions, CalleeCompiler)
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Each literal argument would have the callee compiled again."""
+        return self.callee.get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+
+    def get_overload(self, signature: Any) -> Any:
+        return self.callee.get_overload(signature)
 
 
 def _start_helpers() -> None:
-    with suppress(IndexError, OSError):
-        for _ in range(usable_cores() - 1):
-            warm_up = _wanted_soon.pop()
-            code = f"import {warm_up.__module__} as module; module.{warm_up.__name__}()"
-            silent: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            atexit.register(_end, subprocess.Popen([sys.executable, "-P", "-c", code], **silent, **APART))
-
-
-def _end(helper: "subprocess.Popen[bytes]") -> None:
-    helper.kill()
-    helper.wait()
+    """The warm-up that was named last is needed first."""
+    warm_ups, _wanted_soon[:] = _wanted_soon[::-1], []
+    count = 0 if _IS_HELPER in os.environ else min(usable_cores() - 1, len(warm_ups))
+    for share in (warm_ups[first::count] for first in range(count)):
+        code = "".join(f"import {each.__module__} as module; module.{each.__name__}()\n" for each in share)
+        how: dict[str, Any] = APART | dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        with suppress(OSError):
+            helper = subprocess.Popen([sys.executable, "-P", "-c", code], env=os.environ | {_IS_HELPER: "1"}, **how)
+            threading.Thread(target=helper.wait, daemon=True).start()
+            atexit.register(helper.kill)

@@ -53,7 +53,7 @@ def _bessel_step() -> np.ndarray:
 
 
 _STEP = _bessel_step()
-_inner = kernel(_nrt=False)  # these allocate nothing, and so need not count references
+_bare = kernel(_nrt=False)  # these allocate nothing, and so compile sooner
 
 
 class Response(NamedTuple):
@@ -63,7 +63,6 @@ class Response(NamedTuple):
     correlation: float  # how many samples of noise count as one independent sample
 
 
-@kernel()
 def fit_spans(
     pa: np.ndarray,
     offset: int,
@@ -77,22 +76,41 @@ def fit_spans(
     correlation: float,
 ) -> np.ndarray:
     """The levels of each span of a signal whose first sample is `offset`. A `whole` span has open pore on each side."""
-    width = _bin_width(rise)
-    longest, room = 0, 0
-    for span in range(len(starts)):
-        longest = max(longest, stops[span] - starts[span])
-        room += (stops[span] - starts[span]) // width + 1
-    sums = np.empty(longest + 1)
-    edges = np.empty(longest // width + 2, np.int64)
-    means = np.empty(len(edges))
-    scores = np.empty(len(edges))
-    levels = np.empty(room, LEVEL)
+    width, lengths = max(2, round(rise)), stops - starts
+    longest, levels = int(lengths.max()), np.empty(int(lengths.sum()) // width + len(starts), LEVEL)
+    bins = longest // width + 2
+    room = np.empty(longest + 1), np.empty(bins, np.int64), np.empty(bins), np.empty(bins), levels
+    found = _fit_spans(
+        pa, offset, first_event, starts, stops, open_pa, noise_pa, whole, rise, correlation, width, *room
+    )
+    return levels[:found].view(f"V{LEVEL.itemsize}").copy().view(LEVEL)  # lets go of the room that was not needed
+
+
+@_bare
+def _fit_spans(
+    pa: np.ndarray,
+    offset: int,
+    first_event: int,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    open_pa: np.ndarray,
+    noise_pa: np.ndarray,
+    whole: np.ndarray,
+    rise: float,
+    correlation: float,
+    width: int,
+    sums: np.ndarray,
+    edges: np.ndarray,
+    means: np.ndarray,
+    scores: np.ndarray,
+    levels: np.ndarray,
+) -> int:
     found = 0
     for span in range(len(starts)):
         first, last, opened = starts[span] - offset, stops[span] - offset, open_pa[span]
         signal = pa[first:last]
         _accumulate(signal, sums)
-        count = _segment(signal, sums, opened, noise_pa[span], rise, correlation, edges, means, scores)
+        count = _segment(signal, sums, opened, noise_pa[span], rise, correlation, width, edges, means, scores)
         for index in range(count):
             start, stop = edges[index], edges[index + 1]
             mean, squares, freedom = _moments(signal, sums, start, stop, rise, correlation)
@@ -114,10 +132,10 @@ def fit_spans(
             if level["resolved"]:
                 level["start"], level["stop"] = offset + low + centre - dwell / 2, offset + low + centre + dwell / 2
                 level["residual"] = 1 - depth
-    return levels[:found].copy()  # lets go of the room that was not needed
+    return found
 
 
-@_inner
+@_bare
 def _accumulate(signal: np.ndarray, sums: np.ndarray) -> None:
     """Four samples a step, so that only one addition in four waits for the one before."""
     total = sums[0] = 0.0
@@ -133,7 +151,7 @@ def _accumulate(signal: np.ndarray, sums: np.ndarray) -> None:
         sums[at + 1] = sums[at] + signal[at]
 
 
-@_inner
+@_bare
 def _segment(
     signal: np.ndarray,
     sums: np.ndarray,
@@ -141,12 +159,13 @@ def _segment(
     noise_pa: float,
     rise: float,
     correlation: float,
+    width: int,
     edges: np.ndarray,
     means: np.ndarray,
     scores: np.ndarray,
 ) -> int:
     """Put the levels' bounds in `edges`, from 0 to the signal's length, and return the number of levels."""
-    length, width = len(signal), _bin_width(rise)
+    length = len(signal)
     bins = length // width - 2  # the blockade's own two edges are left out
     edges[0], edges[1] = 0, length
     if bins < 2:
@@ -183,7 +202,7 @@ def _segment(
     return count
 
 
-@_inner
+@_bare
 def _drop_drifts(
     sums: np.ndarray,
     edges: np.ndarray,
@@ -214,7 +233,7 @@ def _drop_drifts(
     return kept
 
 
-@_inner
+@_bare
 def _line_gain(sums: np.ndarray, before: int, edge: int, after: int, margin: int) -> float:
     """How much less squared error one straight line leaves than two levels do. Both have two free numbers."""
     n = t = x = tt = tx = levels = 0.0
@@ -228,18 +247,13 @@ def _line_gain(sums: np.ndarray, before: int, edge: int, after: int, margin: int
     return x * x / n + (tx - t * x / n) ** 2 / (tt - t * t / n) - levels
 
 
-@_inner
-def _bin_width(rise: float) -> int:
-    return max(2, round(rise))
-
-
-@_inner
+@_bare
 def _share(samples: int, correlation: float) -> float:
     """The share of the noise's variance that is left in a mean of so many samples."""
     return correlation / math.sqrt(samples * samples + correlation * correlation - 1)
 
 
-@_inner
+@_bare
 def _settled(start: int, stop: int, settling: float) -> tuple[int, int]:
     """A level's samples without so many at each end, or else its middle third."""
     skipped = min(math.ceil(settling), (stop - start) // 3)
@@ -259,7 +273,7 @@ def _moments(
     return mean, np.float64(squares), (high - low) * (1 - _share(high - low, correlation))
 
 
-@_inner
+@_bare
 def _split(sums: np.ndarray, length: int, width: int, bins: int, bin_noise: float, edges: np.ndarray) -> int:
     slack, alarm = _CUSUM_SLACK * bin_noise * width, _CUSUM_ALARM * bin_noise * width
     end = (bins + 1) * width
@@ -283,7 +297,7 @@ def _split(sums: np.ndarray, length: int, width: int, bins: int, bin_noise: floa
         count += 1
 
 
-@_inner
+@_bare
 def _score(
     sums: np.ndarray,
     edges: np.ndarray,
@@ -309,7 +323,7 @@ def _score(
     scores[0] = scores[count] = np.inf
 
 
-@_inner
+@_bare
 def _weaken_filter_slopes(
     edges: np.ndarray, count: int, means: np.ndarray, open_pa: float, brief: float, scores: np.ndarray
 ) -> None:
@@ -322,7 +336,7 @@ def _weaken_filter_slopes(
             scores[weaker] /= 1 + scores[weaker]
 
 
-@_inner
+@_bare
 def _drop_weakest(edges: np.ndarray, count: int, scores: np.ndarray, needed: float) -> int:
     """Drop the edges that fall short and are weaker than both neighbours, whose scores may then change."""
     kept = 1
@@ -334,7 +348,7 @@ def _drop_weakest(edges: np.ndarray, count: int, scores: np.ndarray, needed: flo
     return kept
 
 
-@_inner
+@_bare
 def _place(sums: np.ndarray, edges: np.ndarray, count: int, means: np.ndarray, width: int, density: float) -> None:
     """Move each inner edge to its likeliest sample, which for a clean step is the half-way crossing."""
     for index in range(1, count):
@@ -349,7 +363,7 @@ def _place(sums: np.ndarray, edges: np.ndarray, count: int, means: np.ndarray, w
         edges[index] = best
 
 
-@_inner
+@_bare
 def _fit_pulse(
     pa: np.ndarray, open_pa: float, first: int, last: int, rise: float, error_noise: float
 ) -> tuple[float, float, float]:
@@ -387,7 +401,7 @@ def _fit_pulse(
     return centre, dwell, depth if supported else np.nan
 
 
-@_inner
+@_bare
 def _step(rises: float) -> tuple[float, float]:
     """The response to a step, so many rise times after half-way, and its slope."""
     density = _STEP_POINTS / 2 / _STEP_REACH

@@ -11,12 +11,26 @@ PEAK = np.dtype([("pa", "f8"), ("rises", "f8"), ("falls", "f8")])
 _LANES = 16
 
 
-@kernel()
 def find_peaks(
     pa: Samples, offset: int, starts: np.ndarray, stops: np.ndarray, open_pa: np.ndarray, signs: np.ndarray
 ) -> np.ndarray:
     """Of each span of a signal whose first sample is `offset`. `signs` is 1 where an event's current is the greater."""
-    peaks, lanes = np.empty(len(starts), PEAK), np.empty(_LANES, np.float32)
+    peaks = np.empty(len(starts), PEAK)
+    _find_peaks(pa, offset, starts, stops, open_pa, signs, np.empty(_LANES, np.float32), peaks)
+    return peaks
+
+
+@kernel(_nrt=False)
+def _find_peaks(
+    pa: Samples,
+    offset: int,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    open_pa: np.ndarray,
+    signs: np.ndarray,
+    lanes: np.ndarray,
+    peaks: np.ndarray,
+) -> None:
     for span in range(len(starts)):
         first, last, sign = starts[span] - offset, stops[span] - offset, signs[span]
         peak = peaks[span]
@@ -26,7 +40,6 @@ def find_peaks(
         high = starts[span + 1] - offset if span + 1 < len(starts) else len(pa)
         peak["rises"] = half_crossing(pa, offset, sign, half, first, last, min(low, first) - 1)
         peak["falls"] = half_crossing(pa, offset, sign, half, last - 1, first - 1, max(high, last))
-    return peaks
 
 
 @kernel(_nrt=False)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from poreloop.compiled import unchecked
+from poreloop.compiled import compile_callee, compiling_alongside, unchecked
 from poreloop.engine.detector import states
 from poreloop.engine.detector.bursts import LONGEST_BURST
 from poreloop.engine.detector.event import ROW, TRUNCATED, UNLISTED
@@ -29,7 +29,14 @@ NO_SAMPLES.setflags(write=False)
 _Fields = fields_of(AUTOMATON)
 
 
+def _compile_closing() -> None:
+    """A quarter of a first run's wait for `scan`, which another process can take."""
+    records = (np.zeros(1, dtype)[0] for dtype in (AUTOMATON, PORE))
+    compile_callee(states._close, *records, *(np.empty(1, dtype) for dtype in (np.float32, ROW, np.uint8)), 0)
+
+
 @cache
+@compiling_alongside(_compile_closing)
 def _typed_scan() -> Callable[..., int]:
     arrays = (np.empty(1, dtype) for dtype in (AUTOMATON, PORE, TRACE, np.float32, ROW, np.uint8))
     return unchecked(states.scan, *arrays, NO_SAMPLES, 0, 0)

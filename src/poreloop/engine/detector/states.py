@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from poreloop.compiled import detachable
 from poreloop.engine.detector.edges import find_edge, find_return, strongest
 from poreloop.engine.detector.event import (
     EVENT,
@@ -300,6 +301,7 @@ def _is_cut(a: Record) -> bool:
     return a.event.stop >= a.cut_at - WIDTHS[a.event.scale] // 2
 
 
+@detachable
 @bare_kernel
 def _close(a: Record, p: Record, ring: Samples, rows: np.ndarray, scratch: np.ndarray, free_to: int) -> None:
     e = a.event
