@@ -18,8 +18,6 @@ direction
     The events may raise the current, and `direction` was not set. No events are listed while that is so.
 gain
     The open current and its noise were rescaled, and no telegraph said so. It disarms until `ctl gain MV_PER_PA`.
-direction
-    The events may raise the current, and `direction` was not given. No events are listed until you start again with it.
 filter
     The amplifier's filter was turned. It disarms, unless the filter is back where it began.
 pulse
