@@ -47,6 +47,7 @@ class DepthScale:
     def __init__(self) -> None:
         self.least_frames = 0  # before a first call may name a class: among strangers, a familiar start proves little
         self._count = self._skipped = 0
+        self._all_edge = 0  # blockades in a row that were too brief to teach anything
         self._recent = np.zeros(_MEMORY, _RECENT)  # latest first
         self._supports = np.zeros((_MEMORY, 3 * len(_SCALES)), np.float32)  # with room on either side for shifts
         self._log_factor = self._follows = self._log_open = self._checked_log_open = 0.0
@@ -60,7 +61,7 @@ class DepthScale:
     @property
     def has_few(self) -> bool:
         """Whether it has learnt from so few molecules that it wants each one."""
-        return self._count <= _ENOUGH
+        return self._count <= _ENOUGH and self._all_edge < _MEMORY
 
     def factor(self, open_pa: Any) -> Any:
         """For the next molecule, or for an array of them."""
@@ -73,13 +74,15 @@ class DepthScale:
         class can pass for another, which is then ejected before it can show the mistake."""
         log_open = _log_size(open_pa)
         unsure = (abs(log_open - self._checked_log_open) > _OPEN_MOVED) | (self._in_doubt or self._checks_due > 0)
-        return unsure & self._may_wait & ~self._has_second_pore(log_open)
+        return unsure & (self._may_wait and self._all_edge < _MEMORY) & ~self._has_second_pore(log_open)
 
     def learn(self, model: Model, frames: Samples, noise: float, open_pa: float, waited: bool) -> None:
         """From one molecule's frames, as they were recorded. It has `waited` if it got the long look."""
         framing, log_open = model.framing, _log_size(open_pa)
         if not len(inside := frames[framing.settle : len(frames) - framing.settle][:LONG_FRAMES]):
+            self._all_edge += 1
             return
+        self._all_edge = 0
         if self._has_second_pore(log_open):
             self._skipped += 1
             return
