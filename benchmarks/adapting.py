@@ -1,6 +1,6 @@
 """Another day and another sample: simulated hairpins, from the signal to the call. It takes about five minutes.
 
-python benchmarks/adapting.py [days] [rough] [rare]
+python benchmarks/adapting.py [days] [rough] [live] [rare]
 """
 
 import sys
@@ -8,15 +8,21 @@ from functools import cache
 
 import numpy as np
 from early import PAIR, species, trained
-from live import table
+from live import Bench, table
 
 import poreloop
+from poreloop.analysis.blockades import blockade_of
 from poreloop.analysis.classify import make_up_of
-from poreloop.drivers.settings import FIVE_HAIRPINS, SimSettings
+from poreloop.analysis.events import find_events
+from poreloop.drivers.settings import FIVE_HAIRPINS, SimSettings, Trouble
 from poreloop.drivers.sim import hairpin_blockades, simulate
-from poreloop.models import Conditions, train
+from poreloop.engine.policy import Rules
+from poreloop.models import Conditions, EarlyClassifier, train
 from poreloop.models.adaptation import Adaptation
 from poreloop.recordings.formats import array_recording
+from poreloop.records import Decision
+from poreloop.units import Seconds
+from poreloop.wire.messages import Arm
 
 RATE_HZ, SECONDS = 50e3, 240
 DAYS = {
@@ -76,6 +82,26 @@ def rough_row(names):
     return len(names), *cells
 
 
+def live_row(seed):
+    """Trained on two samples in one rough pore, and sorting for 9GC in the loop on another."""
+    change = Trouble(Seconds(40), "sample", mixture={"9TA": 1.0})
+    sim = {"profile": "rough", "rate_hz": RATE_HZ, "capture_rate_hz": 10}
+    recording, _ = simulate(SimSettings(**sim, mixture={"9GC": 1.0}, troubles=(change,)), 80, seed=seed, hold_s=0.3)
+    rows = find_events(recording)
+    rows = rows[rows["open_pa"] < 1.35 * np.median(rows["open_pa"])]
+    labels = np.where(rows["start"] < change.at * RATE_HZ, "9GC", "9TA")
+    model = EarlyClassifier().fit([blockade_of(recording, row, 0.45) for row in rows], labels)
+    rules = Rules(keep=("9GC",), hold=Seconds(0.3))
+    bench = Bench(model, sim=sim | {"mixture": dict.fromkeys(PAIR, 1.0)}, rules=rules, seed=seed + 100)
+    for _ in range(60):
+        bench.play(1)
+        bench.loop.obey(Arm())  # a second pore disarms the loop
+    first = {each.capture: each.label for each in reversed(bench.all(Decision)) if each.label}
+    starts = np.array([*first])
+    called = [first[starts[np.abs(starts - visit.start).argmin()]] for visit in bench.rig.truth]
+    return seed, len(called), float(np.mean(np.equal(called, [visit.species for visit in bench.rig.truth])))
+
+
 def rare_row(names, count):
     """One 9GC in 100, among 3,000 molecules that are each seen for 0.3 s."""
     blockades = [each for name in names for each in species(name, 150, 1)[:count]]
@@ -92,11 +118,13 @@ def rare_row(names, count):
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["days", "rough", "rare"]
+    parts = sys.argv[1:] or ["days", "rough", "live", "rare"]
     if "days" in parts:
         table(["day", "9GC against 9TA", "five ways", "8GC is `unknown`"], map(day_row, DAYS))
     if "rough" in parts:
         table(["species", "first model", "second", "third"], map(rough_row, (PAIR, FIVE_HAIRPINS)))
+    if "live" in parts:
+        table(["seed", "molecules", "right"], map(live_row, (400, 401, 402)))
     if "rare" in parts:
         header = ["species", "trained on", "confidence", "right", "called 9GC", "make-up"]
         table(header, (rare_row(names, count) for names in (PAIR, FIVE_HAIRPINS) for count in (150, 20)))
