@@ -1,6 +1,6 @@
 """Speed and memory of offline analysis, on simulated traces. It needs 3 GB in the temporary folder.
 
-python benchmarks/analysis.py [accuracy] [fitting] [tables] [startup] [memory] [journal] [batch] [report]
+python benchmarks/analysis.py [accuracy] [fitting] [tables] [finder] [memory] [journal]
 """
 
 import json
@@ -9,9 +9,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import peers
 import psutil
 from peers_environments import python_of
 
@@ -19,7 +21,6 @@ import poreloop
 from poreloop.analysis.levels.fit import fit_events
 from poreloop.analysis.levels.response import response_of
 from poreloop.cli import main
-from poreloop.cores import usable_cores
 from poreloop.drivers.settings import SimSettings
 from poreloop.drivers.sim import simulate
 from poreloop.recordings.formats import array_recording
@@ -72,10 +73,6 @@ def outputs(folder):
     return ["--out", str(folder / "events.csv"), "--levels", str(folder / "levels.csv")]
 
 
-def run(*arguments):
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-
-
 def command(folder, *paths):
     """`poreloop detect --levels`, in this process."""
     try:
@@ -126,13 +123,20 @@ def tables(folder):
         row(name, *("{:.0f}, {:.0f}".format(*recording.samples / 1e6 / best_of(3, work)) for work in works))
 
 
-def startup(folder):
-    path = repeated(next(signals())[1], 2 / 60, folder / "signal.i16")
-    imports = best_of(5, lambda: run("-c", "import numpy, numba, pandas"))[0]
-    row = table("two seconds of signal, a new process", "CPU s", "÷ importing numpy, numba and pandas")
-    for name, more in (("detect", outputs(folder)), ("report", ["--out", str(folder / "report.html")])):
-        seconds = best_of(5, lambda: run("-m", "poreloop", name, *DETECT[1:], path, *more))[0]  # noqa: B023
-        row(f"`poreloop {name}`", f"{seconds:.2f}", f"{seconds / imports:.2f}")
+def finder(folder):
+    """poriscope runs on one core, with a threshold of 16% of the open current."""
+    row = table("float32, ms", "poriscope's finder", "`poreloop.detect`: processor, clock", "times as fast")
+    plain = peers.traces.plain(60, 1)
+    for minutes in (1, 10):
+        stored = peers.store(folder, plain, peers.USUAL, minutes)
+        peer_s = min(outcome["seconds"] for outcome in peers.ask(folder, "poriscope", stored, 9, 5)[0])
+        own_s = best_of(15, partial(poreloop.detect, stored["path"], plain.rate_hz, dtype="float32"))
+        row(
+            f"{minutes} min",
+            f"{peer_s * 1e3:.0f}",
+            "{:.0f}, {:.0f}".format(*own_s * 1e3),
+            "{:.1f}, {:.1f}".format(*peer_s / own_s),
+        )
 
 
 def peak_mb(*arguments):
@@ -172,26 +176,8 @@ def journal(folder):
         shutil.rmtree(run_folder)
 
 
-def batch(folder):
-    *_, (_, pa) = signals()
-    paths = [repeated(pa, 5, folder / "signal.i16")] * 16
-
-    row = table(f"16 files of five minutes, {usable_cores()} cores", "CPU s", "wall s")
-    row("one by one", *map("{:.1f}".format, best_of(2, lambda: [command(folder, path) for path in paths])))
-    row("as a batch", *map("{:.1f}".format, best_of(2, lambda: command(folder, *paths))))
-
-
-def report(folder):
-    (_, pa), *_ = signals()
-    pa[: 10 * RATE_HZ].astype("f4").tofile(path := folder / "signal.f32")
-    row = table("a report on files of ten seconds", "CPU s a file", "wall s a file")
-    for files in (1, 100):
-        times = best_of(1 + (files == 1), lambda: poreloop.report([path] * files, folder / "r.html", rate_hz=RATE_HZ))  # noqa: B023
-        row(str(files), *(f"{seconds / files:.2f}" for seconds in times))
-
-
 if __name__ == "__main__":
-    topics = {topic.__name__: topic for topic in (accuracy, fitting, tables, startup, memory, journal, batch, report)}
+    topics = {topic.__name__: topic for topic in (accuracy, fitting, tables, finder, memory, journal)}
     with tempfile.TemporaryDirectory() as scratch:
         for chosen in sys.argv[1:] or topics:
             topics[chosen](Path(scratch))
