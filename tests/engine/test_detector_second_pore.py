@@ -57,3 +57,26 @@ def test_a_fall_to_half_or_so_is_the_open_level_once_pulses_have_not_changed_it(
     pa = sketch.record().pa
     assert watch(pa[: 690 * MS], marks)[0] == "blocked"
     assert watch(pa, marks)[:2] == ("open", pytest.approx(120 * ratio, rel=0.03))
+
+
+@pytest.mark.parametrize("rate_hz", [20e3, 50e3, 100e3])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_second_pore_beside_a_molecule_is_known_at_any_rate(rate_hz, seed):
+    sketch = Sketch(2, rate_hz=rate_hz, seed=seed).event(0.3, 0.01, 0.4).hairpin(0.8, 0.5).event(1.8, 0.01, 0.4)
+    trace = with_second_pore(sketch, 0.9 + seed / 97, 1.2).record(filter_hz=rate_hz / 5)
+    assert score(spans(detect(trace.pa, rate_hz)), trace.events)[:2] == (1, 1)
+
+
+@pytest.mark.parametrize("pulsed", [False, True])
+def test_a_first_molecule_that_passed_for_a_fallen_baseline_misleads_only_until_the_pore_opens(pulsed):
+    sketch, marks = Sketch(15), []
+    for start_s, dwell_s in [(0.5, 6), (7, 1), (8.5, 5), (14, 0.5)]:
+        sketch.event(start_s, dwell_s, [0.57] * 9 + [0.35] + ([0.57] * 9 + [0.35]) * round(10 * dwell_s))
+        if pulsed:
+            sketch.reversal(end_s := start_s + dwell_s)
+            at = sketch.at(end_s)
+            marks += [VoltageChange(at, -120.0, pulse=True), VoltageChange(at + 10 * MS, 120.0)]
+    trace = sketch.record()
+    rows = detect(trace.pa, marks=marks, source=SOURCE)
+    assert score(spans(rows[rows["start"] > 6600 * MS]), trace.events[1:])[:2] == (1, 1)
+    assert "second-pore" not in watch(trace.pa, marks)[2]

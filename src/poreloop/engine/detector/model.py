@@ -78,6 +78,8 @@ class PoreModel:
         self._risen_from: tuple[Level, float, float] | None = None  # the same, its share and nS, across a step
         self._former_until = 0
         self._fallen_from_pa = math.inf  # the level before the last large fall, which may have been a molecule
+        self._fall_outlasted_pulse = False  # then it is likelier that one of two pores left
+        self._molecule_pa = math.inf  # a level that was taken for a fallen baseline, until the pore opened again
         self._pulsed = (0.0, -1, 0)  # a level that pulses have left as it was, since when, and how many
         self._levels: dict[tuple[float | None, float], Level] = {}
         self._quiet: dict[float | None, Level] = {}  # what was seen where no pore current flowed
@@ -162,10 +164,13 @@ class PoreModel:
 
     # Changes of level.
 
-    def change_to(self, level: Level, at: int, was_a_molecule: bool = False, beside: bool = False) -> Why:
+    def change_to(
+        self, level: Level, at: int, was_a_molecule: bool = False, beside: bool = False, pulsed: bool = False
+    ) -> Why:
         """Say why the open level has changed, and keep the level before a rise, in case that comes back.
 
-        `beside` says that a molecule has hidden the level before, which is no reason to doubt it.
+        `beside` says that a molecule has hidden the level before, which is no reason to doubt it. `pulsed` says that
+        the new level has outlasted a pulse.
         """
         before = self.level
         ratio = level.pa / before.pa if before.pa else 1.0
@@ -177,7 +182,9 @@ class PoreModel:
             why = "return"
         elif is_gain_change(before, level):
             why = "gain"
-        elif was_a_molecule or (abs(level.pa / self._fallen_from_pa - 1) < T.known_doubt and not doubled):
+        elif abs(level.pa / self._fallen_from_pa - 1) < T.known_doubt and not (doubled and self._fall_outlasted_pulse):
+            why, self._molecule_pa, self._fallen_from_pa = "molecule", before.pa, math.inf
+        elif was_a_molecule:
             why = "molecule"
         elif ratio >= T.least_second_pore and self.direction > 0:
             why = "second-pore"
@@ -188,7 +195,8 @@ class PoreModel:
             self.state.former = self.former.pa
             self._former_until = at + round(T.former_s * self._trace.rate_hz)
         elif ratio < 1 / T.least_second_pore:
-            self._fallen_from_pa = before.pa
+            self._fallen_from_pa, self._fall_outlasted_pulse = before.pa, pulsed
+            self._emptied_pa.clear()
         self._lately, self._frames_at_change = (at, 0.0), -NEVER if why == "return" else self.state.frames
         if self._is_established(before, at):
             self._changes.append(LevelChange(at, before.polarity * before.pa, level.polarity * level.pa, why))
@@ -223,6 +231,10 @@ class PoreModel:
         if self.former is None or is_gain_change(self.former, level):
             return False
         return level.matches(self.former)
+
+    def was_a_molecule(self, level: Level) -> bool:
+        """Whether this level was once taken for the open pore, and proved to be a blockade."""
+        return abs(level.pa / self._molecule_pa - 1) < T.known_doubt
 
     def forget_former(self) -> None:
         self.former, self.state.former = None, 0.0

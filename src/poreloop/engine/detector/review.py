@@ -167,7 +167,7 @@ class Reviewer:
             return ratio > T.unseen_ratio
         if self._is_drift(level):
             return age >= self._period
-        if ratio < T.lowest_ratio or noisy:
+        if ratio < T.lowest_ratio or noisy or model.was_a_molecule(level):
             return ratio > T.shallow_ratio and age >= T.shallow_clog_times * self.clog_after
         return (age >= self._period or last) and self._has_events_of_its_own(level, share, now, last)
 
@@ -250,7 +250,7 @@ class Reviewer:
         seen_to = a.cursor
         again = automaton.rewind(since, seen_to - FRAME)
         guessed = model.state.doubt > 0 and not model.is_return(level, again)
-        why: Why = "baseline" if guessed else model.change_to(level, again)
+        why: Why = "baseline" if guessed else model.change_to(level, again, pulsed=automaton.entry == "pulse")
         if why == "return":  # what came before the second pore left was not on this level
             sizes = level.polarity * means_of(automaton.trace.read(again, seen_to), FRAME)[:-1]
             higher = np.flatnonzero(sizes > (1 + T.sub_level_share) * level.pa + T.stray_sd * level.noise_pa)

@@ -11,6 +11,7 @@ from poreloop.engine.detector.frames import FRAME
 from poreloop.engine.detector.levels import Level, LevelFit, middle
 from poreloop.engine.detector.model import is_doubled
 from poreloop.engine.detector.tuning import T
+from poreloop.records import Samples
 
 
 def _cell(automaton: Automaton) -> int:
@@ -20,6 +21,11 @@ def _cell(automaton: Automaton) -> int:
 
 def _is_one_pore(step_pa: float, pore_pa: float) -> bool:
     return abs(step_pa - pore_pa) < T.pore_step_doubt * pore_pa
+
+
+def _jitter_pa(pa: Samples) -> float:
+    """The usual move from sample to sample. Unlike a variance, it is not raised by an edge or a molecule's switch."""
+    return middle(np.abs(np.diff(pa)))
 
 
 def came_beside(automaton: Automaton) -> Level | None:
@@ -36,7 +42,8 @@ def came_beside(automaton: Automaton) -> Level | None:
     passing = before_pa > (T.beside_ratio - 1) * e.left_open  # or else the pore has opened wider than before
     if not (risen and passing and _is_one_pore(after_pa - before_pa, p.former or e.left_open)):
         return None
-    if trace.roughness(a.high_from, a.cursor) > T.leap_ratio**2 * max(e.roughness, p.roughness):  # a gain knob
+    before, after = trace.read(max(e.since, e.stop - 8 * FRAME), e.stop), trace.read(a.high_from, a.cursor)
+    if _jitter_pa(after) > T.leap_ratio * max(_jitter_pa(before), p.step_pa):  # a gain knob
         return None
     return model.level._replace(pa=e.left_open + after_pa - before_pa)
 
