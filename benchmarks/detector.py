@@ -39,19 +39,22 @@ def kinds():
         print(f"| {name} | {precision:.3f} | {recall:.3f} | {poor} | {samples / seconds / 1e6:.0f} |", flush=True)
 
 
+def rough_run(seed, capture_rate_hz, hold_s, stay_s):
+    """Right rows, all rows and molecules, for one species. Each comes at both polarities and at two sample rates."""
+    mv, name = 120.0 * (-1) ** seed, FIVE_HAIRPINS[seed % 5]
+    sample = {"mixture": {name: 1.0}, "hairpins": {name: HairpinSettings(stay=stay_s)}}
+    rate_hz = (250e3, 50e3)[seed // 10 % 2]
+    sim = SimSettings(profile="rough", rate_hz=rate_hz, capture_rate_hz=capture_rate_hz, capture_mv=mv, **sample)
+    recording, truth = simulate(sim, 20, seed=seed, hold_s=hold_s, bias_mv=mv)
+    found = spans(detect(recording.read(), marks=recording.marks, source=recording.source)).tolist()
+    return len(traces.match(found, [(visit.start, visit.stop) for visit in truth])), len(found), len(truth)
+
+
 def rough():
     print("| captures a second | ejected after | molecules | precision | recall | runs under 0.95 |")
     print("|---|---|---|---|---|---|")
     for rate_hz, hold_s, stay_s in ROUGH:
-        counts = []
-        for seed in SEEDS[:10]:
-            mv = 120.0 * (-1) ** seed
-            hairpins = {name: HairpinSettings(stay=stay_s) for name in FIVE_HAIRPINS}
-            sim = SimSettings(profile="rough", capture_rate_hz=rate_hz, capture_mv=mv, hairpins=hairpins)
-            recording, truth = simulate(sim, 20, seed=seed, hold_s=hold_s, bias_mv=mv)
-            found = spans(detect(recording.read(), marks=recording.marks, source=recording.source)).tolist()
-            pairs = traces.match(found, [(visit.start, visit.stop) for visit in truth])
-            counts.append((len(pairs), len(found), len(truth)))
+        counts = [rough_run(seed, rate_hz, hold_s, stay_s) for seed in range(100, 160)]
         right, rows, molecules = np.sum(counts, axis=0)
         poor = f"{sum(one[0] < 0.95 * max(one) for one in counts)} of {len(counts)}"
         end = f"{hold_s * 1e3:g} ms" if hold_s else f"never; stays {f'{stay_s:g} s' if stay_s else 'for seconds'}"

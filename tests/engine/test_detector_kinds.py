@@ -238,3 +238,17 @@ def test_the_user_has_the_last_word():
     assert len(table(trace, merge_gap="2ms")[0]) == 3
     humming = troubles.with_pa(trace, trace.pa + 3 * np.sin(np.arange(150_000) * np.pi / 2500))
     assert table(humming)[0].noise_pa.max() < 3 < table(humming, hum=False)[0].noise_pa.min()
+
+
+@pytest.mark.parametrize("seed", [5, 8, 9])
+def test_events_at_nearly_even_intervals_are_not_learnt_as_hum(seed):
+    rate_hz = (250e3, 1e5, 5e4)[seed % 3]
+    trace = Sketch(6, seed=seed, rate_hz=rate_hz).scatter(1e-4, (1e-4, 1e-3), (0.6, 0.7), least_gap_s=0.002).record()
+    rng = np.random.default_rng(seed)
+    pa = trace.pa + troubles.hum(rng, len(trace.pa), rate_hz, rng.uniform(3, 10)).astype(np.float32)
+    assert min(score(spans(detect(pa, rate_hz)), trace.events)[:2]) >= 0.99
+
+
+@pytest.mark.parametrize("seed", [116, 138, 141])
+def test_an_event_on_the_slope_of_a_falling_baseline_is_no_second_pore(seed):
+    assert totals([troubles.falling_baseline(troubles.Setup(seed))])[2] >= 0.95

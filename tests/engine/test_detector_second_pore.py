@@ -5,6 +5,8 @@ import pytest
 from engine.detecting import blocks, detect, spans
 from engine.traces import Sketch, score
 
+from poreloop.drivers.settings import SimSettings
+from poreloop.drivers.sim import simulate
 from poreloop.engine.detector import Detector
 from poreloop.records import Source, VoltageChange
 
@@ -80,3 +82,22 @@ def test_a_first_molecule_that_passed_for_a_fallen_baseline_misleads_only_until_
     rows = detect(trace.pa, marks=marks, source=SOURCE)
     assert score(spans(rows[rows["start"] > 6600 * MS]), trace.events[1:])[:2] == (1, 1)
     assert "second-pore" not in watch(trace.pa, marks)[2]
+
+
+@pytest.mark.parametrize(
+    ("species", "seed", "capture_rate_hz", "hold_s", "from_s"),
+    [
+        pytest.param("9TA", 3141, 10, 1.0, 0, id="a reset follows its edge"),
+        pytest.param("9CG", 4218, 30, 0.1, 0, id="with a molecule, it passes for a pulse's tail"),
+        pytest.param("9TA", 3125, 30, 0.1, 0, id="the first pulse ends a molecule that passed for the pore"),
+        pytest.param("8GC", 5044, 10, 1.0, 8, id="later pulses do"),
+        pytest.param("8GC", 4022, 3, None, 0, id="molecules stand at half for seconds"),
+    ],
+)
+def test_what_may_be_a_second_pore_does_not_mislead_for_long(species, seed, capture_rate_hz, hold_s, from_s):
+    rough = {"profile": "rough", "rate_hz": 50e3, "second_pore_every": 6.0}
+    sim = SimSettings(**rough, mixture={species: 1.0}, capture_rate_hz=capture_rate_hz)
+    recording, truth = simulate(sim, 20, seed=seed, hold_s=hold_s)
+    found = spans(detect(recording.read(), marks=recording.marks, source=recording.source))
+    true = np.array([(visit.start, visit.stop) for visit in truth])
+    assert min(score(*(each[each[:, 0] >= from_s * 50e3] for each in (found, true)))[:2]) >= 0.88

@@ -205,8 +205,9 @@ class Control:
         self._screen_rows()
         model.end_ramp()
         self._emptied |= pulse is not None and model.was_emptied(*pulse)
-        if pulse and self.screen.learnt_at is None and (doubled := came_in_pulse(automaton, pulse, now)):
-            model.change_to(doubled, last.sample)
+        if pulse and self.screen.learnt_at is None and (single := came_in_pulse(automaton, pulse, now)):
+            model.use(single, last.sample)
+            model.change_to(single._replace(pa=2 * single.pa), last.sample, pulsed=True)
             self._before_pulse_pa = 0.0
 
         begin = now + change.uncertainty

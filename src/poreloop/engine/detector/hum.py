@@ -83,8 +83,8 @@ def _without_edges(pa: Samples, skipped: Spans, bins: int, cycles: int = 1) -> n
     steps *= kept
     recurring = np.zeros(bins)
     if cycles > 1:
-        ordered = np.sort(steps.reshape(cycles, -1), axis=0)
-        recurring = np.tile(np.clip(0.0, ordered[(cycles - 1) // 2], ordered[cycles // 2]), cycles)
+        by_cycle = steps.reshape(cycles, -1)
+        recurring = np.tile(np.clip(0.0, by_cycle.min(0), by_cycle.max(0)), cycles)
     steps -= recurring
     count = int(kept.sum())
     edges = _stand_out(steps * kept, count)

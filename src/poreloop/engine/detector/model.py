@@ -79,11 +79,13 @@ class PoreModel:
         self._former_until = 0
         self._fallen_from_pa = math.inf  # the level before the last large fall, which may have been a molecule
         self._fall_outlasted_pulse = False  # then it is likelier that one of two pores left
-        self._molecule_pa = math.inf  # a level that was taken for a fallen baseline, until the pore opened again
+        self._rose_in_pulse = False  # and no pulse since has left the level as it was before that
+        self._molecule_pa = math.inf  # a level that long passed for the open pore, until that opened
         self._pulsed = (0.0, -1, 0)  # a level that pulses have left as it was, since when, and how many
         self._levels: dict[tuple[float | None, float], Level] = {}
         self._quiet: dict[float | None, Level] = {}  # what was seen where no pore current flowed
         self._emptied_pa: dict[float | None, float] = {}  # at the end of a pulse that opened the pore
+        self.after_pulse_pa = 0.0  # the open level that was expected after the last of those, if it still holds
         self._zero_pa = 0.0  # at 0 mV
         self._capacitance_error = math.inf  # a variance
         self.bias_mv = bias_mv
@@ -170,19 +172,19 @@ class PoreModel:
         """Say why the open level has changed, and keep the level before a rise, in case that comes back.
 
         `beside` says that a molecule has hidden the level before, which is no reason to doubt it. `pulsed` says that
-        the new level has outlasted a pulse.
+        the new level has followed a pulse.
         """
         before = self.level
         ratio = level.pa / before.pa if before.pa else 1.0
-        doubled = is_doubled(level.pa, before.pa)
         glimpsed = (self.state.frames - self._frames_at_change) * FRAME < self.step_look
-        was_a_molecule |= glimpsed and ratio >= T.least_second_pore and not (self.former or beside)
+        unproven = glimpsed or (pulsed and not self._is_established(before, at))
+        was_a_molecule |= unproven and ratio >= T.least_second_pore and not (self.former or beside)
         why: Why = "baseline"
         if self.is_return(level, at):
             why = "return"
         elif is_gain_change(before, level):
             why = "gain"
-        elif abs(level.pa / self._fallen_from_pa - 1) < T.known_doubt and not (doubled and self._fall_outlasted_pulse):
+        elif self._has_reopened(before, level, pulsed):
             why, self._molecule_pa, self._fallen_from_pa = "molecule", before.pa, math.inf
         elif was_a_molecule:
             why = "molecule"
@@ -197,6 +199,8 @@ class PoreModel:
         elif ratio < 1 / T.least_second_pore:
             self._fallen_from_pa, self._fall_outlasted_pulse = before.pa, pulsed
             self._emptied_pa.clear()
+        self.after_pulse_pa = 0.0
+        self._rose_in_pulse = pulsed if why == "second-pore" else self._rose_in_pulse and why == "return"
         self._lately, self._frames_at_change = (at, 0.0), -NEVER if why == "return" else self.state.frames
         if self._is_established(before, at):
             self._changes.append(LevelChange(at, before.polarity * before.pa, level.polarity * level.pa, why))
@@ -205,6 +209,13 @@ class PoreModel:
         self._emptied_pa = {mv: pa * ratio for mv, pa in self._emptied_pa.items() if why != "molecule"}
         self.keep(level)
         return why
+
+    def _has_reopened(self, before: Level, level: Level, pulsed: bool) -> bool:
+        """Whether a rise shows that what had long passed for the open pore was a molecule."""
+        if pulsed and self._rose_in_pulse and not self.former:  # no second pore comes with every pulse
+            return level.pa >= T.least_second_pore * before.pa
+        were_two = self._fall_outlasted_pulse and is_doubled(level.pa, before.pa)
+        return abs(level.pa / self._fallen_from_pa - 1) < T.known_doubt and not were_two
 
     def _is_established(self, level: Level, now: int) -> bool:
         """Whether a change of the level is news. One that is faint, or hardly seen, may just have been wrong."""
@@ -256,7 +267,7 @@ class PoreModel:
         if len(self._levels) + len(self._quiet) + len(self._emptied_pa) > _MOST_VOLTAGES:
             self._levels, self._quiet, self._emptied_pa = dict(list(self._levels.items())[-2:]), {}, {}
         if mv != self.bias_mv:
-            self._lately = (0, 0.0)
+            self._lately, self.after_pulse_pa = (0, 0.0), 0.0
             if self.former and self.state.mv:
                 self._risen_from = (self.former, self.former.pa / self.level.pa, self.level.pa / abs(self.state.mv))
             self.forget_former()
@@ -351,7 +362,8 @@ class PoreModel:
     def keep_emptied(self, pulse_mv: float | None, pa: float) -> None:
         # The molecule may have left at the very end, so a lower current counts for less.
         before = self._emptied_pa.get(pulse_mv, 0.0)
-        self._pulsed = (0.0, -1, 0)
+        self._pulsed, self.after_pulse_pa = (0.0, -1, 0), self.state.open
+        self._rose_in_pulse &= self.former is not None
         self._emptied_pa[pulse_mv] = max(abs(pa), before + (abs(pa) - before) / 8)
 
     def was_emptied(self, pulse_mv: float | None, pa: float) -> bool:
@@ -359,7 +371,7 @@ class PoreModel:
         return abs(pa) > (1 - T.known_doubt) * self._emptied_pa.get(pulse_mv, math.inf)
 
     def is_doubled_in_pulse(self, pulse_mv: float | None, pa: float) -> bool:
-        return is_doubled(abs(pa), self._emptied_pa.get(pulse_mv, 0.0))
+        return is_doubled(abs(pa), self._emptied_pa.get(pulse_mv, 0.0)) and not self._rose_in_pulse
 
     def start_ramp(self, at: int, samples: int, from_mv: float, to_mv: float) -> Expected | None:
         """Predict the open current along a ramp that keeps its sign. The trace then shows it as that of the far end."""

@@ -336,7 +336,8 @@ class Settling(Joining):
             level = level._replace(pa=(1 - T.known_doubt) * self._plateau_pa)
         if expected and (doubled or not expected.doubt) and self._change.entry != "transient":
             model.use(expected.level, now)
-            if model.change_to(level, calm_from, self._parts.screen.learnt_at is not None) == "molecule":
+            unconfirmed, pulsed = self._parts.screen.learnt_at is not None, self._change.entry == "pulse"
+            if model.change_to(level, calm_from, unconfirmed, pulsed=pulsed) == "molecule":
                 self._parts.screen.discard()
             self._parts.reviewer.plan()
         unsure = fit.may_be_a_molecule or fit.independent < T.independent_samples

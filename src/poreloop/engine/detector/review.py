@@ -211,6 +211,9 @@ class Reviewer:
                 return resting and not model.former and (last or age >= self._patience)
             return age >= flat_for
         many = events.count >= T.molecule_toggles and math.exp(events.log_samples) > T.spike_s * rate_hz
+        usual = self._automaton.state.found
+        if abs(usual.residual - ratio) < T.like_residual and not self._is_unusual(age, T.unusual_dwells):
+            return False  # earlier molecules stood at this level, and as long
         return ratio > T.halved_ratio and many and share > T.resting_share and (last or age >= self._patience)
 
     def _were_two(self, level: Level, share: float, age: int) -> bool:
@@ -218,9 +221,8 @@ class Reviewer:
         model, e, usual = self._model, self._event, self._automaton.state.found
         if abs(level.pa / model.state.open - 0.5) >= T.half_ratio or share <= T.resting_share:
             return False
-        if model.former or (
-            usual.count > 1 and usual.residual < T.two_pore_residual and not model.is_as_elsewhere(level)
-        ):
+        one_pore = usual.count > 1 and usual.residual < T.two_pore_residual and not model.is_as_elsewhere(level)
+        if model.former or one_pore:
             return False
         if self._automaton.entry == "pulse":
             return model.pulses_survived(level.pa, e.since) >= T.pulses_to_trust

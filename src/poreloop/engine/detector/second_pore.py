@@ -23,6 +23,11 @@ def _is_one_pore(step_pa: float, pore_pa: float) -> bool:
     return abs(step_pa - pore_pa) < T.pore_step_doubt * pore_pa
 
 
+def _is_passing(blocked_pa: float, pore_pa: float) -> bool:
+    """From a full blockade, a step of one pore may just be the pore opening wider than before."""
+    return blocked_pa > (T.beside_ratio - 1) * pore_pa
+
+
 def _jitter_pa(pa: Samples) -> float:
     """The usual move from sample to sample. Unlike a variance, it is not raised by an edge or a molecule's switch."""
     return middle(np.abs(np.diff(pa)))
@@ -36,10 +41,12 @@ def came_beside(automaton: Automaton) -> Level | None:
         return None
     if automaton.entry in ("step", "transient") and e.stop - e.since < T.unsure_memories * p.memory:
         return None  # the tail of the step lifts the open pore as far
+    if a.high_from < a.high_ignored_until:  # going over a fall of the baseline again, each event on its slope ends high
+        return None
     before_pa = p.polarity * trace.span(e.stop - 2 * cell, e.stop - cell)[0]
     after_pa = middle(p.polarity * trace.read(a.high_from, a.cursor))
     risen = T.beside_ratio * e.left_open < after_pa and not is_doubled(after_pa, e.left_open)
-    passing = before_pa > (T.beside_ratio - 1) * e.left_open  # or else the pore has opened wider than before
+    passing = _is_passing(before_pa, e.left_open)
     if not (risen and passing and _is_one_pore(after_pa - before_pa, p.former or e.left_open)):
         return None
     before, after = trace.read(max(e.since, e.stop - 8 * FRAME), e.stop), trace.read(a.high_from, a.cursor)
@@ -51,26 +58,44 @@ def came_beside(automaton: Automaton) -> Level | None:
 def with_both_open(automaton: Automaton, former: Level, fit: LevelFit, begin: int, now: int) -> Level | None:
     """The new open level, if a second pore came at `begin` and stayed.
 
-    A molecule may enter so soon that the fit finds its top level, and not the open one.
+    A molecule may be there already, or enter so soon that the fit finds its top level and not the open one.
     """
     trace, hold = automaton.trace, automaton.state.hold
     if now - begin < hold:
         return None
-    sizes = former.polarity * means_of(trace.read(max(begin, now - trace.kept), now), max(hold // 8, FRAME // 2))
-    if not is_doubled(sizes.max(), former.pa) or middle(sizes) < T.beside_ratio * former.pa:
+    first, cell = max(begin, now - trace.kept), max(hold // 8, FRAME // 2)
+    sizes = former.polarity * means_of(trace.read(first, now), cell)
+    if middle(sizes) < T.beside_ratio * former.pa:
         return None
+    if not is_doubled(sizes.max(), former.pa):
+        return _after_missed_edge(automaton, former, first)
     if fit.is_sound and fit.level.pa * T.beside_ratio > sizes.max():
         return fit.level
     return former._replace(pa=middle(sizes[sizes * T.beside_ratio > sizes.max()]))
 
 
-def came_in_pulse(automaton: Automaton, pulse: tuple[float | None, float], now: int) -> Level | None:
-    """The new open level, if a pulse ends at twice its usual current. A busy pore may hardly be open after it."""
-    level = automaton.model.level
-    if automaton.model.direction <= 0 or not automaton.model.is_doubled_in_pulse(*pulse):
+def _after_missed_edge(automaton: Automaton, former: Level, begin: int) -> Level | None:
+    """The new open level, if a reset or a spike just after its edge kept `came_beside` from seeing a second pore."""
+    hold = automaton.state.hold
+    sizes = former.polarity * automaton.trace.read(max(begin - T.hold_factor * hold, 0), begin + hold)
+    low = sizes < former.pa
+    if low.sum() < hold or low.all():
         return None
-    by_gain = automaton.trace.roughness(now - 8 * FRAME, now) > T.gain_step * level.roughness
-    return None if by_gain else level._replace(pa=2 * level.pa)
+    before_pa, after_pa = middle(sizes[low]), middle(sizes[~low])
+    if _is_passing(before_pa, former.pa) and _is_one_pore(after_pa - before_pa, former.pa):
+        return former._replace(pa=former.pa + after_pa - before_pa)
+    return None
+
+
+def came_in_pulse(automaton: Automaton, pulse: tuple[float | None, float], now: int) -> Level | None:
+    """One pore's level, if a pulse ends at twice its usual current. A busy pore may hardly be open after it."""
+    model, level = automaton.model, automaton.model.level
+    if model.direction <= 0 or not model.is_doubled_in_pulse(*pulse):
+        return None
+    if automaton.trace.roughness(now - 8 * FRAME, now) > T.gain_step * level.roughness:  # a gain knob
+        return None
+    # Since the last pulse, two pores with a molecule in one may have passed for that pulse's tail.
+    return level._replace(pa=min(level.pa, model.after_pulse_pa or level.pa))
 
 
 def left_at(automaton: Automaton, begin: int, now: int, last: bool) -> tuple[int, bool] | None:
