@@ -58,6 +58,8 @@ def direction_in(pa: Samples, rate_hz: float) -> Literal["blockade", "enhancemen
     sign = float(np.sign((off**3.0).sum() if at_zero else rest_pa))
     if np.count_nonzero(sign * off > (_AWAY_SD - 1) * rest_noise) < 4 and not at_zero:
         return "blockade"  # no level above this one could be taken for the open pore
+    if np.count_nonzero(sign * some < -abs(rest_pa) / 2) >= 4 and not at_zero:
+        return "blockade"  # what lies above is the transients of reversals
     heights = sign * (means_of(pa, _CELL) - rest_pa)
     noise = max(_noise(heights[::8]), 1e-5 * abs(rest_pa))
     edges, under = _crossings(heights, noise), len(_crossings(-heights, noise)) // 2
