@@ -60,6 +60,37 @@ def test_hold_keeps_one_event_through_its_rounds(more):
     assert not bench.all(Alarm)
 
 
+@pytest.mark.parametrize(("seed", "capture_rate_hz"), [(1, 50), (2, 10)])
+def test_each_escape_on_a_fast_ramp_is_seen_through_resets_and_hum(seed, capture_rate_hz):
+    sim = {"mixture": {"9GC": 1}, "hairpins": {"9GC": HairpinSettings(stay=Seconds(3600))}, "profile": "rough"}
+    sim |= {"unzip_time": Seconds(5), "unzip_mv": 22, "second_pore_every": Seconds(0)}
+    program = {"name": "ramp", "rates_v_per_s": 10.0, "to_mv": 200}
+    bench = Bench(sim=sim | {"capture_rate_hz": capture_rate_hz}, program=program, seed=seed)
+    pairs = [(note["escape_mv"], visit_at(bench, start)) for start, note in notes(bench.play(15)).items()]
+    on_ramp = [(mv, visit.exit_mv) for mv, visit in pairs if 25 < (visit.exit_mv or 0) < 195 and visit.exit_mv != 120]
+    right = [abs((mv or 0) - true_mv) < 3 for mv, true_mv in on_ramp]
+    assert len(right) > 80 and np.mean(right) > 0.98
+
+
+def test_a_molecule_that_came_in_with_the_voltage_is_pulsed_out_after_the_usual_hold():
+    sim = {"mixture": {"9GC": 1}, "capture_rate_hz": 30, "profile": "rough", "second_pore_every": Seconds(0)}
+    bench = Bench(sim=sim, program={"name": "hold"}, seed=10)
+    bench.play(7)
+    first = bench.rig.truth[0]
+    assert first.start < 0.002 * RATE and first.ejected and first.stop < 6 * RATE
+    assert len(notes(bench.entries)) >= 2
+
+
+@pytest.mark.parametrize("seed", [10, 12])
+def test_resets_that_reversals_bring_close_together_get_no_rows(seed):
+    sim = {"mixture": {"9GC": 1}, "hairpins": {"9GC": HairpinSettings(stay=Seconds(0.002))}, "profile": "rough"}
+    sim |= {"recapture_time": Seconds(0.015), "capture_rate_hz": 30, "second_pore_every": Seconds(0)}
+    bench = Bench(sim=sim, program=load_settings(shipped_config("sim-recapture.toml")).program, seed=seed)
+    bench.play(8)
+    starts = [event.sample for event in bench.all(Event) if event.end != "withdrawn"]
+    assert len(starts) > 150 and np.mean([abs(visit_at(bench, start).start - start) < 250 for start in starts]) > 0.97
+
+
 def test_hold_ends_at_a_level_and_asks_the_model_first():
     program = {"name": "hold", "hold_mv": 80, "time": "1s", "low": 0.2, "high": 0.6, "level_for": "10ms"}
     sim = {"mixture": {"8GC": 1, "9GC": 1}}

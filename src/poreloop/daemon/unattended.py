@@ -37,7 +37,8 @@ class Caretaker:
         elif (most_s := self._settings.stop_after_dead) is not None and position - self._alive_at > most_s * rate_hz:
             outputs.ending = f"The pore has not worked for {most_s:g} s, so the run has ended."
             self._observer.journal(Alarm(position, "dead", outputs.ending))
-        if pore != "blocked" or occupied or runner.interruption or position <= outputs.gate.pulse_stop:
+        unexplained = (pore == "blocked" and not occupied) or engine.detector.level_in_doubt
+        if not unexplained or runner.interruption or position <= outputs.gate.pulse_stop:
             self._accounted_at = position
         # A molecule whose entry was not seen gets a kept one's hold.
         overdue = position - self._accounted_at > (engine.rules or Rules()).hold * rate_hz

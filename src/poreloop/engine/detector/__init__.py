@@ -173,6 +173,11 @@ class Detector:
         return isinstance(phase, Learning) and phase.direction_in_doubt
 
     @property
+    def level_in_doubt(self) -> bool:
+        """Whether what passes for the open pore may be the top level of a molecule whose entry was not seen."""
+        return self._control.screen.toggling
+
+    @property
     def open_samples(self) -> int:
         """How many samples have been seen as open pore."""
         return self._state.open_samples

@@ -203,6 +203,7 @@ class Control:
         elif e.start >= 0 and not stays:
             automaton.close(at, e.end or EJECTED)
         self._screen_rows()
+        self.screen.note_step(now)
         model.end_ramp()
         self._emptied |= pulse is not None and model.was_emptied(*pulse)
         if pulse and self.screen.learnt_at is None and (single := came_in_pulse(automaton, pulse, now)):

@@ -96,11 +96,13 @@ class Excursion(Phase):
 
     def _is_as_before(self, first: int, stop: int) -> bool:
         p, e, (mean, least, most) = self._model.state, self._automaton.event, self._size_span(first, stop)
-        if self._automaton.state.mode == BLOCKED:
-            before, leeway = p.open - e.sign * e.depth, T.glitch_share * p.open
+        off_open = max(T.stray_sd * p.noise[0], p.least_depth, T.unsure_share * p.open)
+        if self._automaton.state.mode != BLOCKED:
+            same = abs(mean - p.open) < off_open
         else:
-            before, leeway = p.open, max(T.stray_sd * p.noise[0], p.least_depth, T.unsure_share * p.open)
-        return bool(abs(mean - before) < leeway and most - least < p.open + T.clear_sd * p.noise[0])
+            left = abs(self._size_span((first + 3 * stop) // 4, stop)[0] - p.open) < off_open  # meanwhile
+            same = left or abs(mean - p.open + e.sign * e.depth) < T.glitch_share * p.open
+        return bool(same and most - least < p.open + T.clear_sd * p.noise[0])
 
 
 class Reversal(Phase):

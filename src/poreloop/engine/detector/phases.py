@@ -339,6 +339,7 @@ class Settling(Joining):
             unconfirmed, pulsed = self._parts.screen.learnt_at is not None, self._change.entry == "pulse"
             if model.change_to(level, calm_from, unconfirmed, pulsed=pulsed) == "molecule":
                 self._parts.screen.discard()
+                self._parts.screen.begin_probation(calm_from)
             self._parts.reviewer.plan()
         unsure = fit.may_be_a_molecule or fit.independent < T.independent_samples
         if unsure and patient and not expected and level is fit.level and self._change.entry != "transient":

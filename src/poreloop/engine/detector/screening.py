@@ -26,6 +26,7 @@ class Resets:
         self.presumed = True  # until the signal has had the time to show otherwise
         self._charge_pc = 0.0  # through the open pore since the last dip
         self._charged_to = NEVER
+        self.stepped_at = -1  # a change of voltage moves much charge, so the next reset may come at once
 
     @property
     def found(self) -> bool:
@@ -52,7 +53,7 @@ class Resets:
         gaps = [later - first for first, later in pairwise(starts)]
         if len(starts) == T.resets_to_believe and max(gaps) < (1 + T.reset_jitter) * min(gaps):
             self._credit = most  # like clockwork
-        elif gaps and gaps[-1] * abs(open_pa) < T.least_reset_pc * self._rate_hz:
+        elif gaps and starts[-2] > self.stepped_at and gaps[-1] * abs(open_pa) < T.least_reset_pc * self._rate_hz:
             self._credit = max(self._credit - 2, -most) if self._credit > most // 2 else -most
             self.presumed = False
         else:
@@ -80,6 +81,9 @@ class Screen:
         self.release()
         self.learnt_at, self.holding, self.toggling = at, True, toggling
         self._resets.pass_open(0, at, 0.0)
+
+    def note_step(self, at: int) -> None:
+        self._resets.stepped_at = at
 
     @property
     def is_deciding(self) -> bool:

@@ -419,7 +419,9 @@ def _follow_blockade(e: Record, p: Record, first: int, least: float, mean: float
         e.toggles += 1
     else:
         e.plateau += moved / 16
-    e.depth += (mean - e.depth) * (0.5 if e.scale < FRAME_SCALE else 8 / WIDTHS[e.scale])
+    # On a ramp the depth grows, and a mean that lagged would keep asking for a wide one.
+    scale = min(e.scale, MID_SCALE) if p.ramp_mv else e.scale
+    e.depth += (mean - e.depth) * (0.5 if scale < FRAME_SCALE else 8 / WIDTHS[scale])
 
 
 @bare_kernel
@@ -449,6 +451,8 @@ def _watch_blocked(a: Record, p: Record, ring: Samples, position: int) -> int:
             near = max(near, (1 - T.return_of_depth) * p.least_depth)
             near = max(near, doubt) if p.doubt else near + doubt
             near = max(near, negligible_depth(e, p, first) * open_at(p, first) / p.open)
+            if p.ramp_mv:  # the prediction is poor while the current is small, but a molecule leaves in a step
+                near = min(near, max(T.return_of_depth * e.depth, T.ramp_doubt * open_at(p, first)))
             returned = find_return(p, ring, e.since, first, scale, e.sign, near) if least < near else -1
             if returned >= 0 and (is_driven(p, first) or first >= a.cut_at):
                 _leave(a, p, ring, returned)
