@@ -1,9 +1,11 @@
 import json
+import time
 
 import numpy as np
 import pytest
 from standin.card import I_CLAMP
 
+from poreloop.daemon.gate import Gate
 from poreloop.drivers.rigs import open_rig
 from poreloop.drivers.settings import SimSettings
 from poreloop.programs.iv import open_level_pa
@@ -160,11 +162,16 @@ def test_the_loopback_finds_the_cards_delay_with_the_amplifier_unplugged(
     cli, tmp_path, new_card, monkeypatch, late, delay_ms
 ):
     monkeypatch.setattr("poreloop.daemon.bench.loopback.TRIALS", 15)
-    card = new_card(loopback=True, **late)
+    card, eject, returns_s = new_card(loopback=True, **late), Gate.eject, []
+    monkeypatch.setattr(Gate, "eject", lambda *given: (eject(*given), returns_s.append(time.perf_counter()))[0])
     (tmp_path / "bench.toml").write_text(card.settings_text("gain_telegraph"))
     said = cli("check", tmp_path / "bench.toml", "--loopback", "--out", tmp_path / "found").out
     found = json.loads((tmp_path / "found" / "loopback.json").read_text())
-    assert found["delay_ms"]["p50"] >= delay_ms and found["card_delay_ms"] == pytest.approx(delay_ms, abs=0.5)
+    # The figure counts from the command's return, and under Wine the stand-in's own log delays that by 1 ms.
+    edges_s = [at_s for at_s, mv in card.history() if mv < 0]
+    true_ms = 1000 * (np.median(np.subtract(edges_s, returns_s)) + card.spec.delivery_delay_s)
+    assert found["delay_ms"]["p50"] >= delay_ms > true_ms > delay_ms - 2
+    assert found["card_delay_ms"] == pytest.approx(true_ms, abs=0.5)
     assert f'Set card_delay = "{round(found["card_delay_ms"], 1):g}ms"' in said
     card.wait_for_output(0)
 
