@@ -141,7 +141,7 @@ JOBS = [
         "export 100,000 cut-outs",
         WARM,
         "poreloop.export('events.f32', 'out.npz', rate_hz=250e3)",
-        "`detect`",
+        "`poreloop.detect`, no file written",
         OURS.format(WARM),
         "poreloop.detect('events.f32', 250e3)",
     ),

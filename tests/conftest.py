@@ -1,11 +1,13 @@
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-os.environ["QT_QPA_PLATFORM"] = "offscreen"
+# On Windows, Qt 5 crashes if it shows a message box off the screen.
+os.environ["QT_QPA_PLATFORM"] = "windows" if sys.platform == "win32" else "offscreen"
 os.environ["WAKEPY_FAKE_SUCCESS"] = "1"  # tests leave the desktop's power manager alone
 os.environ["PYTEST_QT_API"] = "pyqt5"
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
