@@ -103,9 +103,9 @@ def test_what_may_be_a_second_pore_does_not_mislead_for_long(species, seed, capt
     assert min(score(*(each[each[:, 0] >= from_s * 50e3] for each in (found, true)))[:2]) >= 0.88
 
 
-def test_a_second_pore_that_came_with_the_first_pulse_is_given_up_after_many_more():
+def test_a_second_pore_that_came_with_the_first_pulse_is_given_up_after_a_few_more():
     sim = SimSettings(profile="rough", rate_hz=50e3, capture_rate_hz=10, capture_mv=-120.0, mixture={"8GC": 1.0})
     recording, truth = simulate(sim, 20, seed=115, hold_s=0.3, bias_mv=-120.0)
     rows = detect(recording.read(), marks=recording.marks, source=recording.source)
     assert truth.second_pores[0][0] < 0.4 * 50e3
-    assert np.sum(rows["start"] > 500_000) == pytest.approx(sum(visit.start > 500_000 for visit in truth), abs=1)
+    assert np.sum(rows["start"] > 250_000) == pytest.approx(sum(visit.start > 250_000 for visit in truth), abs=1)

@@ -79,6 +79,7 @@ class PoreModel:
         self._former_until = 0
         self._fallen_from_pa = math.inf  # the level before the last large fall, which may have been a molecule
         self._fall_outlasted_pulse = False  # then it is likelier that one of two pores left
+        self.given_up: Level | None = None  # an early level that a rise made a molecule's, though it may be one pore's
         self._rose_in_pulse = False  # and no pulse since has left the level as it was before that
         self._molecule_pa = math.inf  # a level that long passed for the open pore, until that opened
         self._pulsed = (0.0, -1, 0)  # a level that pulses have left as it was, since when, and how many
@@ -187,7 +188,7 @@ class PoreModel:
         elif self._has_reopened(before, level, pulsed):
             why, self._molecule_pa, self._fallen_from_pa = "molecule", before.pa, math.inf
         elif was_a_molecule:
-            why = "molecule"
+            why, self.given_up = "molecule", before
         elif ratio >= T.least_second_pore and self.direction > 0:
             why = "second-pore"
         if why == "return" or (self.former and level.pa < min(before.pa, self.former.pa)):

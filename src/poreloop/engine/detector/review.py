@@ -222,10 +222,10 @@ class Reviewer:
         if abs(level.pa / model.state.open - 0.5) >= T.half_ratio or share <= T.resting_share:
             return False
         one_pore = usual.count > 1 and usual.residual < T.two_pore_residual and not model.is_as_elsewhere(level)
-        if model.former:
+        if model.former or (one_pore and not level.matches(model.given_up or model.level)):
             return False
         if self._automaton.entry == "pulse":
-            return model.pulses_survived(level.pa, e.since) >= (T.futile_pulses if one_pore else T.pulses_to_trust)
+            return model.pulses_survived(level.pa, e.since) >= T.pulses_to_trust
         return age >= self._period and model.is_as_elsewhere(level)
 
     def _is_unlike_a_molecule(self, ratio: float, age: int, events: Record) -> bool:
