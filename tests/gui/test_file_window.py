@@ -211,12 +211,15 @@ def test_no_output_replaces_the_recording(user, window, path):
 
 def test_the_layout_is_remembered(user, window, path):
     window.bring_forward(window.spectrum)
+    user.settle(window)
+    usual = window.capture.width()
     window.capture.parent().parent().parent().setSizes([600, 200, 300])
     user.settle(window)
     width = window.capture.width()
     window.close()
     again = browse(user, path, rate_hz=RATE_HZ)
-    assert again.spectrum.isVisible() and again.capture.width() == pytest.approx(width, abs=8) and width > 500
+    assert again.spectrum.isVisible() and again.capture.width() == pytest.approx(width, abs=8)
+    assert width > usual + 50
 
 
 @pytest.mark.parametrize("pa", [np.zeros(3), np.zeros(5000)])
