@@ -67,9 +67,10 @@ def test_slow_noise_is_not_read_as_switching(step, levels, rate):
     assert np.sum(found.rates_per_s, 1) == pytest.approx(rate, rel=0.25)
 
 
-def test_events_beside_a_second_pore_make_no_levels():
+@pytest.mark.parametrize("shift", [-500, 2500], ids=["between molecules", "during one"])
+def test_events_beside_a_second_pore_make_no_levels(shift):
     pa, dwells_s, _ = trace(Kind((0.5, 0.3), (0.005, 0.005)), 30, 0.1, 1)
-    pa[15_000 + 6000 * 20 - 500 : 15_000 + 6000 * 26 - 500] += 120
+    pa[15_000 + 6000 * 20 + shift : 15_000 + 6000 * 26 + shift] += 120
     assert means(kinetics(array_recording(pa, 50e3))) == pytest.approx(dwells_s, rel=0.08)
 
 

@@ -134,6 +134,7 @@ def _of_one_pore(part: Labelled, tell: Tell) -> Labelled:
     sizes, lengths = np.abs(rows["open_pa"]), rows["stop"] - rows["start"]
     weights = np.minimum(lengths, np.quantile(lengths, 0.9))  # neither a burst of flickers nor one clog may decide
     raised = sizes > _SECOND_PORE * np.quantile(sizes, 0.5, weights=weights, method="inverted_cdf")
+    raised |= rows["second_pore"]
     if raised.any():
         tell(f"{part.pore}: left out {raised.sum():,} events with a raised open current, as from a second pore.")
     return part._replace(rows=rows[~raised])

@@ -109,7 +109,7 @@ def find_blockades(pores: int, choice: EventChoice, detection: dict[str, Any], o
     found = []
     for mv in np.unique(voltages).tolist():
         there = rows[voltages == mv]
-        if (raised := _has_raised_open_current(there)).any():
+        if (raised := _has_raised_open_current(there) | there["second_pore"]).any():
             recording.left_out["with a raised open current, as of a second pore"] += int(raised.sum())
         if sampled := _sample(recording, there[~raised], None if mv == UNKNOWN_MV else mv, room):
             found.append(Sampled(*sampled, presence[mv]))

@@ -139,8 +139,8 @@ class Automaton:
         self._edit(states.SUM, sample)
 
     def carry(self, level: Level, at: int) -> None:
-        """The open level changed at a sample, and the event goes on. It keeps the mean that it had until then."""
-        self.event.total, self.event.carried = self._edit(states.SUM, at), 1
+        """A second pore came or went at a sample, and the event goes on. It keeps the mean that it had until then."""
+        self.event.total, self.event.carried, self.event.second_pore = self._edit(states.SUM, at), 1, 1
         self.model.use(level, at)
         self.resume_blocked(self.state.cursor - FRAME, "seen")
 

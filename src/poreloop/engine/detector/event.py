@@ -30,6 +30,7 @@ ROW = np.dtype(
         *HUM_FIELDS,
         ("end", "i1"),
         ("live", "?"),
+        ("second_pore", "?"),  # one came or went during it, so part of its current is on another scale
     ]
 )
 
@@ -63,6 +64,7 @@ EVENT = np.dtype(
         ("toggles", "i8"),
         ("toggled_at", "i8"),
         ("clogged", "i8"),
+        ("second_pore", "i8"),
     ],
     align=True,
 )
@@ -123,7 +125,7 @@ def open_event(e: Record, p: Record, start: int, depth: float, sign: float) -> N
     e.noise_pa, e.bias_mv = p.noise[0], mv_at(p, start)
     e.depth = e.first_depth = e.plateau = e.shallowest = e.deepest = depth
     e.roughness += (p.roughness - e.roughness) / 8
-    e.total, e.toggles, e.scale, e.edge_samples, e.clogged = 0.0, 0, 0, 0, 0
+    e.total, e.toggles, e.scale, e.edge_samples, e.clogged, e.second_pore = 0.0, 0, 0, 0, 0, 0
 
 
 @bare_kernel
@@ -141,7 +143,7 @@ def mean_size(e: Record, p: Record) -> float:
 @bare_kernel
 def _add_row(found: Record, rows: np.ndarray, e: Record, p: Record, start: int, stop: int, size: float) -> None:
     row = rows[found.rows]
-    row.start, row.stop, row.end, row.live = start, stop, e.end, e.live > 0
+    row.start, row.stop, row.end, row.live, row.second_pore = start, stop, e.end, e.live > 0, e.second_pore > 0
     row.open_pa, row.noise_pa, row.residual = e.open_pa, e.noise_pa, size / abs(e.open_pa)
     row.bias_mv, row.exit_mv, row.capacitance_pf = e.bias_mv, mv_at(p, stop), p.capacitance_pf
     found.rows += 1
