@@ -55,7 +55,7 @@ def test_the_protein_demo_ends_with_all_of_its_evidence(cli, tmp_path):
 
 def test_help_imports_nothing_heavy():
     probe = "import atexit, sys, poreloop.cli as c; atexit.register(lambda: print(*sys.modules)); c.main(['--help'])"
-    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout.split()
+    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, encoding="utf-8").stdout.split()
     assert "poreloop.cli" in loaded
     assert not {"numpy", "numba", "pandas", "scipy", "zmq", "PyQt5"} & set(loaded)
 
