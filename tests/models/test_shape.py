@@ -6,6 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import log_softmax, softmax
 
+import poreloop
+from poreloop.drivers.settings import SimSettings
+from poreloop.drivers.sim import simulate
 from poreloop.errors import PoreloopError
 from poreloop.models import Blockade, EarlyClassifier, load_model, save_model, weigh_blockade
 from poreloop.models.adaptation import Adaptation
@@ -46,6 +49,14 @@ def test_shape_holds_in_a_pore_of_another_depth_and_speed(model, depth, samples)
     assert np.mean([each[-1].label for each in calls] == labels) >= 0.95
     assert np.mean([each[0].label for each in calls] == labels) >= 0.85
     assert np.mean([c[0].samples < len(b.fraction) for c, b in zip(calls, blockades, strict=True)]) >= 0.85
+
+
+def test_hairpins_that_leave_after_a_random_time_are_judged_by_their_kinetics():
+    """On these few, shape happens to do as well. In the loop, it would be little better than a guess."""
+    day = {"profile": "rough", "second_pore_every": 0.0, "offset_mv": 3, "unzip_time": 2e6, "unzip_mv": 8}
+    pure = {name: SimSettings(**day, capture_rate_hz=10, mixture={name: 1.0}) for name in ("9GC", "9TA")}
+    recordings = {name: simulate(settings, 40, seed=3, hold_s=0.5)[0] for name, settings in pure.items()}
+    assert poreloop.train(recordings, noisier=())[0].chosen_ == {"evidence": "kinetics"}
 
 
 @pytest.mark.parametrize("strangers", [bumpy("flat", 20, 1), bumpy("late", 20, 1, depth=-0.15)])

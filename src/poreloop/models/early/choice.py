@@ -15,6 +15,7 @@ from poreloop.models.shape.model import Shape
 _FEWEST = 8  # whole blockades of each class
 _SUFFICES = 0.6  # of the way from guessing to perfect
 _RIGHT, _AT_ONCE = 0.95, 0.25  # balanced accuracy, and the share of the blockade seen: a shape could not be so quick
+_RANDOM_DWELLS = 2.0  # upper quartile ÷ lower: a random wait has 4.8, or 3 if only the briefer ones are seen whole
 _HEAD_START = 0.03  # in balanced accuracy, since shape also holds in another pore
 
 
@@ -33,6 +34,8 @@ def shape_if_better(
     blockades, classes = list(compress(blockades, whole)), classes[whole]
     pores = None if pores is None else pores[whole]
     if not any(has_shape(list(compress(blockades, classes == each))) for each in np.unique(classes)):
+        return None
+    if _dwell_spread(blockades, classes, pores) > _RANDOM_DWELLS:  # molecules that leave by chance run no set course
         return None
     trained_on, held_out = split_folds(classes, pores, 5, least_to_train=_FEWEST // 2).splits[-1]
 
@@ -54,6 +57,14 @@ def shape_if_better(
     if by_shape <= (in_one_pore - _HEAD_START if suffices else rival(blockades)[0]):
         return None
     return fitting.finish(np.zeros(len(classes)) if pores is None else pores, error_rate, longest_s)
+
+
+def _dwell_spread(blockades: Sequence[Blockade], classes: np.ndarray, pores: np.ndarray | None) -> float:
+    """The upper quartile of the dwells ÷ the lower, within one class in one pore."""
+    groups = np.unique(np.column_stack([classes, classes if pores is None else pores]), axis=0, return_inverse=True)[1]
+    log_dwells = np.log([len(each.fraction) / each.rate_hz for each in blockades])
+    medians = np.array([np.median(log_dwells[groups == each]) for each in range(groups.max() + 1)])
+    return float(np.exp(np.ptp(np.quantile(log_dwells - medians[groups], [0.25, 0.75]))))
 
 
 def _in_one_pore(blockades: Sequence[Blockade], pores: np.ndarray) -> list[Blockade]:
