@@ -43,7 +43,7 @@ def test_a_run_names_simulated_proteins_as_they_arrive(cli, tmp_path):
     with daemon(tmp_path, clean, "--seed", 1) as run:
         status = run.until(lambda status: status.candidates and status.candidates[0].confident)
         assert status.candidates[0].name in {"H3.2", "H3.3", "H4", "CCL5"}  # H3.2 cannot be told from H3.3
-        assert "confident" in cli("ctl", "status").out
+        run.until(lambda _: "confident" in cli("ctl", "status").out)  # the next molecule may raise a new doubt
 
 
 def test_the_protein_demo_ends_with_all_of_its_evidence(cli, tmp_path):
