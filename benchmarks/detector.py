@@ -1,6 +1,6 @@
 """The detector on each kind of trouble, and on the rough simulator.
 
-python benchmarks/detector.py [kinds] [rough]
+python benchmarks/detector.py [kinds] [rough] [rude]
 
 The seeds are other than those of the tests.
 """
@@ -16,7 +16,7 @@ from poreloop.drivers.sim import simulate
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from engine import traces, troubles
+from engine import benches, traces, troubles
 from engine.detecting import detect, spans
 
 SEEDS = range(100, 130)
@@ -63,7 +63,21 @@ def rough():
         )
 
 
+def rude():
+    """Troubles together, in runs of 8 s. A run is right with at most one mistake, and one more in 20 molecules."""
+    runs = {}
+    for seed in range(1000):
+        _, marks, source, truth = bench = benches.bench("simulated", seed)
+        mistakes = benches.mistakes(*bench)
+        outcome = mistakes <= 1 + len(truth) / 20, mistakes > 2 + len(truth) / 2
+        steps = "steps or ramps" if marks and not marks[0].pulse else "steady or pulses"
+        runs.setdefault("not recorded" if source.bias_mv is None else steps, []).append(outcome)
+    print("| voltage | runs | right | over half wrong |\n|---|---|---|---|")
+    for name, outcomes in runs.items():
+        print("| {} | {} | {:.0%} | {:.0%} |".format(name, len(outcomes), *np.mean(outcomes, axis=0)))
+
+
 if __name__ == "__main__":
     detect(troubles.mixture(0).pa)
-    for part in sys.argv[1:] or ("kinds", "rough"):
-        {"kinds": kinds, "rough": rough}[part]()
+    for part in sys.argv[1:] or ("kinds", "rough", "rude"):
+        {"kinds": kinds, "rough": rough, "rude": rude}[part]()

@@ -242,7 +242,7 @@ class PoreModel:
             self.forget_former()
         if self.former is None or is_gain_change(self.former, level):
             return False
-        return level.matches(self.former)
+        return level.matches(self.former) and level.roughness < T.gain_step**2 * self.former.roughness
 
     def was_a_molecule(self, level: Level) -> bool:
         """Whether this level was once taken for the open pore, and proved to be a blockade."""

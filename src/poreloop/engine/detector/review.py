@@ -90,6 +90,8 @@ class Reviewer:
         if not model.former or p.ramp_mv or p.open - e.depth > T.beside_ratio * p.former:
             return False
         level = model.former
+        if is_gain_change(level, model.level):  # the rise was a knob's, so this is a molecule at twice the gain
+            return False
         found = left_at(automaton, max(e.since, now - self._period), now, last)
         if not found or not model.is_return(level, now) or self._is_quieter:
             return False
