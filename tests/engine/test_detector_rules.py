@@ -61,7 +61,7 @@ DECIDED_BY_A_RULE = [
     *(("simulated", 120873, 0), ("simulated", 121093, 2), ("simulated", 121253, 2)),
     *(("simulated", 121289, 2), ("simulated", 121293, 0), ("simulated", 121392, 1)),
     *(("simulated", 121525, 0), ("simulated", 122025, 0), ("simulated", 122185, 1)),
-    ("simulated", 122985, 0),
+    *(("simulated", 122985, 0), ("simulated", 120593, 2), ("simulated", 121477, 4)),
 ]
 
 

@@ -139,9 +139,18 @@ class Reviewer:
         usual = self._automaton.state.found
         return not usual.count or samples > times * math.exp(usual.log_samples)
 
+    def _is_given_up(self, size_pa: float) -> bool:
+        """Whether this was the first level, before the current doubled. A second pore may have done that."""
+        first = self._model.given_up
+        return bool(
+            first and abs(size_pa / first.pa - 1) < T.known_doubt and is_doubled(self._model.state.open, first.pa)
+        )
+
     def _is_worth_fitting(self, top: float, now: int) -> bool:
         e = self._event
         halved = abs(e.depth / self._model.state.open - 0.5) < T.half_ratio and e.toggles < T.molecule_toggles
+        if self._is_given_up(top * self._model.state.open):
+            return True
         if top > T.shallow_ratio or halved or now - e.start > self._longest:
             return True
         if self._automaton.entry == "transient" or self._model.state.doubt:
@@ -205,6 +214,9 @@ class Reviewer:
         age, ratio = now - self._risen[1], level.pa / model.state.open
         events = self._automaton.events_under(level, max(self._risen[1], now - self._patience), now)
         resting = share > T.baseline_time_share
+        deep = events.residual < T.halved_ratio and math.exp(events.log_samples) > T.spike_s * rate_hz
+        if self._is_given_up(level.pa) and events.count >= T.events_to_trust and deep:  # unlike a molecule's own dips
+            return True
         if self._are_like_the_usual(events) and (resting or ratio > T.shallow_ratio):
             return ratio > T.shallow_ratio or self._is_unlike_a_molecule(ratio, age, events)
         if ratio > T.shallow_ratio:
@@ -224,7 +236,7 @@ class Reviewer:
         if abs(level.pa / model.state.open - 0.5) >= T.half_ratio or share <= T.resting_share:
             return False
         one_pore = usual.count > 1 and usual.residual < T.two_pore_residual and not model.is_as_elsewhere(level)
-        if model.former or (one_pore and not level.matches(model.given_up or model.level)):
+        if model.former or (one_pore and not self._is_given_up(level.pa)):
             return False
         if self._automaton.entry == "pulse":
             return model.pulses_survived(level.pa, e.since) >= T.pulses_to_trust

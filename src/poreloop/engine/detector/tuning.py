@@ -90,6 +90,7 @@ class Tuning(NamedTuple):
     resting_share: float = 0.8  # a top level that holds less of the time may be a molecule's, or the crest of hum,
     sub_level_ratio: float = 0.55  # if the rest lies no further under it than a molecule's own levels do
     pulses_to_trust: int = 3  # but no molecule is there after so many pulses in a row
+    events_to_trust: int = 3  # nor under so many deep events
     direction_look_s: float = 1.0  # holds enough upward events to tell them from a molecule's levels
     futile_pulses: int = 12  # even a stubborn molecule is out after so many
     same_noise: float = 0.1  # noise within this is unchanged, so the better measurement stays
