@@ -65,6 +65,8 @@ def with_both_open(automaton: Automaton, former: Level, fit: LevelFit, begin: in
         return None
     first, cell = max(begin, now - trace.kept), max(hold // 8, FRAME // 2)
     sizes = former.polarity * means_of(trace.read(first, now), cell)
+    if middle(sizes) < T.beside_ratio * former.pa:  # it did not stay; on real pores, a tail rises so
+        return None
     if not is_doubled(sizes.max(), former.pa):
         return _after_missed_edge(automaton, former, first)
     if fit.is_sound and fit.level.pa * T.beside_ratio > sizes.max():
