@@ -61,7 +61,8 @@ def shape_if_better(
 
 def _dwell_spread(blockades: Sequence[Blockade], classes: np.ndarray, pores: np.ndarray | None) -> float:
     """The upper quartile of the dwells ÷ the lower, within one class in one pore."""
-    groups = np.unique(np.column_stack([classes, classes if pores is None else pores]), axis=0, return_inverse=True)[1]
+    pairs = np.column_stack([classes, classes if pores is None else pores])
+    groups = np.unique(pairs, axis=0, return_inverse=True)[1].ravel()  # NumPy 2.0.0 gives a column
     log_dwells = np.log([len(each.fraction) / each.rate_hz for each in blockades])
     medians = np.array([np.median(log_dwells[groups == each]) for each in range(groups.max() + 1)])
     return float(np.exp(np.ptp(np.quantile(log_dwells - medians[groups], [0.25, 0.75]))))
