@@ -8,7 +8,7 @@ import numpy as np
 from poreloop.dsp.means import means_of
 from poreloop.engine.detector.event import NATURAL
 from poreloop.engine.detector.frames import FRAME
-from poreloop.engine.detector.levels import Level
+from poreloop.engine.detector.levels import Level, is_near
 from poreloop.engine.detector.model import Expected
 from poreloop.engine.detector.open_level import FRAME_SCALE
 from poreloop.engine.detector.parts import Change, Phase
@@ -111,7 +111,7 @@ class Joining(Phase):
         since = self._stepped_at if since is None else since
         if self._on_probation:
             self._parts.screen.begin_probation(self._stepped_at)
-        if abs(change.before_pulse_pa - level.pa) < T.known_doubt * level.pa:  # a busy pore is seen only on tails
+        if is_near(change.before_pulse_pa, level.pa):  # a busy pore is seen only on tails
             level = level._replace(pa=change.before_pulse_pa)
         model.use(level, at, doubt)
         if verdict == "open":

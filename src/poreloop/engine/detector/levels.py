@@ -18,6 +18,11 @@ _LARGEST_STEP = 0.15  # of the current; a larger least step is a noiseless event
 _STILL_RISING = 1.35  # differences grow by more than this with each doubling of a lag that the filter smooths over
 
 
+def is_near(size_pa: float, known_pa: float) -> bool:
+    """Whether a current is one that was seen before."""
+    return abs(size_pa - known_pa) < T.known_doubt * known_pa
+
+
 class Level(NamedTuple):
     """An open pore. Currents are sizes: their sign is `polarity`."""
 
@@ -52,7 +57,7 @@ class Level(NamedTuple):
         )
 
     def matches(self, other: "Level") -> bool:
-        return self.polarity == other.polarity and abs(self.pa - other.pa) < T.known_doubt * other.pa
+        return self.polarity == other.polarity and is_near(self.pa, other.pa)
 
 
 class LevelFit(NamedTuple):

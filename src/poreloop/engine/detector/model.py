@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from poreloop.engine.detector.frames import FRAME, NEVER, Record, fields_of
-from poreloop.engine.detector.levels import Level, LevelFit, fit_level
+from poreloop.engine.detector.levels import Level, LevelFit, fit_level, is_near
 from poreloop.engine.detector.open_level import FRESH_MEASUREMENTS, NOISE_MEMORY, PORE, renew_thresholds
 from poreloop.engine.detector.trace import Trace
 from poreloop.engine.detector.tuning import T
@@ -216,7 +216,7 @@ class PoreModel:
         if pulsed and self._rose_in_pulse and not self.former:  # no second pore comes with every pulse
             return level.pa >= T.least_second_pore * before.pa
         were_two = self._fall_outlasted_pulse and is_doubled(level.pa, before.pa)
-        return abs(level.pa / self._fallen_from_pa - 1) < T.known_doubt and not were_two
+        return is_near(level.pa, self._fallen_from_pa) and not were_two
 
     def _is_established(self, level: Level, now: int) -> bool:
         """Whether a change of the level is news. One that is faint, or hardly seen, may just have been wrong."""
@@ -246,7 +246,7 @@ class PoreModel:
 
     def was_a_molecule(self, level: Level) -> bool:
         """Whether this level was once taken for the open pore, and proved to be a blockade."""
-        return abs(level.pa / self._molecule_pa - 1) < T.known_doubt
+        return is_near(level.pa, self._molecule_pa)
 
     def forget_former(self) -> None:
         self.former, self.state.former = None, 0.0

@@ -8,7 +8,7 @@ from poreloop.dsp.means import means_of
 from poreloop.engine.detector.automaton import Automaton
 from poreloop.engine.detector.event import CLOG, UNLISTED
 from poreloop.engine.detector.frames import FRAME, Record
-from poreloop.engine.detector.levels import Level
+from poreloop.engine.detector.levels import Level, is_near
 from poreloop.engine.detector.model import Why, is_doubled, is_gain_change
 from poreloop.engine.detector.second_pore import left_at
 from poreloop.engine.detector.states import BLOCKED
@@ -142,9 +142,7 @@ class Reviewer:
     def _is_given_up(self, size_pa: float) -> bool:
         """Whether this was the first level, before the current doubled. A second pore may have done that."""
         first = self._model.given_up
-        return bool(
-            first and abs(size_pa / first.pa - 1) < T.known_doubt and is_doubled(self._model.state.open, first.pa)
-        )
+        return bool(first and is_near(size_pa, first.pa) and is_doubled(self._model.state.open, first.pa))
 
     def _is_worth_fitting(self, top: float, now: int) -> bool:
         e = self._event
@@ -214,7 +212,8 @@ class Reviewer:
         age, ratio = now - self._risen[1], level.pa / model.state.open
         events = self._automaton.events_under(level, max(self._risen[1], now - self._patience), now)
         resting = share > T.baseline_time_share
-        deep = events.residual < T.halved_ratio and math.exp(events.log_samples) > T.spike_s * rate_hz
+        lasting = math.exp(events.log_samples) > T.spike_s * rate_hz
+        deep = events.residual < T.halved_ratio and lasting
         if self._is_given_up(level.pa) and events.count >= T.events_to_trust and deep:  # unlike a molecule's own dips
             return True
         if self._are_like_the_usual(events) and (resting or ratio > T.shallow_ratio):
@@ -224,7 +223,7 @@ class Reviewer:
             if events.count > last:  # beside a second pore, every molecule is shallow
                 return resting and not model.former and (last or age >= self._patience)
             return age >= flat_for
-        many = events.count >= T.molecule_toggles and math.exp(events.log_samples) > T.spike_s * rate_hz
+        many = events.count >= T.molecule_toggles and lasting
         usual = self._automaton.state.found
         if abs(usual.residual - ratio) < T.like_residual and not self._is_unusual(age, T.unusual_dwells):
             return False  # earlier molecules stood at this level, and as long
