@@ -67,7 +67,7 @@ def rude():
     """Troubles together, in runs of 8 s. A run is right with at most one mistake, and one more in 20 molecules."""
     runs = {}
     for seed in range(1000):
-        _, marks, source, truth = bench = benches.bench("simulated", seed)
+        _, marks, source, truth, _ = bench = benches.bench("simulated", seed)
         mistakes = benches.mistakes(*bench)
         outcome = mistakes <= 1 + len(truth) / 20, mistakes > 2 + len(truth) / 2
         steps = "steps or ramps" if marks and not marks[0].pulse else "steady or pulses"

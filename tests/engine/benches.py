@@ -1,5 +1,7 @@
 """Simulated runs in which the sample, the voltage and the troubles are all drawn from one seed."""
 
+from typing import NamedTuple
+
 import numpy as np
 from engine import troubles
 from engine.detecting import detect, spans
@@ -10,6 +12,22 @@ from poreloop.drivers.sim import simulate
 from poreloop.records import Source, VoltageChange
 
 RATE_HZ = 50e3
+
+
+class Bench(NamedTuple):
+    pa: np.ndarray
+    marks: list
+    source: Source
+    truth: list  # the start and stop of each event
+    drive: np.ndarray | None = None  # in each millisecond: the voltage ÷ the capture voltage, between 0 and 1
+
+
+def _drive(voltages, bias_mv, seconds):
+    mv, samples = np.full(1000 * seconds, bias_mv), np.arange(1000 * seconds) * RATE_HZ / 1000
+    for change in voltages:
+        later = samples >= change.sample
+        mv[later] += (change.mv - mv[later]) * np.minimum((samples[later] - change.sample + 1) / (change.ramp_samples + 1), 1)
+    return np.clip(mv / bias_mv, 0, 1)
 
 
 def _voltages(rng, bias_mv, seconds, ramps):
@@ -43,20 +61,27 @@ def _simulated(seed):
     recording, truth = simulate(sim, seconds, seed=seed, bias_mv=bias_mv, hold_s=hold_s, voltages=voltages)
     told = output == "ramps" or rng.random() < 0.7
     source = recording.source if told else Source(RATE_HZ)
-    return recording.read(), recording.marks * told, source, [(visit.start, visit.stop) for visit in truth]
+    visits = [(visit.start, visit.stop) for visit in truth]
+    return Bench(recording.read(), recording.marks * told, source, visits, _drive(voltages, bias_mv, seconds))
 
 
 def bench(kind, seed):
-    """The signal, its marks, its source, and the true events. `kind` is "simulated", or a function of `troubles`."""
+    """`kind` is "simulated", or a function of `troubles`."""
     if kind == "simulated":
         return _simulated(seed)
     trace = getattr(troubles, kind)(seed if kind == "mixture" else troubles.Setup(seed))
-    return trace.pa, [], Source(trace.rate_hz), trace.events.tolist()
+    return Bench(trace.pa, [], Source(trace.rate_hz), trace.events.tolist())
 
 
-def mistakes(pa, marks, source, truth):
-    """How many rows are false or have an edge over 5 ms from the truth, and how many events have no row."""
+def mistakes(pa, marks, source, truth, drive=None):
+    """How many rows are false or have an edge over 5 ms from the truth, and how many events have no row.
+
+    Time counts for as much as its voltage does, since no signal shows when a molecule leaves at 0 mV.
+    """
     found = spans(detect(pa, marks=marks, source=source)).tolist()
     pairs = match(found, truth)
-    far = sum(np.abs(np.subtract(found[row], truth[event])).max() > 0.005 * source.rate_hz for row, event in pairs)
+    ms = np.array([(found[row], truth[event]) for row, event in pairs]).reshape(-1, 2, 2) * (1000 / source.rate_hz)
+    if drive is not None:
+        ms = np.interp(ms, np.arange(len(drive)), drive.cumsum())
+    far = np.sum(np.abs(ms[:, 0] - ms[:, 1]).max(axis=1) > 5)
     return int(len(found) + len(truth) - 2 * len(pairs) + far)

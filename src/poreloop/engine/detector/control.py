@@ -206,9 +206,8 @@ class Control:
         self.screen.note_step(now)
         model.end_ramp()
         self._emptied |= pulse is not None and model.was_emptied(*pulse)
-        if pulse and self.screen.learnt_at is None and (single := came_in_pulse(automaton, pulse, now)):
-            model.use(single, last.sample)
-            model.change_to(single._replace(pa=2 * single.pa), last.sample, pulsed=True)
+        if pulse and self.screen.learnt_at is None and (level := came_in_pulse(automaton, pulse, now)):
+            model.change_to(level, last.sample, pulsed=True)
             self._before_pulse_pa = 0.0
 
         begin = now + change.uncertainty
@@ -233,9 +232,10 @@ class Control:
             samples, to_mv = max(1, round(samples * from_mv / (from_mv - to_mv))), 0.0
         self._turn_at = now + samples
         model.set_bias(None, now)
-        if not (expected := model.start_ramp(now + change.uncertainty // 2, samples, from_mv, to_mv)) and e.start >= 0:
-            automaton.close(at, e.end or EJECTED)
-        self.phase = Settling(self._parts, Change(begin, "step", self._emptied, ramp=expected, last_pa=last_pa))
+        if expected := model.start_ramp(now + change.uncertainty // 2, samples, from_mv, to_mv):
+            self.phase = Settling(self._parts, Change(begin, "step", self._emptied, ramp=expected, last_pa=last_pa))
+        else:  # no level can be learnt on a ramp
+            self.phase = Phase(self._parts)
 
     def _pulse_end(self, pulse: VoltageChange, now: int) -> tuple[float | None, float] | None:
         """Its voltage and its last current, unless that is at a rail."""

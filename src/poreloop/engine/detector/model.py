@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from poreloop.engine.detector.frames import FRAME, NEVER, Record, fields_of
-from poreloop.engine.detector.levels import Level, LevelFit, fit_level, is_near
+from poreloop.engine.detector.levels import Level, LevelFit, fit_level
 from poreloop.engine.detector.open_level import FRESH_MEASUREMENTS, NOISE_MEMORY, PORE, renew_thresholds
+from poreloop.engine.detector.past import PastLevels
 from poreloop.engine.detector.trace import Trace
 from poreloop.engine.detector.tuning import T
 from poreloop.engine.detector_settings import DetectorSettings
@@ -36,13 +37,6 @@ class Expected(NamedTuple):
 
 def is_doubled(size_pa: float, single_pa: float) -> bool:
     return T.gain_step * single_pa < size_pa < T.most_second_pore * single_pa
-
-
-def is_gain_change(before: Level, after: Level) -> bool:
-    ratio = after.pa / before.pa if before.pa else 1.0
-    if ratio <= 0 or 1 / T.gain_step < ratio < T.gain_step:
-        return False
-    return T.gain_noise < math.sqrt(after.roughness / before.roughness) / ratio < 1 / T.gain_noise
 
 
 def set_level(p: Record, level: Level) -> None:
@@ -74,19 +68,16 @@ class PoreModel:
         self.has_pore: bool | None = None  # at the last voltage that could tell
         self._changes: deque[LevelChange] = deque(maxlen=16)
         self._lately = (0, 0.0)  # a sample, and the open level then; 0 after a change that is explained
-        self.former: Level | None = None  # before the last rise
-        self._risen_from: tuple[Level, float, float] | None = None  # the same, its share and nS, across a step
+        self.past = PastLevels()
+        self._past_at: tuple[float | None, float] | None = None  # the voltage and polarity of its sizes
         self._former_until = 0
-        self._fallen_from_pa = math.inf  # the level before the last large fall, which may have been a molecule
-        self._fall_outlasted_pulse = False  # then it is likelier that one of two pores left
-        self.given_up: Level | None = None  # an early level that a rise made a molecule's, though it may be one pore's
+        self._least_roughness = math.inf  # at this voltage, since the last change of level
         self._rose_in_pulse = False  # and no pulse since has left the level as it was before that
-        self._molecule_pa = math.inf  # a level that long passed for the open pore, until that opened
         self._pulsed = (0.0, -1, 0)  # a level that pulses have left as it was, since when, and how many
         self._levels: dict[tuple[float | None, float], Level] = {}
         self._quiet: dict[float | None, Level] = {}  # what was seen where no pore current flowed
         self._emptied_pa: dict[float | None, float] = {}  # at the end of a pulse that opened the pore
-        self.after_pulse_pa = 0.0  # the open level that was expected after the last of those, if it still holds
+        self.used_pa = 0.0  # the level as it was last predicted, before it was followed
         self._zero_pa = 0.0  # at 0 mV
         self._capacitance_error = math.inf  # a variance
         self.bias_mv = bias_mv
@@ -114,25 +105,27 @@ class PoreModel:
     def use(self, level: Level, at: int, doubt: float = 0.0) -> None:
         """Predict this level from a sample on."""
         p = self.state
-        self._carry_former(level)
+        self._carry_past(level, self.bias_mv)
+        self._least_roughness = min(self._least_roughness, level.roughness)
         p.fixed = self.is_fixed(level.polarity)
         set_level(p, level._replace(pa=abs(self._fixed_pa or 0.0)) if p.fixed else level)
         p.doubt, p.unsure_since, p.brief_upset, p.before_pulse = doubt, -NEVER, 0, 0.0
         p.far_rail, p.rail = sorted(level.polarity * rail_pa for rail_pa in self._trace.rails_pa)
         self.known = self.has_pore = True
-        self._frames_at_use = p.frames
+        self._frames_at_use, self.used_pa = p.frames, p.open
         renew_thresholds(self.record, at)
 
-    def _carry_former(self, level: Level) -> None:
-        """A second pore is there at the next voltage too, unless the conductance shows that it has left."""
-        if self._risen_from:
-            (former, share, before_ns), mv = self._risen_from, self.state.mv
-            if level.pa > (1 + share) / 2 * (1 - T.known_doubt) * before_ns * abs(mv):
-                self.former = former._replace(polarity=level.polarity, pa=share * level.pa)
-                self.state.former = self.former.pa
-            self._risen_from = None
-        if self.former and level.pa < T.beside_ratio * self.former.pa:
-            self.forget_former()
+    def _carry_past(self, level: Level, mv: float | None) -> None:
+        """What was past at one voltage is past at the next, in proportion."""
+        if self._past_at and self._past_at != (mv, level.polarity):
+            self.past.scale(level.pa / self.level.pa)
+            self._least_roughness = math.inf
+        self._past_at = (mv, level.polarity)
+        self._expect_fewer_pores(level)
+
+    def _expect_fewer_pores(self, level: Level) -> None:
+        self.past.forget("pores", level.pa / T.beside_ratio)
+        self.state.former = max(self.past.of("pores"), default=0.0)
 
     def follow_tail(self, size_pa: float, stepped_at: int, brief: bool, before_pulse_pa: float) -> None:
         """The pore is open at this current, which has yet to settle at the predicted one."""
@@ -168,55 +161,72 @@ class PoreModel:
     # Changes of level.
 
     def change_to(
-        self, level: Level, at: int, was_a_molecule: bool = False, beside: bool = False, pulsed: bool = False
+        self, level: Level, at: int, was_a_molecule: bool = False, beside: bool = False, pulsed: bool = False, toggled: bool = False
     ) -> Why:
         """Say why the open level has changed, and keep the level before a rise, in case that comes back.
 
         `beside` says that a molecule has hidden the level before, which is no reason to doubt it. `pulsed` says that
         the new level has followed a pulse.
         """
-        before = self.level
+        before, past = self.level, self.past
+        if is_doubled(level.pa, self.used_pa):  # two pores, with a molecule in one, may have passed for a tail
+            before = before._replace(pa=min(before.pa, self.used_pa))
         ratio = level.pa / before.pa if before.pa else 1.0
-        glimpsed = (self.state.frames - self._frames_at_change) * FRAME < self.step_look
-        unproven = glimpsed or (pulsed and not self._is_established(before, at))
-        was_a_molecule |= unproven and ratio >= T.least_second_pore and not (self.former or beside)
+        risen = ratio >= T.least_second_pore and self.direction > 0
+        seen = (self.state.frames - self._frames_at_change) * FRAME
+        unproven = seen < self.step_look or (pulsed and not self._is_established(before, at))
+        was_a_molecule |= unproven and ratio >= T.least_second_pore and not (self.state.former or beside)
+        was_a_molecule &= not (is_doubled(level.pa, before.pa) and seen > T.lone_pore_s * self._trace.rate_hz and not toggled)
         why: Why = "baseline"
-        if self.is_return(level, at):
+        if self.is_gain_change(level):
+            why, self._least_roughness = "gain", level.roughness
+            past.scale(ratio)
+        elif self.is_return(level, at) or past.has("unproven", level.pa):
             why = "return"
-        elif is_gain_change(before, level):
-            why = "gain"
-        elif self._has_reopened(before, level, pulsed):
-            why, self._molecule_pa, self._fallen_from_pa = "molecule", before.pa, math.inf
+        elif past.has("higher", level.pa) or (risen and pulsed and self._rose_in_pulse and not self.state.former):
+            why = "molecule"  # no second pore comes with every pulse
+            past.note("molecule", before.pa)
+            past.forget("higher")
         elif was_a_molecule:
-            why, self.given_up = "molecule", before
-        elif ratio >= T.least_second_pore and self.direction > 0:
-            why = "second-pore"
-        if why == "return" or (self.former and level.pa < min(before.pa, self.former.pa)):
-            self.forget_former()
-        elif why != "molecule" and ratio >= T.least_second_pore and self.direction > 0:
-            self.former = self.former or before  # with a molecule in one of two pores, the current rises in steps
-            self.state.former = self.former.pa
-            self._former_until = at + round(T.former_s * self._trace.rate_hz)
+            why = "molecule"
+            past.note("unproven", before.pa)
+        elif risen:
+            why, self._former_until = "second-pore", at + round(T.former_s * self._trace.rate_hz)
+            past.note("pores", before.pa)
         elif ratio < 1 / T.least_second_pore:
-            self._fallen_from_pa, self._fall_outlasted_pulse = before.pa, pulsed
             self._emptied_pa.clear()
-        self.after_pulse_pa = 0.0
+            if not (self.state.former or abs(ratio - 0.5) < T.half_ratio):  # or one of two pores left
+                past.note("higher", before.pa)
+        self._expect_fewer_pores(level)
         self._rose_in_pulse = pulsed if why == "second-pore" else self._rose_in_pulse and why == "return"
         self._lately, self._frames_at_change = (at, 0.0), -NEVER if why == "return" else self.state.frames
         if self._is_established(before, at):
             self._changes.append(LevelChange(at, before.polarity * before.pa, level.polarity * level.pa, why))
-        if why in ("gain", "second-pore", "return"):  # those of other voltages have changed too
-            self._levels = {key: seen._replace(pa=seen.pa * ratio) for key, seen in self._levels.items()}
+        if why == "gain":
+            self._levels = {key: seen.scaled(ratio) for key, seen in self._levels.items()}
+        elif why != 'baseline' or abs(math.log(ratio)) > math.log(T.least_second_pore):
+            self._share_change(before.pa, ratio)
         self._emptied_pa = {mv: pa * ratio for mv, pa in self._emptied_pa.items() if why != "molecule"}
         self.keep(level)
         return why
 
-    def _has_reopened(self, before: Level, level: Level, pulsed: bool) -> bool:
-        """Whether a rise shows that what had long passed for the open pore was a molecule."""
-        if pulsed and self._rose_in_pulse and not self.former:  # no second pore comes with every pulse
-            return level.pa >= T.least_second_pore * before.pa
-        were_two = self._fall_outlasted_pulse and is_doubled(level.pa, before.pa)
-        return is_near(level.pa, self._fallen_from_pa) and not were_two
+    def _share_change(self, before_pa: float, ratio: float) -> None:
+        """The other voltages have changed too, unless they clearly had the new conductance already."""
+        for (mv, polarity), seen in self._levels.items():
+            ahead = (seen.pa * abs(self.state.mv / mv) / before_pa if mv else 1.0) ** math.copysign(1, ratio - 1)
+            if not ahead > 1 / (1 - T.guess_doubt):
+                self._levels[mv, polarity] = seen._replace(pa=seen.pa * ratio)
+
+    def is_gain_change(self, level: Level) -> bool:
+        """Whether the noise has changed as the current has, as only a knob makes it.
+
+        It may have done so earlier: at twice the gain, a molecule at half passes for the open pore.
+        """
+        ratio = level.pa / self.level.pa if self.level.pa else 1.0
+        if ratio <= 0 or 1 / T.gain_step < ratio < T.gain_step:
+            return False
+        before = (self.state.roughness, self._least_roughness)
+        return any(T.gain_noise < math.sqrt(level.roughness / each) / ratio < 1 / T.gain_noise for each in before)
 
     def _is_established(self, level: Level, now: int) -> bool:
         """Whether a change of the level is news. One that is faint, or hardly seen, may just have been wrong."""
@@ -239,24 +249,15 @@ class PoreModel:
 
     def is_return(self, level: Level, at: int) -> bool:
         if at > self._former_until:
-            self.forget_former()
-        if self.former is None or is_gain_change(self.former, level):
-            return False
-        return level.matches(self.former) and level.roughness < T.gain_step**2 * self.former.roughness
-
-    def was_a_molecule(self, level: Level) -> bool:
-        """Whether this level was once taken for the open pore, and proved to be a blockade."""
-        return is_near(level.pa, self._molecule_pa)
-
-    def forget_former(self) -> None:
-        self.former, self.state.former = None, 0.0
+            self.past.forget("pores")
+            self.state.former = 0.0
+        return self.past.has("pores", level.pa) and not self.is_gain_change(level)
 
     def rescale(self, factor: float) -> None:
         self._levels = {key: level.scaled(factor) for key, level in self._levels.items()}
         self._emptied_pa.clear()
         self._lately = (0, 0.0)
-        self._risen_from = None
-        self.forget_former()
+        self.past.scale(factor)
 
     # Other voltages.
 
@@ -268,10 +269,7 @@ class PoreModel:
         if len(self._levels) + len(self._quiet) + len(self._emptied_pa) > _MOST_VOLTAGES:
             self._levels, self._quiet, self._emptied_pa = dict(list(self._levels.items())[-2:]), {}, {}
         if mv != self.bias_mv:
-            self._lately, self.after_pulse_pa = (0, 0.0), 0.0
-            if self.former and self.state.mv:
-                self._risen_from = (self.former, self.former.pa / self.level.pa, self.level.pa / abs(self.state.mv))
-            self.forget_former()
+            self._lately = (0, 0.0)
         self.bias_mv, self.state.mv = mv, math.nan if mv is None else mv
 
     def keep(self, level: Level) -> None:
@@ -283,7 +281,8 @@ class PoreModel:
         """Keep the present level for this voltage, unless it has only been predicted, or glimpsed on a tail."""
         p = self.state
         seen = p.unsure_since == -NEVER or p.brief_upset or (p.frames - self._frames_at_use) * FRAME > p.memory / 2
-        if seen and not (p.doubt or p.ramp_mv):
+        crept = self.level.pa > T.least_second_pore * self.used_pa and (p.frames - self._frames_at_use) * FRAME < T.lone_pore_s * p.second
+        if seen and not (p.doubt or p.ramp_mv or crept):
             self.keep(self.level)
 
     def expected(self, polarity: float, mv: float | None) -> Expected | None:
@@ -320,12 +319,12 @@ class PoreModel:
         seen = [abs((sign * level.pa - self._zero_pa) / mv) for (mv, sign), level in self._levels.items() if mv]
         return seen[-1] if seen else math.nan
 
-    def is_as_elsewhere(self, level: Level) -> bool:
+    def is_as_elsewhere(self, size_pa: float) -> bool:
         """Whether this level gives the conductance of the voltage that was held longest, if that is another."""
         others = [
             (self._held[mv], seen.pa / abs(mv)) for (mv, _), seen in self._levels.items() if mv and mv != self.bias_mv
         ]
-        return bool(others and self.bias_mv) and abs(level.pa / abs(self.state.mv) / max(others)[1] - 1) < T.guess_doubt
+        return bool(others and self.bias_mv) and abs(size_pa / abs(self.state.mv) / max(others)[1] - 1) < T.guess_doubt
 
     # No current.
 
@@ -363,8 +362,8 @@ class PoreModel:
     def keep_emptied(self, pulse_mv: float | None, pa: float) -> None:
         # The molecule may have left at the very end, so a lower current counts for less.
         before = self._emptied_pa.get(pulse_mv, 0.0)
-        self._pulsed, self.after_pulse_pa = (0.0, -1, 0), self.state.open
-        self._rose_in_pulse &= self.former is not None
+        self._pulsed = (0.0, -1, 0)
+        self._rose_in_pulse &= self.state.former > 0
         self._emptied_pa[pulse_mv] = max(abs(pa), before + (abs(pa) - before) / 8)
 
     def was_emptied(self, pulse_mv: float | None, pa: float) -> bool:
@@ -384,7 +383,9 @@ class PoreModel:
         gained_pa = level.pa - (near.level.pa if near else level.polarity * self._zero_pa)
         p.mv, p.ramp_at = far_mv, at + samples * (far_mv == to_mv)
         p.ramp_mv, p.ramp_pa = (to_mv - from_mv) / samples, gained_pa / samples * (1 if far_mv == to_mv else -1)
-        p.open, p.polarity = level.pa, level.polarity
+        self._carry_past(level, None)
+        p.open = p.settled = self.used_pa = level.pa
+        p.polarity = level.polarity
         self.take_off_ramp(0.0)
         return Expected(level, T.guess_doubt)
 
@@ -393,7 +394,10 @@ class PoreModel:
         self._trace.set_line(p.ramp_at, charging_pa, p.polarity * p.ramp_pa)
 
     def end_ramp(self) -> None:
-        self.state.ramp_mv = self.state.ramp_pa = 0.0
+        p = self.state
+        if p.ramp_mv:  # what was followed along it is no level of any voltage
+            p.open = p.settled = self.used_pa
+        p.ramp_mv = p.ramp_pa = 0.0
         self._trace.set_line(0, 0.0, 0.0)
 
     def charging_pa(self, measured_pa: float, error_pa: float) -> float:

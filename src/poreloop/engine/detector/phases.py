@@ -12,7 +12,7 @@ from poreloop.engine.detector.event import EJECTED
 from poreloop.engine.detector.frames import FRAME
 from poreloop.engine.detector.joining import Joining
 from poreloop.engine.detector.levels import Level, LevelFit, before_reversal
-from poreloop.engine.detector.model import is_doubled, is_gain_change
+from poreloop.engine.detector.model import is_doubled
 from poreloop.engine.detector.open_level import RESOLUTION
 from poreloop.engine.detector.parts import Change, Parts, Phase
 from poreloop.engine.detector.second_pore import with_both_open
@@ -125,7 +125,7 @@ class Learning(Phase):
         """Tell a new baseline from a burst of current that came and went, and from a transient."""
         if level.pa > (T.most_second_pore if self._parts.screen.learnt_at is None else T.molecule_rise) * former.pa:
             louder = level.noise_pa / former.noise_pa  # a rail has no noise, and a tail seems to have much
-            return T.unseen_ratio < louder < T.leap_ratio or is_gain_change(former, level)
+            return T.unseen_ratio < louder < T.leap_ratio or self._model.is_gain_change(level)
         late = former.polarity * self._trace.read((first + stop) // 2, stop)
         reach = min(T.return_sd * former.noise_pa, abs(level.pa - former.pa) / 2) + 10 * RESOLUTION * former.pa
         return bool((abs(late - level.pa) < reach).sum() > (abs(late - former.pa) < reach).sum())
@@ -141,9 +141,7 @@ class Learning(Phase):
             start = self._begin
             screen.begin_probation(begin, toggling=toggling)
         elif screen.learnt_at is not None and self._was_a_molecule(former, level, begin - screen.learnt_at):
-            doubled = is_doubled(level.pa, former.pa) and not (self._top_pa or screen.toggling)
-            lone_pore = doubled and begin - screen.learnt_at > T.lone_pore_s * self._trace.rate_hz
-            model.change_to(level, begin, was_a_molecule=not lone_pore)
+            model.change_to(level, begin, was_a_molecule=True, toggled=bool(self._top_pa or screen.toggling))
             start = max(screen.learnt_at, screen.passed_to)
             begin = max(start, now - self._trace.kept) if now - begin < self._trace.kept // 2 else begin
             screen.discard()
@@ -162,9 +160,9 @@ class Learning(Phase):
     def _was_a_molecule(self, former: Level, level: Level, lasted: int) -> bool:
         """Whether a level that no event has confirmed was itself a blockade."""
         ratio = level.pa / former.pa
-        if self._model.direction <= 0 or ratio < 1 + T.sub_level_share or is_gain_change(former, level):
+        if self._model.direction <= 0 or ratio < 1 + T.sub_level_share or self._model.is_gain_change(level):
             return False
-        if is_doubled(level.pa, former.pa) and self._model.is_as_elsewhere(former):
+        if is_doubled(level.pa, former.pa) and self._model.is_as_elsewhere(former.pa):
             return False
         if ratio > T.most_second_pore or self._top_pa or self._parts.screen.toggling:
             return lasted < T.longest_capture_s * self._trace.rate_hz

@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from poreloop.dsp.means import means_of
 from poreloop.engine.detector.automaton import Automaton
 from poreloop.engine.detector.event import CLOG, UNLISTED
 from poreloop.engine.detector.frames import FRAME, Record
-from poreloop.engine.detector.levels import Level, is_near
-from poreloop.engine.detector.model import Why, is_doubled, is_gain_change
+from poreloop.engine.detector.levels import Level
+from poreloop.engine.detector.model import Why, is_doubled
 from poreloop.engine.detector.second_pore import left_at
 from poreloop.engine.detector.states import BLOCKED
 from poreloop.engine.detector.tuning import T
@@ -33,7 +32,7 @@ class Reviewer:
     def plan(self) -> None:
         """Set the age of the first review."""
         first = min(self._period, self.clog_after)
-        self._automaton.state.first_review = min(self._early, first) if self._model.former else first
+        self._automaton.state.first_review = min(self._early, first) if self._model.state.former else first
 
     def review_soon(self) -> None:
         a = self._automaton.state
@@ -54,7 +53,7 @@ class Reviewer:
             # A molecule that was seen to enter, and that leaves, was an event however still it stood.
             if overdue or self._told_of_clogs or e.end == UNLISTED:
                 self._mark_clog()
-        wait = self._early if self._model.former else min(self._period, max(now - e.since, self._early))
+        wait = self._early if self._model.state.former else min(self._period, max(now - e.since, self._early))
         e.shallowest, a.review_at = e.depth, now + (min(wait, due - now) if due > now else wait)
         return None
 
@@ -87,11 +86,9 @@ class Reviewer:
     def find_return(self, now: int, last: bool) -> bool:
         """Go back to one pore's level, if the blockade shows that a second pore has left."""
         automaton, model, e, p = self._automaton, self._model, self._event, self._model.state
-        if not model.former or p.ramp_mv or p.open - e.depth > T.beside_ratio * p.former:
+        if not p.former or p.ramp_mv or p.open - e.depth > T.beside_ratio * p.former:
             return False
-        level = model.former
-        if is_gain_change(level, model.level):  # the rise was a knob's, so this is a molecule at twice the gain
-            return False
+        level = model.level._replace(pa=p.former)
         found = left_at(automaton, max(e.since, now - self._period), now, last)
         if not found or not model.is_return(level, now) or self._is_quieter:
             return False
@@ -139,15 +136,18 @@ class Reviewer:
         usual = self._automaton.state.found
         return not usual.count or samples > times * math.exp(usual.log_samples)
 
-    def _is_given_up(self, size_pa: float) -> bool:
-        """Whether this was the first level, before the current doubled. A second pore may have done that."""
-        first = self._model.given_up
-        return bool(first and is_near(size_pa, first.pa) and is_doubled(self._model.state.open, first.pa))
+    def _may_be_one_pore(self, size_pa: float) -> bool:
+        """Whether the open level may have been learnt with two pores, of which this is one."""
+        model, usual = self._model, self._automaton.state.found
+        if model.past.has("unproven", size_pa):
+            return True
+        halved = abs(size_pa / model.state.open - 0.5) < T.half_ratio and not model.state.former
+        return halved and (usual.count < 2 or usual.residual > T.two_pore_residual or model.is_as_elsewhere(size_pa))
 
     def _is_worth_fitting(self, top: float, now: int) -> bool:
         e = self._event
         halved = abs(e.depth / self._model.state.open - 0.5) < T.half_ratio and e.toggles < T.molecule_toggles
-        if self._is_given_up(top * self._model.state.open):
+        if self._may_be_one_pore(top * self._model.state.open):
             return True
         if top > T.shallow_ratio or halved or now - e.start > self._longest:
             return True
@@ -162,7 +162,7 @@ class Reviewer:
         if entry != "break" and model.is_return(level, now):
             unlike_molecule = last or entry == "pulse" or self._is_unusual(age, T.unusual_dwells)
             return age >= self._period or (share > T.baseline_time_share and unlike_molecule)
-        if ratio < 1 and self._is_quieter and is_gain_change(model.level, level):
+        if ratio < 1 and self._is_quieter and model.is_gain_change(level):
             return entry == "pulse" or age >= T.gain_wait_s * rate_hz
         if abs(level.pa - p.open) < p.noise[len(p.noise) - 1]:  # a burst, with the open pore between its events
             return False
@@ -176,7 +176,7 @@ class Reviewer:
             return ratio > T.unseen_ratio
         if self._is_drift(level):
             return age >= self._period
-        if ratio < T.lowest_ratio or noisy or model.was_a_molecule(level):
+        if ratio < T.lowest_ratio or noisy or model.past.has("molecule", level.pa):
             return ratio > T.shallow_ratio and age >= T.shallow_clog_times * self.clog_after
         return (age >= self._period or last) and self._has_events_of_its_own(level, share, now, last)
 
@@ -196,7 +196,7 @@ class Reviewer:
     def _is_on_every_tail(self, level: Level) -> bool:
         """No molecule comes in at once after every pulse."""
         model = self._model
-        if self._automaton.entry != "pulse" or level.pa <= T.shallow_ratio * model.state.open or model.former:
+        if self._automaton.entry != "pulse" or level.pa <= T.shallow_ratio * model.state.open or model.state.former:
             return False
         return model.pulses_survived(level.pa, self._event.since) >= T.pulses_to_trust
 
@@ -214,14 +214,14 @@ class Reviewer:
         resting = share > T.baseline_time_share
         lasting = math.exp(events.log_samples) > T.spike_s * rate_hz
         deep = events.residual < T.halved_ratio and lasting
-        if self._is_given_up(level.pa) and events.count >= T.events_to_trust and deep:  # unlike a molecule's own dips
+        if self._may_be_one_pore(level.pa) and events.count >= T.events_to_trust and deep:  # unlike a molecule's own dips
             return True
         if self._are_like_the_usual(events) and (resting or ratio > T.shallow_ratio):
             return ratio > T.shallow_ratio or self._is_unlike_a_molecule(ratio, age, events)
         if ratio > T.shallow_ratio:
             flat_for = self.clog_after * (1 if last else T.shallow_clog_times)
             if events.count > last:  # beside a second pore, every molecule is shallow
-                return resting and not model.former and (last or age >= self._patience)
+                return resting and not model.state.former and (last or age >= self._patience)
             return age >= flat_for
         many = events.count >= T.molecule_toggles and lasting
         usual = self._automaton.state.found
@@ -231,15 +231,12 @@ class Reviewer:
 
     def _were_two(self, level: Level, share: float, age: int) -> bool:
         """Whether a level at half of the open one is one pore's, the open one having been learnt with two."""
-        model, e, usual = self._model, self._event, self._automaton.state.found
-        if abs(level.pa / model.state.open - 0.5) >= T.half_ratio or share <= T.resting_share:
-            return False
-        one_pore = usual.count > 1 and usual.residual < T.two_pore_residual and not model.is_as_elsewhere(level)
-        if model.former or (one_pore and not self._is_given_up(level.pa)):
+        model, e = self._model, self._event
+        if share <= T.resting_share or not self._may_be_one_pore(level.pa):
             return False
         if self._automaton.entry == "pulse":
             return model.pulses_survived(level.pa, e.since) >= T.pulses_to_trust
-        return age >= self._period and model.is_as_elsewhere(level)
+        return age >= self._period and model.is_as_elsewhere(level.pa)
 
     def _is_unlike_a_molecule(self, ratio: float, age: int, events: Record) -> bool:
         """A stuck molecule has dips too. Among events of every depth, those look usual by chance."""
@@ -262,14 +259,17 @@ class Reviewer:
     def _replay(self, level: Level, since: int) -> Why:
         """Go through the blockade again with a new open level, from where it rose to that if this is still kept."""
         automaton, model, a, e = self._automaton, self._model, self._automaton.state, self._event
-        seen_to = a.cursor
+        seen_to, loud = a.cursor, model.state.roughness
         again = automaton.rewind(since, seen_to - FRAME)
         guessed = model.state.doubt > 0 and not model.is_return(level, again)
         why: Why = "baseline" if guessed else model.change_to(level, again, pulsed=automaton.entry == "pulse")
-        if why == "return":  # what came before the second pore left was not on this level
-            sizes = level.polarity * means_of(automaton.trace.read(again, seen_to), FRAME)[:-1]
-            higher = np.flatnonzero(sizes > (1 + T.sub_level_share) * level.pa + T.stray_sd * level.noise_pa)
-            again += FRAME * (int(higher[-1]) + 1) if len(higher) else 0
+        if why in ("return", "gain"):  # what came before the second pore left, or the knob was turned, is not on this level
+            frames = automaton.trace.read(again, again + (seen_to - again) // FRAME * FRAME).reshape(-1, FRAME)[:-1]
+            other = level.polarity * frames.mean(axis=1) > (1 + T.sub_level_share) * level.pa + T.stray_sd * level.noise_pa
+            if why == "gain" and len(frames):
+                odds = np.sign(frames.var(axis=1) - math.sqrt(loud * level.roughness)).cumsum()
+                other[odds.argmax()] |= odds.max() > 0
+            again += FRAME * (int(np.flatnonzero(other)[-1]) + 1) if other.any() else 0
         automaton.withdraw(e.start + 1)
         automaton.sum_to(again)
         model.use(level, again)

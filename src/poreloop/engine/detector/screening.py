@@ -12,7 +12,7 @@ from poreloop.engine.detector.tuning import T
 
 _NO_ROWS = np.empty(0, ROW)
 _may_be_a_reset: Any = may_be_a_reset.py_func  # type: ignore[attr-defined]
-_SCREENED = ["start", "stop", "residual", "open_pa", "end", "live"]
+_SCREENED = ["start", "stop", "residual", "open_pa", "end", "live", "noise_pa", "bias_mv", "exit_mv"]
 
 
 class Resets:
@@ -38,10 +38,11 @@ class Resets:
         self._charged_to = stop
         self.presumed &= self._charge_pc < T.most_reset_pc
 
-    def is_reset(self, start: int, samples: int, residual: float, open_pa: float) -> bool:
+    def is_reset(self, start: int, samples: int, residual: float, open_pa: float, doubt: float) -> bool:
+        """`doubt` is the share of the open current by which the dip's depth is unsure."""
         most, starts = 4 * T.resets_to_believe, self._starts
         area = samples * (1 - residual)  # noise moves a brief dip's edges and mean, but hardly this
-        if starts and abs(area - self._area) > 1 + T.reset_likeness * self._area:
+        if starts and abs(area - self._area) > 1 + T.reset_likeness * self._area + doubt * samples:
             self._credit, self.presumed = max(self._credit - 1, -most), False
             if not self.found:
                 starts.clear()
@@ -99,13 +100,16 @@ class Screen:
             self.held.append(rows)
             return
         done = 0
-        if may_have_dips or self.is_deciding or self.held:
-            for index, (start, stop, residual, open_pa, end, live) in enumerate(rows[_SCREENED].tolist()):
-                is_dip = end == NATURAL and _may_be_a_reset(residual, (stop - start) / self._rate_hz)
+        if may_have_dips or self.expects_dips or self.held:
+            for index, (start, stop, residual, open_pa, end, live, noise_pa, mv, exit_mv) in enumerate(rows[_SCREENED].tolist()):
+                # A reset on a ramp also takes away the current that charges the membrane.
+                doubt = noise_pa / abs(open_pa) + T.guess_doubt * (abs(exit_mv - mv) > 0)
+                least = residual - doubt * self._resets.found
+                is_dip = end == NATURAL and _may_be_a_reset(least, (stop - start) / self._rate_hz)
                 deciding = self.is_deciding or self.held
                 if deciding:
                     self._resets.pass_open(start, stop, open_pa)
-                is_reset = is_dip and self._resets.is_reset(start, stop - start, residual, open_pa)
+                is_reset = is_dip and self._resets.is_reset(start, stop - start, residual, open_pa, doubt)
                 if not (is_reset or deciding):
                     continue
                 self._pass(rows[done:index])
@@ -124,7 +128,7 @@ class Screen:
         self._pass(rows[done:])
 
     def _is_dip(self, row: np.ndarray) -> bool:
-        start, stop, residual, _, end, _ = row[_SCREENED].item()
+        start, stop, residual, _, end, *_ = row[_SCREENED].item()
         return bool(end == NATURAL and _may_be_a_reset(residual, (stop - start) / self._rate_hz))
 
     def _drop_dips(self) -> None:

@@ -47,7 +47,7 @@ def came_beside(automaton: Automaton) -> Level | None:
     after_pa = middle(p.polarity * trace.read(a.high_from, a.cursor))
     risen = T.beside_ratio * e.left_open < after_pa and not is_doubled(after_pa, e.left_open)
     passing = _is_passing(before_pa, e.left_open)
-    if not (risen and passing and _is_one_pore(after_pa - before_pa, p.former or e.left_open)):
+    if not (risen and passing and _is_one_pore(after_pa - before_pa, min(model.past.of("pores"), default=e.left_open))):
         return None
     before, after = trace.read(max(e.since, e.stop - 8 * FRAME), e.stop), trace.read(a.high_from, a.cursor)
     if _jitter_pa(after) > T.leap_ratio * max(_jitter_pa(before), p.step_pa):  # a gain knob
@@ -88,14 +88,13 @@ def _after_missed_edge(automaton: Automaton, former: Level, begin: int) -> Level
 
 
 def came_in_pulse(automaton: Automaton, pulse: tuple[float | None, float], now: int) -> Level | None:
-    """One pore's level, if a pulse ends at twice its usual current. A busy pore may hardly be open after it."""
-    model, level = automaton.model, automaton.model.level
+    """The new open level, if a pulse ends at twice its usual current. A busy pore may hardly be open after it."""
+    model = automaton.model
     if model.direction <= 0 or not model.is_doubled_in_pulse(*pulse):
         return None
-    if automaton.trace.roughness(now - 8 * FRAME, now) > T.gain_step * level.roughness:  # a gain knob
-        return None
-    # Since the last pulse, two pores with a molecule in one may have passed for that pulse's tail.
-    return level._replace(pa=min(level.pa, model.after_pulse_pa or level.pa))
+    level = model.level._replace(pa=min(model.level.pa, model.used_pa))
+    louder = level.scaled(2)._replace(roughness=automaton.trace.roughness(now - 8 * FRAME, now))
+    return louder if model.is_gain_change(louder) else level._replace(pa=2 * level.pa)
 
 
 def left_at(automaton: Automaton, begin: int, now: int, last: bool) -> tuple[int, bool] | None:
