@@ -81,8 +81,8 @@ class PoreModel:
         self._zero_pa = 0.0  # at 0 mV
         self._capacitance_error = math.inf  # a variance
         self.bias_mv = bias_mv
-        self._held: Counter[float | None] = Counter()  # samples at each voltage, up to `_bias_since`
-        self._bias_since = self._frames_at_use = self._frames_at_change = 0
+        self._held: Counter[float | None] = Counter()  # samples at each voltage, up to `bias_since`
+        self.bias_since = self._frames_at_use = self._frames_at_change = 0
         self.set_bias(bias_mv, 0)
 
     # The present level.
@@ -230,7 +230,7 @@ class PoreModel:
 
     def _is_established(self, level: Level, now: int) -> bool:
         """Whether a change of the level is news. One that is faint, or hardly seen, may just have been wrong."""
-        held = self._held[self.bias_mv] + now - self._bias_since
+        held = self._held[self.bias_mv] + now - self.bias_since
         return held > T.lone_pore_s * self._trace.rate_hz and level.pa > T.knob_bias_sd * level.noise_pa
 
     def take_changes(self, now: int) -> list[LevelChange]:
@@ -264,8 +264,8 @@ class PoreModel:
     def set_bias(self, mv: float | None, now: int) -> None:
         if len(self._held) > _MOST_VOLTAGES:
             self._held.clear()
-        self._held[self.bias_mv] += now - self._bias_since
-        self._bias_since = now
+        self._held[self.bias_mv] += now - self.bias_since
+        self.bias_since = now
         if len(self._levels) + len(self._quiet) + len(self._emptied_pa) > _MOST_VOLTAGES:
             self._levels, self._quiet, self._emptied_pa = dict(list(self._levels.items())[-2:]), {}, {}
         if mv != self.bias_mv:

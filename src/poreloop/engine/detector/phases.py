@@ -126,6 +126,8 @@ class Learning(Phase):
         if level.pa > (T.most_second_pore if self._parts.screen.learnt_at is None else T.molecule_rise) * former.pa:
             louder = level.noise_pa / former.noise_pa  # a rail has no noise, and a tail seems to have much
             return T.unseen_ratio < louder < T.leap_ratio or self._model.is_gain_change(level)
+        if self._leapt and level.pa < former.pa:
+            return False
         late = former.polarity * self._trace.read((first + stop) // 2, stop)
         reach = min(T.return_sd * former.noise_pa, abs(level.pa - former.pa) / 2) + 10 * RESOLUTION * former.pa
         return bool((abs(late - level.pa) < reach).sum() > (abs(late - former.pa) < reach).sum())
@@ -143,11 +145,13 @@ class Learning(Phase):
         elif screen.learnt_at is not None and self._was_a_molecule(former, level, begin - screen.learnt_at):
             model.change_to(level, begin, was_a_molecule=True, toggled=bool(self._top_pa or screen.toggling))
             start = max(screen.learnt_at, screen.passed_to)
-            begin = max(start, now - self._trace.kept) if now - begin < self._trace.kept // 2 else begin
+            begin = max(start, now - self._trace.kept, min(model.bias_since + model.step_look // 4, begin) * (model.bias_since > 0)) if now - begin < self._trace.kept // 2 else begin
             screen.discard()
             screen.begin_probation(start if toggling else self._begin, toggling)
         else:
-            model.change_to(level, begin)
+            usual = automaton.state.found
+            restless = usual.count >= T.molecule_toggles and usual.residual > T.halved_ratio
+            model.change_to(level, begin, restless and level.pa > T.most_second_pore * former.pa)
             edge = level.polarity * self._trace.read(begin, min(begin + automaton.state.hold, now - FRAME // 2))
             begin += int(np.argmax(edge > level.pa - level.noise_pa)) if len(edge) else 0
             if toggling and screen.learnt_at is not None:
@@ -318,6 +322,9 @@ class Settling(Joining):
         model = self._model
         fit = model.fit(begin, now, before_reversal(self._trace.read(begin, now), None)[0])
         level, calm_from = fit.level, max(self._calm_from, self._unlearnt_from)
+        if not fit.is_sound and level.pa > T.leap_ratio * self._plateau_pa > 0:  # the transient of an untold pulse
+            self._unlearnt_from, self.due = now, now + self._span
+            return self
         if level.pa < model.least_pore_pa(level):
             mean = self._trace.span(begin, now)[0]
             model.keep_quiet(level, mean)

@@ -7,7 +7,7 @@ import numpy as np
 from poreloop.engine.detector.automaton import Automaton
 from poreloop.engine.detector.event import CLOG, UNLISTED
 from poreloop.engine.detector.frames import FRAME, Record
-from poreloop.engine.detector.levels import Level
+from poreloop.engine.detector.levels import Level, LevelFit
 from poreloop.engine.detector.model import Why, is_doubled
 from poreloop.engine.detector.second_pore import left_at
 from poreloop.engine.detector.states import BLOCKED
@@ -122,7 +122,7 @@ class Reviewer:
         self._fitted_at = now
         fit = self._model.fit(begin, now, p.polarity)
         level = fit.level.after(self._model.level)
-        if level.pa < self._model.least_pore_pa(level) or not self._is_baseline(level, fit.share, now, last):
+        if level.pa < self._model.least_pore_pa(level) or not self._is_baseline(level, fit, now, last):
             return None
         return self._replay(level, max(e.since, self._risen[1] - self._period))
 
@@ -156,7 +156,8 @@ class Reviewer:
         precedent = self._automaton.state.found.count > 1
         return self._is_unusual(now - e.start, T.unusual_dwells) if precedent else top > T.halved_ratio
 
-    def _is_baseline(self, level: Level, share: float, now: int, last: bool) -> bool:
+    def _is_baseline(self, level: Level, fit: LevelFit, now: int, last: bool) -> bool:
+        share = fit.share
         model, e, p, entry = self._model, self._event, self._model.state, self._automaton.entry
         age, ratio, rate_hz = now - self._risen[1], level.pa / p.open, self._automaton.trace.rate_hz
         if entry != "break" and model.is_return(level, now):
@@ -167,7 +168,7 @@ class Reviewer:
         if abs(level.pa - p.open) < p.noise[len(p.noise) - 1]:  # a burst, with the open pore between its events
             return False
         noisy = level.noise_pa > T.louder_level * p.noise[0] * max(ratio, 1.0)
-        if not noisy and self._may_be_mispredicted(ratio, share):
+        if not (noisy or (fit.may_be_a_molecule and entry == 'transient')) and self._may_be_mispredicted(ratio, share):
             survived = entry == "pulse" and model.pulses_survived(level.pa, e.since) > 1
             return survived or age >= T.unseen_wait_s * rate_hz
         if not noisy and (self._were_two(level, share, age) or self._is_on_every_tail(level)):

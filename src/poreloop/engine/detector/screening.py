@@ -79,8 +79,7 @@ class Screen:
         self.held: list[np.ndarray] = []
 
     def begin_probation(self, at: int, toggling: bool = False) -> None:
-        self.release()
-        self.learnt_at, self.holding, self.toggling = at, True, toggling
+        self.learnt_at, self.holding, self.toggling = at, True, toggling or self.toggling
         self._resets.pass_open(0, at, 0.0)
 
     def note_step(self, at: int) -> None:
@@ -166,7 +165,7 @@ class Screen:
             self._pass(np.frombuffer(b"".join(row.data for row in held), ROW))
 
     def discard(self) -> None:
-        self.held = []
+        self.held, self.toggling = [], False
 
     def discard_start(self) -> None:
         """The level that the signal began with was no blockade after all."""
