@@ -3,7 +3,7 @@
 python benchmarks/peers.py [detection] [tables] [--only TOOL...] [--minutes N]
 
 Each peer is tried at a range of settings on each trace, and is shown at the one that scores best against that trace's
-known events. poreloop keeps its defaults. Times are CPU time on one thread, without imports.
+known events. poreloop keeps its defaults. Times are CPU time on one core, without imports.
 """
 
 import argparse

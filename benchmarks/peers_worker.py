@@ -5,6 +5,7 @@ spans and, if `table` is a path, also fits their sub-levels and writes both tabl
 """
 
 import json
+import os
 import sys
 import time
 from itertools import pairwise
@@ -164,6 +165,7 @@ def peak_mb():
 
 
 def main(job):
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     load, settings = TOOLS[job.tool]
     work, table = load(), job.table and Path(job.table)
     settings = settings if job.setting is None else [settings[job.setting]] * job.repeats

@@ -113,8 +113,12 @@ class Reversal(Phase):
         self._begin, self.due = begin, begin + self._model.step_look
 
     def look(self, now: int) -> Phase:
-        back = self._model.state.polarity * self._trace.read(self._begin, now) > self._model.state.open / 2
-        return Settling(self._parts, Change(self._begin + (int(back.argmax()) if len(back) else 0), "transient"))
+        """Settling begins where the current is back, and the spike of its return has fallen."""
+        p = self._model.state
+        pa, over = self._trace.read(self._begin, now), np.greater if p.polarity > 0 else np.less
+        back = max(over(pa, p.polarity * p.open / 2).tobytes().find(1), 0)
+        spike = max(over(pa[back + FRAME // 2 :], p.polarity * p.open * T.highest_tail).tobytes().find(0), 0)
+        return Settling(self._parts, Change(self._begin + back + spike, "transient"))
 
     def conclude(self, now: int, pulse: bool) -> Phase:
         return self.look(now)
