@@ -26,7 +26,9 @@ def _drive(voltages, bias_mv, seconds):
     mv, samples = np.full(1000 * seconds, bias_mv), np.arange(1000 * seconds) * RATE_HZ / 1000
     for change in voltages:
         later = samples >= change.sample
-        mv[later] += (change.mv - mv[later]) * np.minimum((samples[later] - change.sample + 1) / (change.ramp_samples + 1), 1)
+        mv[later] += (change.mv - mv[later]) * np.minimum(
+            (samples[later] - change.sample + 1) / (change.ramp_samples + 1), 1
+        )
     return np.clip(mv / bias_mv, 0, 1)
 
 

@@ -132,7 +132,11 @@ class Detector:
     def noise_pa(self) -> float:
         if self._model.known:
             return self._model.state.noise[0]
-        return self._model.quiet.noise_pa if self._model.quiet and math.isfinite(self.open_pa) else math.nan
+        return (
+            self._model.voltages.quiet.noise_pa
+            if self._model.voltages.quiet and math.isfinite(self.open_pa)
+            else math.nan
+        )
 
     @property
     def residual(self) -> float:

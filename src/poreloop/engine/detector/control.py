@@ -91,7 +91,7 @@ class Control:
         elif why == OVERSHOOT:
             if not self.screen.toggling and (level := came_beside(automaton)):
                 self.model.use(level._replace(pa=e.left_open), e.stop)  # as it was before it followed the edge
-                self.model.change_to(level, e.stop, beside=True)
+                self.model.change_to(level, e.stop, "sure")
                 self._reviewer.plan()
                 automaton.carry(level, e.stop)
         elif why == RISE:
@@ -205,7 +205,7 @@ class Control:
         self._screen_rows()
         self.screen.note_step(now)
         model.end_ramp()
-        self._emptied |= pulse is not None and model.was_emptied(*pulse)
+        self._emptied |= pulse is not None and model.pulses.was_emptied(*pulse)
         if pulse and self.screen.learnt_at is None and (level := came_in_pulse(automaton, pulse, now)):
             model.change_to(level, last.sample, pulsed=True)
             self._before_pulse_pa = 0.0
@@ -216,7 +216,7 @@ class Control:
         if change.pulse:
             self.phase = Phase(self._parts)
             return
-        back = last.pulse and change.mv == model.bias_mv
+        back = last.pulse and change.mv == model.voltages.mv
         model.known &= back
         if not ramp:
             model.set_bias(change.mv, now)

@@ -90,7 +90,7 @@ class Excursion(Phase):
             automaton.cut(foot, EJECTED)
         if leapt:  # this may be the true open pore, seen for the first time
             return Learning(self._parts, automaton.rewind(crossing, max(a.horizon, now)), self._model.level, leapt=True)
-        if most < 0 and not self._model.expected(-self._model.state.polarity, self._model.bias_mv):
+        if most < 0 and not self._model.voltages.expected(-self._model.state.polarity, self._model.voltages.mv):
             return Reversal(self._parts, crossing)
         return Settling(self._parts, Change(crossing, "transient"))
 

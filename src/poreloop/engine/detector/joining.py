@@ -9,10 +9,10 @@ from poreloop.dsp.means import means_of
 from poreloop.engine.detector.event import NATURAL
 from poreloop.engine.detector.frames import FRAME
 from poreloop.engine.detector.levels import Level, is_near
-from poreloop.engine.detector.model import Expected
 from poreloop.engine.detector.open_level import FRAME_SCALE
 from poreloop.engine.detector.parts import Change, Phase
 from poreloop.engine.detector.tuning import T
+from poreloop.engine.detector.voltages import Expected
 
 Verdict = Literal["open", "blocked"]
 

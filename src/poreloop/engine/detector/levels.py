@@ -23,6 +23,10 @@ def is_near(size_pa: float, known_pa: float) -> bool:
     return abs(size_pa - known_pa) < T.known_doubt * known_pa
 
 
+def is_doubled(size_pa: float, single_pa: float) -> bool:
+    return T.gain_step * single_pa < size_pa < T.most_second_pore * single_pa
+
+
 class Level(NamedTuple):
     """An open pore. Currents are sizes: their sign is `polarity`."""
 

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from poreloop.engine.detector.automaton import Automaton, Entry
 from poreloop.engine.detector.frames import NEVER
-from poreloop.engine.detector.model import Expected, PoreModel
+from poreloop.engine.detector.model import PoreModel
 from poreloop.engine.detector.review import Reviewer
 from poreloop.engine.detector.screening import Screen
 from poreloop.engine.detector.trace import Trace
+from poreloop.engine.detector.voltages import Expected
 from poreloop.records import Pore
 
 

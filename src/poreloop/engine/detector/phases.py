@@ -11,8 +11,8 @@ import numpy as np
 from poreloop.engine.detector.event import EJECTED
 from poreloop.engine.detector.frames import FRAME
 from poreloop.engine.detector.joining import Joining
-from poreloop.engine.detector.levels import Level, LevelFit, before_reversal
-from poreloop.engine.detector.model import is_doubled
+from poreloop.engine.detector.levels import Level, LevelFit, before_reversal, is_doubled
+from poreloop.engine.detector.model import Trust
 from poreloop.engine.detector.open_level import RESOLUTION
 from poreloop.engine.detector.parts import Change, Parts, Phase
 from poreloop.engine.detector.second_pore import with_both_open
@@ -54,7 +54,7 @@ class Learning(Phase):
         if self.direction_in_doubt or (pulse and self._top_pa):  # the pulse will tell
             return self
         # A moment of filtered noise looks like a level, and every run begins with one at 0 mV.
-        if now - self._begin < FRAME // 2 or (self._model.bias_mv == 0 and not self._former):
+        if now - self._begin < FRAME // 2 or (self._model.voltages.mv == 0 and not self._former):
             return self
         return self._learn(now, patient=False)
 
@@ -98,7 +98,7 @@ class Learning(Phase):
             model.use(former, self._begin)
             self._automaton.resume_open(self._begin)
             return None
-        if not fit or fit.level.pa < model.least_pore_pa(fit.level):
+        if not fit or fit.level.pa < model.voltages.least_pore_pa(fit.level):
             return Settling(self._parts, Change(first + usable % (now - first), "transient"))
         return self._adopt(fit.level.after(former), now, not patient and self._top_pa > 0 and self._is_suspect(fit))
 
@@ -116,7 +116,7 @@ class Learning(Phase):
         model = self._model
         confirmed = self._former is not None and self._parts.screen.learnt_at is None
         pulsed = self._change and self._change.entry == "pulse"
-        same = pulsed and model.pulses_survived(max(fit.level.pa, self._top_pa), self._begin) >= T.pulses_to_trust
+        same = pulsed and model.pulses.survived(max(fit.level.pa, self._top_pa), self._begin) >= T.pulses_to_trust
         if confirmed or same or model.direction <= 0 or model.is_fixed(fit.level.polarity):
             return False
         return fit.may_be_a_molecule or fit.level.pa < (1 - T.same_level_share) * self._top_pa
@@ -137,21 +137,24 @@ class Learning(Phase):
         model, automaton, screen, former = self._model, self._automaton, self._parts.screen, self._former
         begin, start = max(self._begin, now - self._trace.kept), None
         if self._change:
-            model.keep(level._replace(pa=T.tail_allowance * level.pa))
+            model.voltages.keep(level._replace(pa=T.tail_allowance * level.pa))
             return Settling(self._parts, self._change._replace(begin=begin), learnt_to=now)
         if not former:
             start = self._begin
             screen.begin_probation(begin, toggling=toggling)
         elif screen.learnt_at is not None and self._was_a_molecule(former, level, begin - screen.learnt_at):
-            model.change_to(level, begin, was_a_molecule=True, toggled=bool(self._top_pa or screen.toggling))
+            model.change_to(level, begin, "toggling" if self._top_pa or screen.toggling else "unconfirmed")
             start = max(screen.learnt_at, screen.passed_to)
-            begin = max(start, now - self._trace.kept, min(model.bias_since + model.step_look // 4, begin) * (model.bias_since > 0)) if now - begin < self._trace.kept // 2 else begin
+            if now - begin < self._trace.kept // 2 and model.voltages.since <= start:
+                begin = max(start, now - self._trace.kept)
             screen.discard()
             screen.begin_probation(start if toggling else self._begin, toggling)
         else:
             usual = automaton.state.found
             restless = usual.count >= T.molecule_toggles and usual.residual > T.halved_ratio
-            model.change_to(level, begin, restless and level.pa > T.most_second_pore * former.pa)
+            model.change_to(
+                level, begin, "toggling" if restless and level.pa > T.most_second_pore * former.pa else "usual"
+            )
             edge = level.polarity * self._trace.read(begin, min(begin + automaton.state.hold, now - FRAME // 2))
             begin += int(np.argmax(edge > level.pa - level.noise_pa)) if len(edge) else 0
             if toggling and screen.learnt_at is not None:
@@ -166,7 +169,7 @@ class Learning(Phase):
         ratio = level.pa / former.pa
         if self._model.direction <= 0 or ratio < 1 + T.sub_level_share or self._model.is_gain_change(level):
             return False
-        if is_doubled(level.pa, former.pa) and self._model.is_as_elsewhere(former.pa):
+        if is_doubled(level.pa, former.pa) and self._model.voltages.is_as_elsewhere(former.pa):
             return False
         if ratio > T.most_second_pore or self._top_pa or self._parts.screen.toggling:
             return lasted < T.longest_capture_s * self._trace.rate_hz
@@ -224,10 +227,14 @@ class Settling(Joining):
 
     def _expect(self) -> None:
         model, ramp = self._model, self._change.ramp
-        either = [ramp] if ramp else filter(None, (model.expected(sign, model.bias_mv) for sign in (1.0, -1.0)))
-        self._undriven = not ramp and model.is_undriven
-        self._expected = [one for one in either if one.level.pa > model.least_pore_pa(one.level)]
-        self._quiet_pa = model.least_pore_pa(model.quiet) if model.quiet and not ramp else 0.0
+        either = (
+            [ramp] if ramp else filter(None, (model.voltages.expected(sign, model.voltages.mv) for sign in (1.0, -1.0)))
+        )
+        self._undriven = not ramp and model.voltages.is_undriven
+        self._expected = [one for one in either if one.level.pa > model.voltages.least_pore_pa(one.level)]
+        self._quiet_pa = (
+            model.voltages.least_pore_pa(model.voltages.quiet) if model.voltages.quiet and not ramp else 0.0
+        )
 
     def _restart(self, begin: int) -> None:
         self.pore = "blocked" if self._automaton.event.start >= 0 else "settling"
@@ -292,7 +299,7 @@ class Settling(Joining):
             self.pore, model.has_pore = "absent", False
             return
         self.current_pa = mean if math.isnan(self.current_pa) else self.current_pa + (mean - self.current_pa) / 8
-        offset = model.quiet is not None and model.quiet.pa > model.quiet.noise_pa / 2
+        offset = model.voltages.quiet is not None and model.voltages.quiet.pa > model.voltages.quiet.noise_pa / 2
         if self._automaton.event.start < 0:
             self.pore = "open" if model.has_pore or (model.has_pore is None and offset) else "absent"
 
@@ -325,7 +332,7 @@ class Settling(Joining):
         if not fit.is_sound and level.pa > T.leap_ratio * self._plateau_pa > 0:  # the transient of an untold pulse
             self._unlearnt_from, self.due = now, now + self._span
             return self
-        if level.pa < model.least_pore_pa(level):
+        if level.pa < model.voltages.least_pore_pa(level):
             mean = self._trace.span(begin, now)[0]
             model.keep_quiet(level, mean)
             self._expect()
@@ -334,15 +341,15 @@ class Settling(Joining):
             return self
         if self._plateau_pa > level.pa / T.shallow_ratio and model.direction >= 0:  # a molecule came in the meantime
             level = level._replace(pa=(1 - T.known_doubt) * self._plateau_pa)
-        expected = model.expected(level.polarity, model.bias_mv)
+        expected = model.voltages.expected(level.polarity, model.voltages.mv)
         change = self._change._replace(begin=calm_from)
         doubled = expected and is_doubled(self._plateau_pa, expected.level.pa)
         if expected and doubled and level.pa * T.beside_ratio < self._plateau_pa:  # the same, in one of two pores
             level = level._replace(pa=(1 - T.known_doubt) * self._plateau_pa)
         if expected and (doubled or not expected.doubt) and self._change.entry != "transient":
             model.use(expected.level, now)
-            unconfirmed, pulsed = self._parts.screen.learnt_at is not None, self._change.entry == "pulse"
-            if model.change_to(level, calm_from, unconfirmed, pulsed=pulsed) == "molecule":
+            trust: Trust = "usual" if self._parts.screen.learnt_at is None else "unconfirmed"
+            if model.change_to(level, calm_from, trust, self._change.entry == "pulse") == "molecule":
                 self._parts.screen.discard()
                 self._parts.screen.begin_probation(calm_from)
             self._parts.reviewer.plan()
@@ -350,7 +357,7 @@ class Settling(Joining):
         if unsure and patient and not expected and level is fit.level and self._change.entry != "transient":
             return Learning(self._parts, calm_from, change=change)
         # The tail may not be over, so the level is taken a little low.
-        model.keep(level._replace(pa=T.tail_allowance * level.pa) if model.direction >= 0 else level)
+        model.voltages.keep(level._replace(pa=T.tail_allowance * level.pa) if model.direction >= 0 else level)
         inserted = model.has_pore is False and self._change.begin < calm_from - model.step_look
         self._change, self._unlearnt_from, self._on_probation = change, now, not expected and not inserted
         self._expect()

@@ -7,8 +7,8 @@ import numpy as np
 from poreloop.engine.detector.automaton import Automaton
 from poreloop.engine.detector.event import CLOG, UNLISTED
 from poreloop.engine.detector.frames import FRAME, Record
-from poreloop.engine.detector.levels import Level, LevelFit
-from poreloop.engine.detector.model import Why, is_doubled
+from poreloop.engine.detector.levels import Level, LevelFit, is_doubled
+from poreloop.engine.detector.model import Why
 from poreloop.engine.detector.second_pore import left_at
 from poreloop.engine.detector.states import BLOCKED
 from poreloop.engine.detector.tuning import T
@@ -122,7 +122,7 @@ class Reviewer:
         self._fitted_at = now
         fit = self._model.fit(begin, now, p.polarity)
         level = fit.level.after(self._model.level)
-        if level.pa < self._model.least_pore_pa(level) or not self._is_baseline(level, fit, now, last):
+        if level.pa < self._model.voltages.least_pore_pa(level) or not self._is_baseline(level, fit, now, last):
             return None
         return self._replay(level, max(e.since, self._risen[1] - self._period))
 
@@ -142,7 +142,9 @@ class Reviewer:
         if model.past.has("unproven", size_pa):
             return True
         halved = abs(size_pa / model.state.open - 0.5) < T.half_ratio and not model.state.former
-        return halved and (usual.count < 2 or usual.residual > T.two_pore_residual or model.is_as_elsewhere(size_pa))
+        return halved and (
+            usual.count < 2 or usual.residual > T.two_pore_residual or model.voltages.is_as_elsewhere(size_pa)
+        )
 
     def _is_worth_fitting(self, top: float, now: int) -> bool:
         e = self._event
@@ -168,8 +170,8 @@ class Reviewer:
         if abs(level.pa - p.open) < p.noise[len(p.noise) - 1]:  # a burst, with the open pore between its events
             return False
         noisy = level.noise_pa > T.louder_level * p.noise[0] * max(ratio, 1.0)
-        if not (noisy or (fit.may_be_a_molecule and entry == 'transient')) and self._may_be_mispredicted(ratio, share):
-            survived = entry == "pulse" and model.pulses_survived(level.pa, e.since) > 1
+        if not (noisy or (fit.may_be_a_molecule and entry == "transient")) and self._may_be_mispredicted(ratio, share):
+            survived = entry == "pulse" and model.pulses.survived(level.pa, e.since) > 1
             return survived or age >= T.unseen_wait_s * rate_hz
         if not noisy and (self._were_two(level, share, age) or self._is_on_every_tail(level)):
             return True
@@ -199,7 +201,7 @@ class Reviewer:
         model = self._model
         if self._automaton.entry != "pulse" or level.pa <= T.shallow_ratio * model.state.open or model.state.former:
             return False
-        return model.pulses_survived(level.pa, self._event.since) >= T.pulses_to_trust
+        return model.pulses.survived(level.pa, self._event.since) >= T.pulses_to_trust
 
     def _is_drift(self, level: Level) -> bool:
         """Whether the level crept in, or hardly stands out of the noise."""
@@ -215,7 +217,9 @@ class Reviewer:
         resting = share > T.baseline_time_share
         lasting = math.exp(events.log_samples) > T.spike_s * rate_hz
         deep = events.residual < T.halved_ratio and lasting
-        if self._may_be_one_pore(level.pa) and events.count >= T.events_to_trust and deep:  # unlike a molecule's own dips
+        if (
+            self._may_be_one_pore(level.pa) and events.count >= T.events_to_trust and deep
+        ):  # unlike a molecule's own dips
             return True
         if self._are_like_the_usual(events) and (resting or ratio > T.shallow_ratio):
             return ratio > T.shallow_ratio or self._is_unlike_a_molecule(ratio, age, events)
@@ -236,8 +240,8 @@ class Reviewer:
         if share <= T.resting_share or not self._may_be_one_pore(level.pa):
             return False
         if self._automaton.entry == "pulse":
-            return model.pulses_survived(level.pa, e.since) >= T.pulses_to_trust
-        return age >= self._period and model.is_as_elsewhere(level.pa)
+            return model.pulses.survived(level.pa, e.since) >= T.pulses_to_trust
+        return age >= self._period and model.voltages.is_as_elsewhere(level.pa)
 
     def _is_unlike_a_molecule(self, ratio: float, age: int, events: Record) -> bool:
         """A stuck molecule has dips too. Among events of every depth, those look usual by chance."""
@@ -264,9 +268,14 @@ class Reviewer:
         again = automaton.rewind(since, seen_to - FRAME)
         guessed = model.state.doubt > 0 and not model.is_return(level, again)
         why: Why = "baseline" if guessed else model.change_to(level, again, pulsed=automaton.entry == "pulse")
-        if why in ("return", "gain"):  # what came before the second pore left, or the knob was turned, is not on this level
+        if why in (
+            "return",
+            "gain",
+        ):  # what came before the second pore left, or the knob was turned, is not on this level
             frames = automaton.trace.read(again, again + (seen_to - again) // FRAME * FRAME).reshape(-1, FRAME)[:-1]
-            other = level.polarity * frames.mean(axis=1) > (1 + T.sub_level_share) * level.pa + T.stray_sd * level.noise_pa
+            other = (
+                level.polarity * frames.mean(axis=1) > (1 + T.sub_level_share) * level.pa + T.stray_sd * level.noise_pa
+            )
             if why == "gain" and len(frames):
                 odds = np.sign(frames.var(axis=1) - math.sqrt(loud * level.roughness)).cumsum()
                 other[odds.argmax()] |= odds.max() > 0

@@ -100,7 +100,9 @@ class Screen:
             return
         done = 0
         if may_have_dips or self.expects_dips or self.held:
-            for index, (start, stop, residual, open_pa, end, live, noise_pa, mv, exit_mv) in enumerate(rows[_SCREENED].tolist()):
+            for index, (start, stop, residual, open_pa, end, live, noise_pa, mv, exit_mv) in enumerate(
+                rows[_SCREENED].tolist()
+            ):
                 # A reset on a ramp also takes away the current that charges the membrane.
                 doubt = noise_pa / abs(open_pa) + T.guess_doubt * (abs(exit_mv - mv) > 0)
                 least = residual - doubt * self._resets.found

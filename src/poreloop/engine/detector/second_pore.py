@@ -8,8 +8,7 @@ import numpy as np
 from poreloop.dsp.means import means_of
 from poreloop.engine.detector.automaton import Automaton
 from poreloop.engine.detector.frames import FRAME
-from poreloop.engine.detector.levels import Level, LevelFit, middle
-from poreloop.engine.detector.model import is_doubled
+from poreloop.engine.detector.levels import Level, LevelFit, is_doubled, middle
 from poreloop.engine.detector.tuning import T
 from poreloop.records import Samples
 
@@ -90,7 +89,7 @@ def _after_missed_edge(automaton: Automaton, former: Level, begin: int) -> Level
 def came_in_pulse(automaton: Automaton, pulse: tuple[float | None, float], now: int) -> Level | None:
     """The new open level, if a pulse ends at twice its usual current. A busy pore may hardly be open after it."""
     model = automaton.model
-    if model.direction <= 0 or not model.is_doubled_in_pulse(*pulse):
+    if model.direction <= 0 or not model.pulses.is_doubled(*pulse):
         return None
     level = model.level._replace(pa=min(model.level.pa, model.used_pa))
     louder = level.scaled(2)._replace(roughness=automaton.trace.roughness(now - 8 * FRAME, now))
