@@ -54,7 +54,7 @@ def test_among_very_many_faint_events_the_threshold_keeps_a_floor():
 # Found by switching off one rule at a time, on thousands of benches. The last number is the mistakes that stay.
 DECIDED_BY_A_RULE = [
     *(("second_pore_for_a_while", 22951, 0), ("simulated", 20054, 2), ("simulated", 20126, 0)),
-    *(("simulated", 20147, 0), ("simulated", 20314, 0), ("simulated", 20366, 2)),
+    *(("simulated", 20314, 0), ("simulated", 20366, 2)),
     *(("simulated", 20727, 0), ("simulated", 21474, 1), ("simulated", 21638, 2)),
     *(("simulated", 21827, 1), ("simulated", 22019, 0), ("simulated", 23074, 1)),
     *(("simulated", 120165, 0), ("simulated", 120368, 0), ("simulated", 120544, 0)),

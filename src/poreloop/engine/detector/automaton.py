@@ -63,7 +63,7 @@ class Automaton:
 
         self.bridged_until = 0  # the end of the last glitch that was painted over
         self._entry: tuple[int, Entry] = (-1, "seen")
-        self._rewind_floor, self._rewind_stride = 0, FRAME
+        self._rewind_floor, self._rewind_stride, self._started_over_at = 0, FRAME, 0
 
     def scan(self, pa: Samples, pa_stop: int, stop: int) -> int:
         """Work up to `stop` through samples that end at `pa_stop`, unless the automaton asks for help first."""
@@ -102,6 +102,13 @@ class Automaton:
         begin = min(max(wanted, self._rewind_floor, self.state.horizon - self.trace.kept), now)
         self._rewind_floor = min(begin + self._rewind_stride, now + FRAME)
         return begin
+
+    def start_over(self, wanted: int, rose_at: int, now: int) -> int:
+        """Where to begin again after a rise that made all before it a blockade. One rise may do that only once."""
+        if rose_at < self._started_over_at:
+            return rose_at
+        self._started_over_at = now
+        return wanted
 
     def wait(self) -> None:
         self.state.mode = WAITING

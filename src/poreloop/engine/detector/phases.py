@@ -34,7 +34,8 @@ class Learning(Phase):
         """`leapt` says that the rise may be a transient. With a `change`, the level is found for its `Settling`."""
         super().__init__(parts)
         self._begin, self._former, self._change, self._leapt = begin, former, change, leapt
-        self._look = self._model.first_look
+        # With events to both sides, the open level shows only as the middle one of a long look.
+        self._look = self._trace.samples(0 if self._model.direction else T.direction_look_s, self._model.first_look)
         self._top_pa = 0.0  # of what seems to be a molecule
         self.direction_in_doubt = False  # the events may be upward ones, so no level is taken
         self._ask_direction_at = begin + self._trace.samples(T.direction_look_s, self._look)
@@ -146,8 +147,9 @@ class Learning(Phase):
             model.change_to(level, begin, "toggling" if self._top_pa or screen.toggling else "unconfirmed")
             start = max(screen.learnt_at, screen.passed_to)
             if now - begin < self._trace.kept // 2 and model.voltages.since <= start:
-                begin = max(start, now - self._trace.kept)
+                begin = automaton.start_over(max(start, now - self._trace.kept), begin, now)
             screen.discard()
+            automaton.state.found.count = 0
             screen.begin_probation(start if toggling else self._begin, toggling)
         else:
             usual = automaton.state.found
@@ -197,10 +199,11 @@ class Rescaling(Phase):
     def __init__(self, parts: Parts, begin: int, factor: float) -> None:
         super().__init__(parts)
         self._factor, self.due = factor, begin + _FEWEST
+        self._before = self._trace.roughness(begin - _FEWEST, begin), self._model.state.roughness
 
     def look(self, now: int) -> Phase:
         roughness = self._trace.roughness(now - _FEWEST, now)
-        if (roughness / self._model.state.roughness - self._factor) * (self._factor - 1) > 0:
+        if all((roughness - before * self._factor) * (self._factor - 1) > 0 for before in self._before):
             self._model.rescale(self._factor)
             self._model.known = False
         return Settling(self._parts, Change(now, "step"))

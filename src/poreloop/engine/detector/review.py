@@ -217,9 +217,10 @@ class Reviewer:
         resting = share > T.baseline_time_share
         lasting = math.exp(events.log_samples) > T.spike_s * rate_hz
         deep = events.residual < T.halved_ratio and lasting
-        if (
-            self._may_be_one_pore(level.pa) and events.count >= T.events_to_trust and deep
-        ):  # unlike a molecule's own dips
+        usual = self._automaton.state.found
+        # A molecule's own dips are not deep, and do not go on while the current is doubled.
+        as_beside = usual.count and abs((1 - events.residual) * ratio / (1 - usual.residual) - 1) < T.guess_doubt
+        if events.count >= T.events_to_trust and (deep or as_beside) and self._may_be_one_pore(level.pa):
             return True
         if self._are_like_the_usual(events) and (resting or ratio > T.shallow_ratio):
             return ratio > T.shallow_ratio or self._is_unlike_a_molecule(ratio, age, events)
@@ -229,7 +230,6 @@ class Reviewer:
                 return resting and not model.state.former and (last or age >= self._patience)
             return age >= flat_for
         many = events.count >= T.molecule_toggles and lasting
-        usual = self._automaton.state.found
         if abs(usual.residual - ratio) < T.like_residual and not self._is_unusual(age, T.unusual_dwells):
             return False  # earlier molecules stood at this level, and as long
         return ratio > T.halved_ratio and many and share > T.resting_share and (last or age >= self._patience)
