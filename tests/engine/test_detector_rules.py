@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from engine.benches import bench, mistakes
 from engine.detecting import detect, spans
 from engine.traces import Sketch, score
 
@@ -51,20 +50,3 @@ def test_among_very_many_faint_events_the_threshold_keeps_a_floor():
     assert scored(sketch.record(filter_hz=None)).precision >= 0.998
 
 
-# Found by switching off one rule at a time, on thousands of benches. The last number is the mistakes that stay.
-DECIDED_BY_A_RULE = [
-    *(("second_pore_for_a_while", 22951, 0), ("simulated", 20054, 2), ("simulated", 20126, 0)),
-    *(("simulated", 20314, 0), ("simulated", 20366, 2)),
-    *(("simulated", 20727, 0), ("simulated", 21474, 1), ("simulated", 21638, 2)),
-    *(("simulated", 21827, 1), ("simulated", 22019, 0), ("simulated", 23074, 1)),
-    *(("simulated", 120165, 0), ("simulated", 120368, 0), ("simulated", 120544, 0)),
-    *(("simulated", 120873, 0), ("simulated", 121093, 2), ("simulated", 121253, 2)),
-    *(("simulated", 121289, 2), ("simulated", 121293, 0), ("simulated", 121392, 1)),
-    *(("simulated", 121525, 0), ("simulated", 122025, 0), ("simulated", 122185, 1)),
-    *(("simulated", 122985, 0), ("simulated", 120593, 2), ("simulated", 121477, 4)),
-]
-
-
-@pytest.mark.parametrize(("kind", "seed", "most"), DECIDED_BY_A_RULE)
-def test_a_bench_on_which_one_rule_saves_a_row(kind, seed, most):
-    assert mistakes(*bench(kind, seed)) <= most

@@ -61,8 +61,6 @@ class Detector:
         """Take the next samples, with the marks that fall on them, and return the events that ended."""
         control = self._control
         for mark in marks:
-            if not isinstance(mark, VoltageChange | Gap | GainChange | Blank):
-                continue
             before = max(mark.sample - self.position, 0)
             self._run(pa[:before])
             pa = pa[before:]
@@ -132,11 +130,8 @@ class Detector:
     def noise_pa(self) -> float:
         if self._model.known:
             return self._model.state.noise[0]
-        return (
-            self._model.voltages.quiet.noise_pa
-            if self._model.voltages.quiet and math.isfinite(self.open_pa)
-            else math.nan
-        )
+        quiet = self._model.voltages.quiet if math.isfinite(self.open_pa) else None
+        return quiet.noise_pa if quiet else math.nan
 
     @property
     def residual(self) -> float:
@@ -168,7 +163,7 @@ class Detector:
 
     def take_changes(self) -> list[LevelChange]:
         """The changes of the open level since the last call, each with its explanation."""
-        return self._model.take_changes(self.position)
+        return self._model.take_changes()
 
     @property
     def direction_in_doubt(self) -> bool:

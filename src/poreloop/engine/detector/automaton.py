@@ -92,9 +92,9 @@ class Automaton:
     def residual(self) -> float:
         """The event's mean so far."""
         e = self.event
-        if e.carried or self.model.state.ramp_mv or e.summed_to <= e.summed_from:
-            return self._edit(states.SUM, e.summed_to) / abs(e.open_pa)
-        return e.total / (e.summed_to - e.summed_from) / abs(e.open_pa)
+        if not (e.carried or self.model.state.ramp_mv) and e.summed_to > e.summed_from:  # for speed
+            return e.total / (e.summed_to - e.summed_from) / abs(e.open_pa)
+        return self._edit(states.SUM, e.summed_to) / abs(e.open_pa)
 
     def rewind(self, wanted: int, now: int) -> int:
         """Where a replay may begin. Each begins later than the last, so verdicts cannot undo each other for ever."""

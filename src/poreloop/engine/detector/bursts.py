@@ -43,15 +43,13 @@ def split_burst(
     Among many bursts, `usual` is their depth, and the path needs no further evidence.
     """
     count, noise, correlated = stop - start, p.noise[0], _correlated_over(p)
-    if not 3 * correlated <= count <= LONGEST_BURST:
-        return 0.0
     mean, variance = _beyond(p, ring, start, stop, sign, -math.inf)
+    if variance < T.burst_variance * noise * noise:
+        return 0.0
     level = usual or _beyond(p, ring, start, stop, sign, mean)[0]
     for _ in range(2):
         level = _beyond(p, ring, start, stop, sign, level / 2)[0]
     is_usual = abs(level - usual) < noise < usual
-    if not is_usual and (variance < T.burst_variance * noise * noise or level < T.burst_least_sd * noise):
-        return 0.0
     level = usual if is_usual else level
 
     weight, switch = (

@@ -34,7 +34,7 @@ class Control:
         self.phase: Phase | None = Learning(self._parts, 0)  # None while events are looked for
 
         self._voltage = VoltageChange(0, source.bias_mv)  # the last change
-        self._from_mv = source.bias_mv  # where that began, if it is a ramp
+        self._mv_per_sample = 0.0  # if that is a ramp
         self._turn_at = NEVER  # when the ramp ends, or passes zero
         self._emptied = source.bias_mv == 0  # whether the pore was open when last seen
         self._refit_at = NEVER  # when hum that is newly found will be well known, and the noise without it
@@ -56,7 +56,7 @@ class Control:
                 self._screen_rows()
             if why:
                 self._answer(why)
-            elif limit == stop < self._tick_at and not phase:
+            elif limit == stop < self._tick_at and not phase:  # for speed
                 return
             elif phase and phase.due < self._tick_at and phase.due <= position.position:
                 self._look(phase, phase.due)
@@ -71,8 +71,8 @@ class Control:
             self.mains.note_on(rows)
             self.screen.add(rows, self.automaton.state.found.dips > 0)
             self.automaton.state.found.dips = 0
-        if self.automaton.event.live:
-            self.screen.give_way()
+        if (e := self.automaton.event).live:
+            self.screen.give_way(e.start, e.open_pa)
 
     def _look(self, phase: Phase, now: int) -> None:
         a = self.automaton.state
@@ -89,9 +89,9 @@ class Control:
         if why == EXCURSION:
             self.phase = Excursion(self._parts)
         elif why == OVERSHOOT:
-            if not self.screen.toggling and (level := came_beside(automaton)):
+            if level := came_beside(automaton):
                 self.model.use(level._replace(pa=e.left_open), e.stop)  # as it was before it followed the edge
-                self.model.change_to(level, e.stop, "sure")
+                self.model.change_to(level, e.stop)
                 self._reviewer.plan()
                 automaton.carry(level, e.stop)
         elif why == RISE:
@@ -129,32 +129,24 @@ class Control:
         a.least_live_share = T.sub_level_share if screen.holding else 0.0
 
     def _follow_hum(self, now: int) -> None:
-        model, automaton, a, e = self.model, self.automaton, self.automaton.state, self.automaton.event
-        if a.mode == OPEN and model.is_calm and self.mains.put_off(now):
+        model, a, e = self.model, self.automaton.state, self.automaton.event
+        if a.mode == OPEN and model.is_calm and self.mains.put_off(now):  # for speed
             return
         oldest = now - self.trace.kept
         self.mains.forget_before(min(oldest, e.start) if e.start >= 0 else oldest)
-        replay = e.start < 0 and a.mode != WAITING and not model.state.ramp_mv
-        since = max(oldest, a.found.last_stop, a.open_from if replay else self._voltage.sample) if e.start < 0 else now
-        found = self.mains.look(now, since, model.state.noise[0])
-        if found and isinstance(self.phase, Learning):
-            self.phase.forget_top()
-        if (found or now >= self._refit_at) and model.known and a.mode != WAITING:
-            model.lower_noise(model.fit(max(0, now - model.first_look), now, model.state.polarity), now)
-            self._refit_at = NEVER
-            if found and replay:  # the hum may have hidden events
-                a.horizon = max(a.horizon, now)
-                automaton.resume_open(since)
-        if found:
+        if self.mains.look(now, max(oldest, a.found.last_stop, self._voltage.sample) if e.start < 0 else now):
             self._refit_at = now + self.trace.samples(T.hum_search_s, 1)
+        elif now >= self._refit_at and a.mode != WAITING:
+            model.lower_noise(model.fit(now - model.first_look, now, model.state.polarity), now)
+            self._refit_at = NEVER
 
     # Marks.
 
     def mv_at(self, sample: int) -> float | None:
-        last, from_mv = self._voltage, self._from_mv
-        if not last.ramp_samples or last.mv is None or from_mv is None:
-            return last.mv
-        return from_mv + (last.mv - from_mv) * min((sample - last.sample) / last.ramp_samples, 1.0)
+        last = self._voltage
+        if last.mv is None:
+            return None
+        return last.mv - self._mv_per_sample * max(last.sample + last.ramp_samples - sample, 0)
 
     def _turn(self, now: int) -> None:
         last = self._voltage
@@ -164,59 +156,49 @@ class Control:
 
     def change_voltage(self, change: VoltageChange, now: int) -> None:
         last = self._voltage
-        steady = not (change.pulse or last.pulse or last.ramp_samples)
-        if not (steady and change.mv is not None and change.mv == last.mv):
+        if change.mv is None or (change.mv, change.pulse, 0) != (last.mv, last.pulse, last.ramp_samples):
             self._change(change, self.mv_at(now), now)
             self._plan()
 
     def _change(self, change: VoltageChange, from_mv: float | None, now: int) -> None:
-        model, automaton, a, e, last = (
-            self.model,
-            self.automaton,
-            self.automaton.state,
-            self.automaton.event,
-            self._voltage,
-        )
-        ramp = bool(
-            change.ramp_samples and not change.pulse and None not in (from_mv, change.mv) and from_mv != change.mv
-        )
+        model, automaton, last = self.model, self.automaton, self._voltage
+        a, e = automaton.state, automaton.event
+        ramp = bool(change.ramp_samples and None not in (from_mv, change.mv) and from_mv != change.mv)
         first_mv = (from_mv or 0.0) if ramp else change.mv or 0.0
         stays = not (change.pulse or last.pulse) and (from_mv or 0.0) * first_mv > 0
         pulse = self._pulse_end(last, now) if last.pulse else None
 
-        self.mains.skip(last.sample if last.pulse else now, now + change.uncertainty, change.pulse)
+        self.mains.skip(last.sample if last.pulse else now, now + change.uncertainty)
         if change.pulse:
             self._reviewer.note_pulse(a.cursor)
             self.run(NO_SAMPLES, now)
-        at = self._conclude(now, change.pulse)
+        at = self._conclude(now)
         last_pa = None
         if a.mode != WAITING and not model.state.ramp_mv:
             last_pa = self.trace.span(at - min(self._before_change, max(at - last.sample, 4) // 4), at)[0]
         if not change.pulse:
             self._reviewer.end_sweep(last.sample, at)
         if a.mode != WAITING:
-            self._before_pulse_pa = abs(e.open_pa) if e.live and not e.carried else model.level.pa
-            blocked, rows_end = a.mode == BLOCKED, a.found.last_stop
+            self._before_pulse_pa, self._emptied = abs(e.open_pa) if e.live else model.level.pa, a.mode != BLOCKED
             model.remember()
             automaton.cut(at, CARRIED if stays else EJECTED)
-            self._emptied = not (blocked or e.start >= 0 or rows_end < a.found.last_stop >= at)
         elif e.start >= 0 and not stays:
             automaton.close(at, e.end or EJECTED)
         self._screen_rows()
         self.screen.note_step(now)
         model.end_ramp()
         self._emptied |= pulse is not None and model.pulses.was_emptied(*pulse)
-        if pulse and self.screen.learnt_at is None and (level := came_in_pulse(automaton, pulse, now)):
+        if pulse and (level := came_in_pulse(automaton, pulse, now)):
             model.change_to(level, last.sample, pulsed=True)
             self._before_pulse_pa = 0.0
 
         begin = now + change.uncertainty
         self._voltage = VoltageChange(now, change.mv, change.uncertainty, change.pulse, change.ramp_samples * ramp)
-        self._from_mv, self._turn_at = from_mv, NEVER
+        self._turn_at = NEVER
         if change.pulse:
             self.phase = Phase(self._parts)
             return
-        back = last.pulse and change.mv == model.voltages.mv
+        back = change.mv == model.voltages.mv
         model.known &= back
         if not ramp:
             model.set_bias(change.mv, now)
@@ -228,6 +210,7 @@ class Control:
             return
         assert from_mv is not None and change.mv is not None
         samples, to_mv = change.ramp_samples, change.mv
+        self._mv_per_sample = (to_mv - from_mv) / samples
         if from_mv * to_mv < 0:
             samples, to_mv = max(1, round(samples * from_mv / (from_mv - to_mv))), 0.0
         self._turn_at = now + samples
@@ -239,40 +222,28 @@ class Control:
 
     def _pulse_end(self, pulse: VoltageChange, now: int) -> tuple[float | None, float] | None:
         """Its voltage and its last current, unless that is at a rail."""
-        samples = min((now - pulse.sample) // 8, self.model.step_look)
-        if samples < 4:
-            return None
-        mean, least, most = self.trace.span(now - samples, now)
-        return None if least == most or self.trace.is_at_rail(least, most) else (pulse.mv, mean)
+        mean, least, most = self.trace.span(now - max(min((now - pulse.sample) // 8, self.model.step_look), 1), now)
+        return None if least == most else (pulse.mv, mean)
 
     def interrupt(self, now: int) -> None:
         """The next sample does not follow the last."""
         a, e = self.automaton.state, self.automaton.event
-        if isinstance(self.phase, Excursion):
-            self.phase = self.phase.conclude(now, False)
-        at = self._conclude(now, False)
-        looking = a.mode != WAITING
-        if isinstance(self.phase, Learning) and self.phase.direction_in_doubt:
-            return
-        if looking:
+        at = self._conclude(now)
+        if a.mode != WAITING:
             self.model.remember()
             self.automaton.cut(at, CLOG if e.clogged else TRUNCATED)
+            # The course of a ramp is lost with the samples.
+            self.phase = Phase(self._parts) if self.model.state.ramp_mv else Resuming(self._parts, now)
         elif e.start >= 0:
             self.automaton.close(at, e.end or TRUNCATED)
         self._screen_rows()
         self._emptied = False
-        if self.model.state.ramp_mv:
-            self.phase = Phase(self._parts)
-        elif looking or isinstance(self.phase, Resuming):
-            self.phase = Resuming(self._parts, now)
-        elif not self._voltage.pulse:
-            self.phase = Settling(self._parts, Change(now, "step"))
 
     def change_gain(self, scaling: Scaling, now: int) -> None:
         factor = abs(scaling.coefficients[1] / self.trace.scaling.coefficients[1])
         self.interrupt(now)
         self.trace.set_scaling(scaling)
-        if self.model.known and not (self._voltage.pulse or self._voltage.ramp_samples):
+        if isinstance(self.phase, Resuming):
             self.phase = Rescaling(self._parts, now, factor)
 
     def filler_pa(self, now: int) -> float | None:
@@ -281,26 +252,28 @@ class Control:
         open_pa = p.polarity * p.open
         near = abs(self.trace.read(now - 1, now)[0] - open_pa) < T.resolved_gap_sd * p.noise[0]
         plain = not (p.ramp_mv or self.mains.following)
-        return open_pa if self.automaton.state.mode == OPEN and near and plain else None
+        return open_pa if near and plain else None
 
-    def _conclude(self, now: int, pulse: bool) -> int:
+    def _conclude(self, now: int) -> int:
         """Decide all that is undecided with the samples before `now`, and say where the change truly began."""
         a, e = self.automaton.state, self.automaton.event
         a.horizon = max(now, a.horizon)
-        for may_replay in (True, False):
-            while phase := self.phase:
-                if isinstance(phase, Excursion) and not pulse and phase.due > now:  # the mark is a little late
-                    phase.step_back()
-                    if a.mode == BLOCKED and e.sure_until > phase.foot:
-                        return now
-                    return phase.foot
-                due = phase.due
-                self._go_on(phase.conclude(now, pulse))
-                if self.phase is phase and phase.due == due:
-                    break
-                self.run(NO_SAMPLES, now)
-            long_enough = a.mode == BLOCKED and now - e.since >= self.model.first_look and not pulse
-            find = self._reviewer.find_baseline if long_enough else self._reviewer.find_return
-            if may_replay and a.mode == BLOCKED and find(a.cursor, last=True):
-                self.run(NO_SAMPLES, now)
+        at = self._end_phases(now)
+        if at < now or a.mode != BLOCKED:
+            return at
+        find = self._reviewer.find_baseline if now - e.since >= self.model.first_look else self._reviewer.find_return
+        find(a.cursor, last=True)
+        self.run(NO_SAMPLES, now)
+        return self._end_phases(now)
+
+    def _end_phases(self, now: int) -> int:
+        while phase := self.phase:
+            if isinstance(phase, Excursion):  # the mark is a little late
+                phase.step_back()
+                return phase.foot
+            due = phase.due
+            self._go_on(phase.conclude(now))
+            if self.phase is phase and phase.due == due:
+                break
+            self.run(NO_SAMPLES, now)
         return now

@@ -121,11 +121,10 @@ def foot_length(p: Record, ring: Samples, edge: int, step: float, inside: int, o
     for first in range(0, inside - width + 1, width):
         peak = max(peak, _mean_inward(p, ring, edge, step, first, first + width, sign))
     length = 0
-    while length + width < inside and _mean_inward(p, ring, edge, step, length, length + width, sign) < peak / 2:
-        length += width
-    length = max(length - width, 0)
-    while length + width < inside and _mean_inward(p, ring, edge, step, length, length + 1, sign) < peak / 2:
-        length += 1
+    for stride in (width, 1):
+        for length in range(max(length - width, 0), inside - width + 1, stride):  # noqa: B020
+            if _mean_inward(p, ring, edge, step, length, length + stride, sign) >= peak / 2:
+                break
     quarter = length // 4
     if quarter < 2 or peak < T.very_clear_sd * noise_over(p, width):
         return 0

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from poreloop.engine.detector.bursts import split_burst
+from poreloop.engine.detector.bursts import LONGEST_BURST, split_burst
 from poreloop.engine.detector.edges import foot_length
 from poreloop.engine.detector.frames import Record, bare_kernel, inlined_kernel
 from poreloop.engine.detector.hum import HUM_FIELDS
@@ -147,8 +147,6 @@ def _add_row(found: Record, rows: np.ndarray, e: Record, p: Record, start: int, 
     row.open_pa, row.noise_pa, row.residual = e.open_pa, e.noise_pa, size / abs(e.open_pa)
     row.bias_mv, row.exit_mv, row.capacitance_pf = e.bias_mv, mv_at(p, stop), p.capacitance_pf
     found.rows += 1
-    if e.end == WITHDRAWN:
-        return
     found.last_stop = stop
     if may_be_a_reset(row.residual, (stop - start) / p.second):
         found.dips += 1
@@ -185,7 +183,7 @@ def _trim_feet(found: Record, rows: np.ndarray, e: Record, p: Record, ring: Samp
         foot = foot_length(p, ring, e.stop, -1.0, min(e.stop - e.start, 2 * longest), seen - e.stop, e.sign)
         e.stop = max(e.stop - foot, e.sure_until)
         sum_to(e, p, ring, e.stop)
-    if e.first_depth < T.foot_of_peak * e.deepest and seen - e.start < len(ring) // 2:
+    if e.first_depth < T.foot_of_peak * e.deepest:
         lead = foot_length(p, ring, e.start, 1.0, min(e.stop - e.start, 2 * longest), e.outside, e.sign)
     if lead:
         withdraw(found, rows, e, p)
@@ -206,14 +204,14 @@ def _add_burst(
     found.burst_share += ((depth > 0) - found.burst_share) / 8
     if not depth:
         return False
-    found.burst_depth += (depth - found.burst_depth) * (1 / 8 if usual else 1.0)
+    found.burst_depth = depth
     withdraw(found, rows, e, p)
     first = start - 1  # of a piece; none while it lies before the start
     for sample in range(start, stop + 1):
         if sample < stop and blocked[sample - start]:
             first = sample if first < start else first
         elif first >= start:
-            size = p.open - total_depth(p, ring, first, sample, 1.0) / (sample - first)
+            size = abs(e.open_pa) - total_depth(p, ring, first, sample, 1.0) / (sample - first)
             _add_row(found, rows, e, p, first, sample, size)
             first = start - 1
     return True
@@ -228,13 +226,14 @@ def close_event(
     No other event begins before `free_to`, which is negative if the event must not be split.
     """
     sum_to(e, p, ring, e.stop)
-    whole = e.end == NATURAL and e.since == e.start and not e.carried and not p.ramp_mv
-    chosen = p.threshold_pa > 0 or p.threshold_sd > 0
-    faint = whole and free_to >= 0 and not chosen and e.deepest < T.burst_most_sd * p.noise[0]
-    if e.end == UNLISTED or (not chosen and not e.carried and _is_too_slight(e, p)):
+    chosen = max(p.threshold_pa, p.threshold_sd) > 0
+    at_hand = seen - e.start < min(len(ring) // 2, LONGEST_BURST - 2 * T.burst_margin)
+    shaped = at_hand and not (chosen or e.carried)
+    faint = e.deepest < T.burst_most_sd * p.noise[0]
+    if e.end == UNLISTED or (not chosen and _is_too_slight(e, p)):
         withdraw(found, rows, e, p)
-    elif not (faint and seen - e.start < len(ring) // 2 and _add_burst(found, rows, e, p, ring, free_to, scratch)):
-        if whole and not chosen:
+    elif not (shaped and faint and free_to >= 0 and _add_burst(found, rows, e, p, ring, free_to, scratch)):
+        if shaped:
             _trim_feet(found, rows, e, p, ring, seen)
         _add_row(found, rows, e, p, e.start, e.stop, mean_size(e, p))
     e.start, e.live = -1, 0

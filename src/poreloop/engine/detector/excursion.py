@@ -35,7 +35,7 @@ class Excursion(Phase):
                 p.lowest = min(max(reached, p.lowest) + T.known_doubt, T.mirrored_share)
                 self._automaton.state.mode = BLOCKED if self._mode == BLOCKED else OPEN
                 return None
-        return self.conclude(now, False)
+        return self._judge(now)
 
     def _size_span(self, first: int, stop: int) -> tuple[float, float, float]:
         """The mean, least and greatest size of the current."""
@@ -56,35 +56,33 @@ class Excursion(Phase):
 
     def step_back(self) -> None:
         """Put the automaton as it was at the foot of the edge, which may have seemed to begin or end an event."""
-        automaton, a, e, foot = self._automaton, self._automaton.state, self._automaton.event, self.foot
-        blocked = self._mode == BLOCKED
-        if not blocked and e.start >= 0 and e.stop >= foot - 2:
-            blocked, a.cursor, e.depth = True, e.stop, e.plateau
-        if blocked and foot < a.cursor:
-            a.cursor = self.foot = foot = max(foot, e.since)
-            e.stop = min(e.stop, foot)
-            automaton.sum_to(foot)
-        if blocked and foot - e.start <= 2 + (self._crossing - foot) // 4:
+        automaton, a, e = self._automaton, self._automaton.state, self._automaton.event
+        a.mode, a.mid, a.slow = OPEN, 0, 0
+        if self._mode != BLOCKED:
+            return
+        self.foot = foot = max(self.foot, e.since)
+        a.mode, a.cursor, e.stop = BLOCKED, min(a.cursor, foot), min(e.stop, foot)
+        automaton.sum_to(a.cursor)
+        if foot - e.start <= 2 + (self._crossing - foot) // 4:
             automaton.drop()
-            blocked, a.cursor, a.open_from = False, foot, foot
-        a.mode, a.mid, a.slow = BLOCKED if blocked else OPEN, 0, 0
+            a.mode, a.cursor, a.open_from = OPEN, foot, foot
 
-    def conclude(self, now: int, pulse: bool) -> Phase | None:
+    def _judge(self, now: int) -> Phase | None:
         automaton, a, e, trace = self._automaton, self._automaton.state, self._automaton.event, self._trace
         self.step_back()
         foot, crossing = self.foot, self._crossing
         looked = min(now, crossing + trace.samples(2 * T.glitch_s, 6))
         over = max((crossing + looked + 1) // 2, foot + 1)
-        if automaton.bridged_until <= crossing and over < looked and self._is_as_before(over, looked):
+        if automaton.bridged_until <= crossing and self._is_as_before(over, looked):
             automaton.bridged_until = over
             trace.overwrite(foot, np.full(over - foot, trace.span(over, looked)[0], np.float32))
             return None
         if a.mode == BLOCKED and e.toggles >= T.molecule_toggles and self._parts.reviewer.find_baseline(foot, True):
             return None
-        if a.mode == BLOCKED and e.sure_until > foot:  # a slow edge was taken for part of the event
+        if e.sure_until > foot:  # a slow edge was taken for part of the event
             automaton.withdraw(foot)
-        _, least, most = self._size_span(crossing, max(looked, crossing + 1))
-        leapt = self._model.direction > 0 and least > self._model.state.open
+        _, least, most = self._size_span(crossing, looked)
+        leapt = least > self._model.state.open
         self._model.remember()
         if e.start >= 0 or foot - a.cursor >= FRAME:
             automaton.cut(foot, EJECTED)
@@ -95,13 +93,11 @@ class Excursion(Phase):
         return Settling(self._parts, Change(crossing, "transient"))
 
     def _is_as_before(self, first: int, stop: int) -> bool:
+        """Whether the current is back at the open level or the last event's. A molecule may come or go meanwhile."""
         p, e, (mean, least, most) = self._model.state, self._automaton.event, self._size_span(first, stop)
         off_open = max(T.stray_sd * p.noise[0], p.least_depth, T.unsure_share * p.open)
-        if self._automaton.state.mode != BLOCKED:
-            same = abs(mean - p.open) < off_open
-        else:
-            left = abs(self._size_span((first + 3 * stop) // 4, stop)[0] - p.open) < off_open  # meanwhile
-            same = left or abs(mean - p.open + e.sign * e.depth) < T.glitch_share * p.open
+        is_open = abs(self._size_span((first + 3 * stop) // 4, stop)[0] - p.open) < off_open
+        same = is_open or abs(mean - p.open + e.sign * e.depth) < T.glitch_share * p.open
         return bool(same and most - least < p.open + T.clear_sd * p.noise[0])
 
 
@@ -120,5 +116,5 @@ class Reversal(Phase):
         spike = max(over(pa[back + FRAME // 2 :], p.polarity * p.open * T.highest_tail).tobytes().find(0), 0)
         return Settling(self._parts, Change(self._begin + back + spike, "transient"))
 
-    def conclude(self, now: int, pulse: bool) -> Phase:
+    def conclude(self, now: int) -> Phase:
         return self.look(now)

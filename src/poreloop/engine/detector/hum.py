@@ -45,7 +45,7 @@ class Interference(NamedTuple):
 
     def removed(self, pa: Samples, first: int) -> Samples:
         """The samples from `first` on, less the hum. Far from `at` its phase is unknown, so less is taken out."""
-        if not self.cycles_per_sample or not len(pa):
+        if not self.cycles_per_sample:
             return pa
         highest = max(np.flatnonzero(self.harmonics_pa).tolist(), default=0) + 1
         stride = max(1, int(1 / (16 * highest * self.cycles_per_sample)))
@@ -70,7 +70,7 @@ def _without_edges(pa: Samples, skipped: Spans, bins: int, cycles: int = 1) -> n
 
     A jump that comes in each of the `cycles` is the hum's own, and stays. The `skipped` spans count as flat.
     """
-    if len(pa) > 8 * bins:
+    if len(pa) > 8 * bins:  # for speed
         edges = np.arange(bins + 1) * len(pa) // bins
         means = np.add.reduceat(pa, edges[:-1]) / (edges[1:] - edges[:-1])
     else:  # whole samples would put the high harmonics out of phase
@@ -89,8 +89,8 @@ def _without_edges(pa: Samples, skipped: Spans, bins: int, cycles: int = 1) -> n
     count = int(kept.sum())
     edges = _stand_out(steps * kept, count)
     if cycles > 1:  # these bins are narrow, so a small edge shows only between pairs of them
-        edges |= _stand_out(np.convolve(steps, (1, 2, 1), "same") * kept, count)
-    steps[np.convolve(edges, np.ones(5 if cycles > 1 else 3), "same") > 0] = 0
+        edges = np.convolve(edges | _stand_out(np.convolve(steps, (1, 2, 1), "same") * kept, count), np.ones(3), "same")
+    steps[np.convolve(edges, np.ones(3), "same") > 0] = 0
     steps = (steps + recurring) * kept * (bins / max(count, bins // 2))
     return (steps - steps.sum() / bins).cumsum()
 
@@ -118,7 +118,7 @@ def _search(pa: Samples, skipped: Spans, rate_hz: float) -> float | None:
             centre, reach, side = (round(hz * per_hz) for hz in (order * mains_hz, T.mains_off_hz, 25))
             peak = centre - reach + int(power[centre - reach : centre + reach + 1].argmax())
             beside = np.partition(power[centre - side : centre + side], side * 3 // 4)[side * 3 // 4]
-            if order * mains_hz < rate_hz / 2 and power[peak] > best * beside > 0:
+            if power[peak] > best * beside > 0:
                 best, best_hz = power[peak] / beside, peak / per_hz / order
     return best_hz
 
@@ -129,7 +129,7 @@ class Mains:
         self._search = trace.samples(T.hum_search_s, 256)
         self._search_every = trace.samples(T.hum_search_every_s, first_look)
         self._usable = _ORDERS * _MAINS_HZ[1] < 0.45 * trace.rate_hz
-        self.due = first_look if wanted and self._usable[0] else NEVER  # when `look` is next wanted
+        self.due = first_look if wanted else NEVER  # when `look` is next wanted
         self._eager_from = 0  # searches are frequent just after this
         self._known: list[Interference] = []  # in order of `at`
         self._upsets: deque[tuple[int, int]] = deque(maxlen=512)  # pulses and tails, in order
@@ -150,11 +150,9 @@ class Mains:
         while len(self._known) > 1 and self._known[1].at <= sample:
             del self._known[0]
 
-    def skip(self, start: int, stop: int, lasting: bool) -> None:
-        """The voltage changes from `start` to `stop`, or from then on if it is `lasting`. Hum is not measured there."""
-        if self._upsets and self._upsets[-1][1] == NEVER:
-            self._upsets.pop()
-        self._upsets.append((start, NEVER if lasting else stop + self._trace.samples(T.hum_tail_s, 1)))
+    def skip(self, start: int, stop: int) -> None:
+        """The voltage changed from `start` to `stop`. Hum is not measured there, nor on the tail."""
+        self._upsets.append((start, stop + self._trace.samples(T.hum_tail_s, 1)))
 
     def _skipped(self, first: int, stop: int) -> Spans:
         """Those of a stretch, counted from its start."""
@@ -168,21 +166,19 @@ class Mains:
 
     def put_off(self, now: int) -> bool:
         """Skip a search that is only routine. True if this one is."""
-        routine = not self.following and now - self._eager_from > self._search_every
-        if routine:
+        routine = not self.following and now - self._eager_from > self._search_every  # for speed
+        if routine:  # for speed
             self.due = now + self._search_every
         return routine
 
-    def look(self, now: int, since: int, noise_pa: float) -> bool:
+    def look(self, now: int, since: int) -> bool:
         """Measure up to `now`. True if hum is newly found; it is then taken out from `since` on."""
         if self.following:
-            self._correct(self._at, now, noise_pa)
+            self._correct(self._at, now)
             return False
         trace, begin = self._trace, max(0, now - self._search)
         self.due = next_search = now + min(max(2 * (now - self._eager_from), self._search // 8), self._search_every)
-        if skipped := self._skipped(begin, now):  # between pulses, hum shows only now and then
-            self.due = next_search = min(next_search, now + self._search)
-        mains_hz = _search(trace.read(begin, now), skipped, trace.rate_hz)
+        mains_hz = _search(trace.read(begin, now), self._skipped(begin, now), trace.rate_hz)
         if mains_hz is None:
             return False
         self._step, self._phase = mains_hz / trace.rate_hz, 0.0
@@ -196,12 +192,12 @@ class Mains:
         # Faint hum needs some cycles to show. What a short look took for hum must show at once.
         self._shown_until = start + self._search * (2 * (now - begin) > self._search)
         known, self._known = self._known, []
-        self._apply(noise_pa)
+        self._apply()
         while self.following:
             trace.take_hum_off_past(self._at, min(self.due, now))
             if self.due > now:
                 break
-            self._correct(self._at, self.due, noise_pa)
+            self._correct(self._at, self.due)
         # Events that began before `since` keep the hum that they began with.
         self._known = known + [self._moved(one, since) for one in self._known]
         if not self.following:
@@ -235,7 +231,7 @@ class Mains:
         noise = (power[lines - 1] + power[lines + 1]) / 2 + 1e-30
         return spectrum[lines] * np.exp(-2j * np.pi * phase * _ORDERS) * self._usable, noise
 
-    def _correct(self, start: int, stop: int, noise_pa: float) -> None:
+    def _correct(self, start: int, stop: int) -> None:
         left, noise = self._measure(self._trace.read(start, stop), _CYCLES)
         self._noise += (np.minimum(noise, T.noise_cap * self._noise) - self._noise) / 4
         noise = np.maximum(noise, self._noise)
@@ -265,17 +261,16 @@ class Mains:
         self._shape += gain * news
         self._shape_error *= 1 - gain
         self._at = stop
-        self._apply(noise_pa)
+        self._apply()
 
-    def _apply(self, noise_pa: float) -> None:
+    def _apply(self) -> None:
         """Take out, from here on, the harmonics that stand clear of their errors."""
         power = np.square(np.abs(self._shape))
         self._used = self._shape * (power > T.stray_sd * self._shape_error)
         off_hz = min(abs(self._step * self._trace.rate_hz - hz) for hz in _MAINS_HZ)
         if (power > T.noise_cap * self._shape_error)[:3].any():
             self._shown_until = self._at + self._search
-        shown = self._at < self._shown_until and power.sum() > (T.least_hum_sd * noise_pa) ** 2
-        self.following = bool(shown and off_hz < 1.5 * T.mains_off_hz)
+        self.following = bool(self._at < self._shown_until and off_hz < 1.5 * T.mains_off_hz)
         if not self.following:
             self._trace.set_hum(self._at, 0.0, 0.0, 0.0)
             self._known.append(Interference(self._at))

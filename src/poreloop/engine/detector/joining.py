@@ -53,7 +53,7 @@ class Joining(Phase):
             lowest_open = (1 - doubt) * level.pa + stray_pa / 2
         else:
             lowest_open = level.pa - max(max(doubt, T.known_doubt) * level.pa, stray_pa)
-        enhanced = e.start >= 0 and e.sign < 0 and last > 2 * level.pa - lowest_open
+        enhanced = self._model.direction <= 0 and last > 2 * level.pa - lowest_open
         if lowest_open <= last <= T.highest_tail * level.pa and steady and not enhanced:
             self._resume("open", level, doubt, last, now)
             return True
@@ -64,9 +64,6 @@ class Joining(Phase):
                 or max(first, last) >= lowest_open
                 or min(first, last) < floor_pa / T.doubt_margin
             ):
-                return False
-            _, least, most = self._trace.span(now - FRAME // 2, now)
-            if min(level.polarity * least, level.polarity * most) < floor_pa:
                 return False
         # After a step down, the open pore's own tail looks like a blockade.
         fall_pa = max(level.polarity * (self._change.last_pa or 0.0) - level.pa, 0.0)
@@ -90,15 +87,14 @@ class Joining(Phase):
         moved -= 2 * self._span * blocked * abs(model.state.ramp_pa)
         if moved > max(T.steady_share * max(open_pa, abs(excess) / 4), T.stray_sd * noise_pa):
             return False
-        known = automaton.event.start >= 0 or self._change.emptied
-        error_pa = 2 * noise_pa + abs(open_pa) * (T.steady_share if not blocked and known else T.sub_level_share)
-        charging_pa = model.charging_pa(excess, error_pa if known else error_pa + open_pa)
+        error_pa = 2 * noise_pa + abs(open_pa) * (T.sub_level_share if blocked else T.steady_share)
+        charging_pa = model.charging_pa(excess, error_pa)
         model.take_off_ramp(level.polarity * charging_pa)
         begin = now - 2 * self._span
         self._trace.overwrite(begin, self._trace.read(begin, now) - np.float32(level.polarity * charging_pa))
         size_pa, doubt = level.polarity * mean - charging_pa, self._doubt(expected)
         driven = open_pa > T.least_pore_sd * level.noise_pa
-        leeway_pa = T.return_sd * noise_pa * (-1 if blocked else 1) + (0.0 if blocked else depth_pa * known)
+        leeway_pa = T.return_sd * noise_pa + (0.0 if blocked else depth_pa)
         is_open = level.pa - size_pa < doubt * open_pa + leeway_pa if driven else not blocked
         self._resume("open" if is_open else "blocked", level, doubt, size_pa, now, begin)
         return True
@@ -134,7 +130,7 @@ class Joining(Phase):
         else:
             model.state.unsure_since = self._stepped_at
             automaton.resume_blocked(at, change.entry)
-        if change.entry == "pulse" or doubt:  # a turned gain knob must be known before a retry
+        if change.entry == "pulse":  # a turned gain knob must be known before a retry
             self._parts.reviewer.review_soon()
 
     def _last_beyond(self, level: Level, size_pa: float, side: float, first: int, stop: int) -> int | None:

@@ -41,16 +41,6 @@ class Level(NamedTuple):
     def noise_pa(self) -> float:
         return float(self.variances[0]) ** 0.5
 
-    def after(self, former: "Level | None") -> "Level":
-        """This level with the better known noise of the one before it, if the noise has not changed."""
-        if (
-            former
-            and former.measurements > self.measurements
-            and abs(self.noise_pa / former.noise_pa - 1) < T.same_noise
-        ):
-            return former._replace(polarity=self.polarity, pa=self.pa)
-        return self
-
     def scaled(self, factor: float) -> "Level":
         square = factor * factor
         return self._replace(
@@ -59,9 +49,6 @@ class Level(NamedTuple):
             roughness=self.roughness * square,
             step_pa=self.step_pa * factor,
         )
-
-    def matches(self, other: "Level") -> bool:
-        return self.polarity == other.polarity and is_near(self.pa, other.pa)
 
 
 class LevelFit(NamedTuple):
@@ -85,13 +72,11 @@ def middle(values: np.ndarray) -> float:
     return float(np.partition(values, len(values) // 2)[len(values) // 2])
 
 
-def before_reversal(pa: Samples, polarity: float | None) -> tuple[float, int]:
-    """The current's sign, unless that is given, and for how many samples it keeps that sign."""
+def before_reversal(pa: Samples) -> tuple[float, int]:
+    """The current's sign, and for how many samples it keeps that sign."""
     means = means_of(pa, _CELL)
-    jitter = middle(np.abs(np.diff(means))) if len(means) > 1 else 0.0
-    usual = middle(means)
-    polarity = polarity or math.copysign(1.0, usual if abs(usual) > jitter else means.mean())
-    reversals = np.flatnonzero(polarity * means < -T.mirrored_share * abs(usual) - T.stray_sd * jitter)
+    polarity = math.copysign(1.0, means.mean())
+    reversals = np.flatnonzero(polarity * means < -T.mirrored_share * abs(middle(means)))
     return polarity, max(0, int(reversals[0]) - 1) * _CELL if len(reversals) else len(pa)
 
 
@@ -109,7 +94,7 @@ def fit_level(pa: Samples, polarity: float, direction: int) -> LevelFit:
     independent = len(pa) / correlated
     slow_noise *= 1 + 2 / math.sqrt(independent)
     measurements = min(len(pa) // 256, 32) + 4
-    if clipped := _clipped_level(values, step_pa):
+    if clipped := _clipped_level(values):
         level, noise = clipped
     else:
         least_width = max(float(steps.mean()), 1.4 * slow_noise)
@@ -144,12 +129,12 @@ def _oversampling(pa: Samples) -> tuple[int, float]:
     return (lag * _CELL // 2, apart / 0.85) if lag >= 16 else (1, 0.0)  # 0.95 for samples that are fully independent
 
 
-def _clipped_level(values: np.ndarray, step_pa: float) -> tuple[float, float] | None:
+def _clipped_level(values: np.ndarray) -> tuple[float, float] | None:
     """If sorted values pile up at their top, as at a rail: their level, and the noise that they had before clipping."""
     top = float(values[-1])
     first_near, first_top = values.searchsorted((top - _LARGEST_STEP * abs(top), top))
     under, tied = top - values[first_near:first_top], len(values) - first_top
-    if tied < len(values) / 100 or len(under) < 8 or middle(under) < 2 * step_pa or under[-1] > middle(under) / 2:
+    if tied < len(values) / 100 or len(under) < 8 or under[-1] > middle(under) / 2:
         return None
     free = len(under) / (len(under) + tied)
     rail_sds = NormalDist().inv_cdf(free)
@@ -164,7 +149,7 @@ def _converter_step(steps: np.ndarray, largest_pa: float) -> float:
 
 def _spread_ties(values: np.ndarray, step_pa: float) -> np.ndarray:
     """Spread sorted values over the converter's step, or each step of a coarse one would pass for a level."""
-    if step_pa < 1e-3 * values[-1] - 1e-3 * values[0]:
+    if step_pa < 1e-3 * values[-1] - 1e-3 * values[0]:  # for speed
         return values
     first, stop = values.searchsorted(values), values.searchsorted(values, "right")
     return np.sort(values + step_pa * ((np.arange(len(values)) + 0.5 - first) / (stop - first) - 0.5))
@@ -190,6 +175,6 @@ def _outer_mode(values: np.ndarray, quantile: float, least_width: float) -> tupl
         count = stop - (first + tied) / 2
         before, width = width, max(max(spread, 0.0) / count if count else 0.0, floor**2) ** 0.5
         width = max(width, min(before, least_width) * 0.7)
-        if abs(moved) < 0.005 * width and abs(width - before) < 0.005 * width:
+        if abs(moved) < 0.005 * width and abs(width - before) < 0.005 * width:  # for speed
             break
     return level + float(centre), float(width)

@@ -21,9 +21,8 @@ _Fields = fields_of(PORE)
 Why = Literal["gain", "second-pore", "molecule", "return", "baseline"]
 """`molecule`: the level before was a blockade. `return`: the level from before a rise is back."""
 
-Trust = Literal["sure", "usual", "unconfirmed", "toggling"]
-"""Of the level before a rise. `sure`: it was hidden by a molecule that stayed. `unconfirmed`: no event has been seen
-on it. `toggling`: it switched as a molecule does."""
+Trust = Literal["confirmed", "unconfirmed", "toggling"]
+"""Of the level before a rise: an event has been seen on it, none has, or it switched as a molecule does."""
 
 
 class LevelChange(NamedTuple):
@@ -63,7 +62,6 @@ class PoreModel:
         self.known = False  # whether `state` holds the level of the present voltage
         self.has_pore: bool | None = None  # at the last voltage that could tell
         self._changes: deque[LevelChange] = deque(maxlen=16)
-        self._lately = (0, 0.0)  # a sample, and the open level then; 0 after a change that is explained
         self.voltages, self.past, self.pulses = Voltages(), PastLevels(), Pulses()
         self.used_pa = 0.0  # the level as it was last learnt or predicted, before it was followed
         self._used_at: tuple[float | None, float] | None = None  # its voltage and polarity
@@ -98,7 +96,7 @@ class PoreModel:
         p.fixed = self.is_fixed(level.polarity)
         set_level(p, level._replace(pa=abs(self._fixed_pa or 0.0)) if p.fixed else level)
         p.doubt, p.unsure_since, p.brief_upset, p.before_pulse = doubt, -NEVER, 0, 0.0
-        p.far_rail, p.rail = sorted(level.polarity * rail_pa for rail_pa in self._trace.rails_pa)
+        p.far_rail = min(level.polarity * rail_pa for rail_pa in self._trace.rails_pa)
         self.known = self.has_pore = True
         self._frames_at_use = p.frames
         renew_thresholds(self.record, at)
@@ -122,7 +120,7 @@ class PoreModel:
 
     def is_fixed(self, polarity: float) -> bool:
         """Whether the user has given the open current: it holds for the first voltage with a current of its sign."""
-        if not self._fixed_pa or self._fixed_pa * polarity < 0 or self.state.ramp_mv:
+        if not self._fixed_pa or self._fixed_pa * polarity < 0:
             return False
         self._fixed_mv = self._fixed_mv or [self.voltages.mv]
         return self._fixed_mv == [self.voltages.mv]
@@ -131,13 +129,14 @@ class PoreModel:
     def is_calm(self) -> bool:
         """Whether the slow noise is known, and leaves no room for hum that would matter."""
         p = self.state
-        return p.wander_measurements > NOISE_MEMORY and p.wander * p.open**2 < (T.least_hum_sd * p.noise[0]) ** 2 / 2
+        most = (T.least_hum_sd * p.noise[0]) ** 2 / 2
+        return p.wander_measurements > NOISE_MEMORY and p.wander * p.open**2 < most  # for speed
 
     def lower_noise(self, fit: LevelFit, at: int) -> None:
         """Part of what was taken for noise is gone."""
         p, level = self.state, fit.level
         variances = np.array(p.variance[:])
-        if fit.is_sound and level.pa < (1 + T.known_doubt) * p.open:  # and not on a transient
+        if fit.is_sound:
             variances = np.minimum(level.variances, variances)
         p.variance[:], p.noise[:] = variances.tolist(), np.sqrt(variances).tolist()
         p.measurements, p.wander = min(p.measurements, level.measurements), 0.0
@@ -145,7 +144,7 @@ class PoreModel:
 
     # Changes of level.
 
-    def change_to(self, level: Level, at: int, trust: Trust = "usual", pulsed: bool = False) -> Why:
+    def change_to(self, level: Level, at: int, trust: Trust = "confirmed", pulsed: bool = False) -> Why:
         """Say why the open level has changed, and keep the one before. `pulsed` says that this has followed a pulse."""
         before = self.level
         if is_doubled(level.pa, self.used_pa):  # two pores, with a molecule in one, may have passed for a tail
@@ -158,8 +157,7 @@ class PoreModel:
             self.pulses.scale(ratio) if why in ("second-pore", "return") else self.pulses.forget()
         self.voltages.keep(level)
         self._carry_past(level, self.voltages.mv)
-        self.pulses.raised = pulsed if why == "second-pore" else self.pulses.raised and why == "return"
-        self._lately, self._frames_at_change = (at, 0.0), -NEVER if why == "return" else self.state.frames
+        self._frames_at_change = self.state.frames
         if self._is_established(before, at):
             self._changes.append(LevelChange(at, before.polarity * before.pa, level.polarity * level.pa, why))
         return why
@@ -169,28 +167,27 @@ class PoreModel:
         past, ratio, former = self.past, level.pa / before.pa, self.state.former
         if self.is_gain_change(level):
             return "gain"
-        if self.is_return(level, at) or past.has("unproven", level.pa):
+        if past.has("pores", level.pa) or past.has("unproven", level.pa):
             return "return"
-        risen = ratio >= T.least_second_pore and self.direction > 0
-        with_every_pulse = risen and pulsed and self.pulses.raised and not former  # as no second pore comes
+        with_every_pulse = pulsed and self.pulses.raised and not former  # as no second pore comes
+        if ratio < 1 / T.least_second_pore:
+            if not (former or abs(ratio - 0.5) < T.half_ratio):  # or a pore has left
+                past.note("higher", before.pa)
+            return "baseline"
         if with_every_pulse or past.has("higher", level.pa):
             past.note("molecule", before.pa)
             past.forget("higher")
             return "molecule"
         seen_s = (self.state.frames - self._frames_at_change) * FRAME / self._trace.rate_hz
         lone_pore = is_doubled(level.pa, before.pa) and seen_s > T.lone_pore_s
-        glimpsed = seen_s < T.step_look_s or (pulsed and not self._is_established(before, at))
-        doubted = trust == "unconfirmed" or (trust == "usual" and risen and glimpsed and not former)
-        if trust == "toggling" or (doubted and not lone_pore):
+        if trust == "toggling" or (trust == "unconfirmed" and not lone_pore):
             past.note("unproven", before.pa)
             return "molecule"
-        if risen:
-            past.note("pores", before.pa)
-            self._former_until = at + round(T.former_s * self._trace.rate_hz)
-            return "second-pore"
-        if ratio < 1 / T.least_second_pore and not (former or abs(ratio - 0.5) < T.half_ratio):  # or a pore has left
-            past.note("higher", before.pa)
-        return "baseline"
+        if ratio < T.least_second_pore:
+            return "baseline"
+        past.note("pores", before.pa)
+        self._former_until, self.pulses.raised = at + round(T.former_s * self._trace.rate_hz), pulsed
+        return "second-pore"
 
     def is_gain_change(self, level: Level) -> bool:
         """Whether the noise has changed as the current has, as only a knob makes it.
@@ -201,44 +198,34 @@ class PoreModel:
         if 1 / T.gain_step < ratio < T.gain_step:
             return False
         before = (self.state.roughness, self._least_roughness)
-        return any(T.gain_noise < math.sqrt(level.roughness / each) / ratio < 1 / T.gain_noise for each in before)
+        return any(ratio * T.gain_noise < math.sqrt(level.roughness / each) < ratio / T.gain_noise for each in before)
 
     def _is_established(self, level: Level, now: int) -> bool:
         """Whether a change of the level is news. One that is faint, or hardly seen, may just have been wrong."""
         held = self.voltages.held(now)
         return held > T.lone_pore_s * self._trace.rate_hz and level.pa > T.knob_bias_sd * level.noise_pa
 
-    def take_changes(self, now: int) -> list[LevelChange]:
-        """Those since the last call. A rise that was followed bit by bit, as on the tails of pulses, counts too."""
-        p, (since, before_pa) = self.state, self._lately
-        if self.known and not (p.doubt or p.ramp_mv):
-            pa = min(p.settled, p.open)
-            crept = before_pa and pa >= T.least_second_pore * before_pa and self.direction > 0
-            if crept and self._is_established(self.level, now):
-                self._changes.append(LevelChange(now, p.polarity * before_pa, p.polarity * pa, "second-pore"))
-            if crept or not before_pa or now - since > T.lone_pore_s * self._trace.rate_hz:
-                self._lately = (now, pa)
+    def take_changes(self) -> list[LevelChange]:
+        """Those since the last call."""
         changes = list(self._changes)
         self._changes.clear()
         return changes
 
-    def is_return(self, level: Level, at: int) -> bool:
-        if at > self._former_until:
+    def age(self, now: int) -> None:
+        """A second pore that has stayed for minutes is no longer expected to leave."""
+        if now > self._former_until:
             self.past.forget("pores")
             self.state.former = 0.0
-        return self.past.has("pores", level.pa) and not self.is_gain_change(level)
 
     def rescale(self, factor: float) -> None:
         """The gain has changed."""
         for part in (self.voltages, self.past, self.pulses):
             part.scale(factor)
-        self.used_pa, self._least_roughness, self._lately = self.used_pa * factor, math.inf, (0, 0.0)
+        self.used_pa, self._least_roughness = self.used_pa * factor, math.inf
 
     # Voltages.
 
     def set_bias(self, mv: float | None, now: int) -> None:
-        if mv != self.voltages.mv:
-            self._lately = (0, 0.0)
         self.voltages.set(mv, now)
         self.state.mv = math.nan if mv is None else mv
 
@@ -249,11 +236,6 @@ class PoreModel:
         if seen and not (p.doubt or p.ramp_mv):
             self.voltages.keep(self.level)
 
-    def keep_quiet(self, level: Level, mean_pa: float) -> None:
-        """No pore current flows at this voltage."""
-        self.voltages.keep_quiet(level, mean_pa)
-        self._lately = (0, 0.0)
-
     def keep_emptied(self, pulse_mv: float | None, pa: float) -> None:
         """A pulse that ended at this current has left the pore open."""
         self.pulses.keep_emptied(pulse_mv, pa)
@@ -262,7 +244,7 @@ class PoreModel:
     @property
     def conductance_ns(self) -> float:
         p = self.state
-        if self.known and p.mv and math.isfinite(p.mv):
+        if self.known and abs(p.mv) > 0:
             return abs((p.polarity * p.open - self.voltages.zero_pa) / p.mv)
         return self.voltages.last_conductance_ns
 

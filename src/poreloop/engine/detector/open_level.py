@@ -49,8 +49,7 @@ PORE = np.dtype(
         ("before_pulse", "f8"),  # the open level that the last pulse found, if this is its tail
         ("former", "f8"),  # the level before a rise, to which the current may return; 0 for none
         ("lowest", "f8"),  # the share past zero that blockades may reach
-        ("rail", "f8"),  # in the direction of the current
-        ("far_rail", "f8"),
+        ("far_rail", "f8"),  # against the direction of the current
         # The noise.
         ("variance", "f8", len(WIDTHS)),
         ("noise", "f8", len(WIDTHS)),
@@ -111,7 +110,7 @@ def is_steady(p: Record, sample: int) -> bool:
 @inlined_kernel
 def is_driven(p: Record, sample: int) -> bool:
     """False near the zero of a ramp, where an open and a blocked pore pass the same."""
-    return not p.ramp_mv or open_at(p, sample) > T.least_pore_sd * p.noise[0]
+    return open_at(p, sample) > T.least_pore_sd * p.noise[0]
 
 
 @inlined_kernel
@@ -128,7 +127,7 @@ def follow_gain(p: Record, sample: int) -> float:
 @bare_kernel
 def slack(p: Record, sample: int) -> float:
     """How far under its prediction the open level may be."""
-    return max(p.doubt * open_at(p, sample), 0.0 if p.ramp_mv else p.open - p.settled)
+    return max(p.doubt * open_at(p, sample), p.open - p.settled)
 
 
 @bare_kernel
@@ -231,7 +230,7 @@ def measure_noise(p: Record, ring: Samples, first: int, mid: float, slow: float)
     gain = 1 / min(p.measurements, NOISE_MEMORY)
     clipped = p.at_top > T.clipped_frames
     roughness = p.roughness + gain * (min(square - mean * mean, T.noise_cap * p.roughness) - p.roughness)
-    p.roughness = max(roughness, p.roughness if clipped else floor * floor)
+    p.roughness = max(roughness, floor * floor)
     steady = is_steady(p, first)
     if steady:
         p.wander_measurements += 1
@@ -241,8 +240,6 @@ def measure_noise(p: Record, ring: Samples, first: int, mid: float, slow: float)
         p.wander += (excess - p.wander) / min(64 + p.wander_measurements, 2 * NOISE_MEMORY)
     squares = (square, fours, sixteens, mean * mean, mid * mid, slow * slow)
     for scale in range(len(WIDTHS) if steady else MID_SCALE):
-        if scale == MID_SCALE:
-            gain = 1 / min(p.measurements, 2 * NOISE_MEMORY)
         variance = p.variance[scale]
         least_variance = variance if clipped else floor * floor
         variance += gain * (min(squares[scale], T.noise_cap * variance) - variance)
@@ -255,7 +252,5 @@ def possible_sizes(p: Record, loudness: float) -> tuple[float, float]:
     """The sizes of current below and above which no molecule can take it. `loudness` scales the noise's variance."""
     margin = T.clear_sd * p.noise[0] * math.sqrt(loudness)
     most = (T.leap_ratio if p.direction > 0 else T.enhanced_ratio) * p.open + margin
-    # A rail that the open pore's own noise reaches tells nothing. Rounding must not let a clipped sample pass.
-    if p.rail > p.open + margin:
-        most = min(most, p.rail * (1 - RESOLUTION))
+    # Rounding must not let a clipped sample pass.
     return max(-max(p.lowest * p.open, margin), p.far_rail + RESOLUTION * p.open), most

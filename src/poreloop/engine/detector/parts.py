@@ -34,7 +34,7 @@ class Phase:
     def look(self, now: int) -> "Phase | None":
         return self
 
-    def conclude(self, now: int, pulse: bool) -> "Phase | None":
+    def conclude(self, now: int) -> "Phase | None":
         """This voltage or the signal ends: decide with what there is."""
         return self
 

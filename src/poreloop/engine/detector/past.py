@@ -30,10 +30,8 @@ class PastLevels:
         """Only the last of each role is kept, but each count of pores."""
         if role != "pores":
             self.forget(role)
-        elif pores := self.of(role):
-            count = size_pa / pores[0]
-            if round(count) <= len(pores) or abs(count - round(count)) > T.pore_step_doubt:
-                return  # with a molecule in one of two pores, the current rises in steps
+        elif size_pa < T.gain_step * min(self.of(role), default=0.0):
+            return  # with a molecule in one of two pores, the current rises in steps
         self._levels.append((role, size_pa))
 
     def forget(self, role: Role, over_pa: float = 0.0) -> None:

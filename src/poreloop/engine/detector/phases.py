@@ -41,21 +41,13 @@ class Learning(Phase):
         self._ask_direction_at = begin + self._trace.samples(T.direction_look_s, self._look)
         self.due = begin + self._look
 
-    def forget_top(self) -> None:
-        self._top_pa, self.pore = 0.0, "learning"
-
     def look(self, now: int) -> Phase | None:
-        if self._top_pa and now >= self._ask_direction_at:
+        if now >= self._ask_direction_at:
             self._ask_direction(now)
         return self._learn(now, patient=self.direction_in_doubt or now + self._look - self._begin < self._trace.kept)
 
-    def conclude(self, now: int, pulse: bool) -> Phase | None:
-        if self._top_pa and not pulse:
-            self._ask_direction(now)
-        if self.direction_in_doubt or (pulse and self._top_pa):  # the pulse will tell
-            return self
-        # A moment of filtered noise looks like a level, and every run begins with one at 0 mV.
-        if now - self._begin < FRAME // 2 or (self._model.voltages.mv == 0 and not self._former):
+    def conclude(self, now: int) -> Phase | None:
+        if self.direction_in_doubt or now - self._begin < FRAME // 2:
             return self
         return self._learn(now, patient=False)
 
@@ -64,49 +56,53 @@ class Learning(Phase):
         self._ask_direction_at = now + self._trace.samples(T.direction_look_s, self._look)
         if self._model.direction_told or self.direction_in_doubt:
             return
-        learnt_at = self._parts.screen.learnt_at
-        first = max(learnt_at if self._former and learnt_at is not None else self._begin, now - self._trace.kept)
         try:
-            self.direction_in_doubt = direction_in(self._trace.read(first, now), self._trace.rate_hz) != "blockade"
+            pa = self._trace.read(max(self._begin, now - self._trace.kept), now)
+            self.direction_in_doubt = direction_in(pa, self._trace.rate_hz) != "blockade"
         except UnclearOpenPore:
             self.direction_in_doubt = True
 
     def _learn(self, now: int, patient: bool) -> Phase | None:
-        model, former = self._model, self._former
+        model, former, a = self._model, self._former, self._automaton.state
         first = max(self._begin, now - (self._look if patient else self._trace.kept))
         polarity, usable = self._usable(first, now)
-        fit = model.fit(first, first + usable, polarity) if usable >= min(now - first, _FEWEST) else None
-        whole = patient and first + usable == now
-        if fit and whole and fit.independent < T.independent_samples:
-            self._look *= 2
-            self.due = max(self._begin + self._look, now + self._look // 2)
+        stop, change = first + usable, Change(first + usable % (now - first), "transient")
+        if usable < min(now - first, _FEWEST):
+            return Settling(self._parts, change)
+        fit = model.fit(first, stop, polarity)
+        if patient and stop == now and self._waits(fit, now):
             return self
-        if fit and whole and self.direction_in_doubt and fit.level.pa < T.molecule_rise * self._top_pa:
-            self.due, self.pore = now + self._look, "learning"
-            return self
-        if fit and whole and self._is_suspect(fit):
-            self._top_pa, self.due = max(self._top_pa, fit.level.pa), now + self._look
-            self.pore = "blocked" if now - self._begin > T.review_s * self._trace.rate_hz else "learning"
-            return self
-        a = self._automaton.state
-        a.high_ignored_until = max(first + usable, a.high_ignored_until)
-        stop, confirmed = first + usable, self._parts.screen.learnt_at is None and not self._leapt
-        if fit and former and confirmed and (both := with_both_open(self._automaton, former, fit, self._begin, stop)):
-            return self._adopt(both.after(former), now)
-        if former and not self._top_pa and not (fit and self._has_risen(former, fit.level, first, stop)):
+        a.high_ignored_until = max(stop, a.high_ignored_until)
+        if former and not self._leapt and (both := with_both_open(self._automaton, former, fit, self._begin, stop)):
+            return self._adopt(both, now)
+        if former and not self._has_risen(former, fit.level, first, stop):
             if self._leapt:
                 return Settling(self._parts, Change(self._begin, "transient"))
             model.use(former, self._begin)
             self._automaton.resume_open(self._begin)
             return None
-        if not fit or fit.level.pa < model.voltages.least_pore_pa(fit.level):
-            return Settling(self._parts, Change(first + usable % (now - first), "transient"))
-        return self._adopt(fit.level.after(former), now, not patient and self._top_pa > 0 and self._is_suspect(fit))
+        if fit.level.pa < model.voltages.least_pore_pa(fit.level):
+            return Settling(self._parts, change)
+        return self._adopt(fit.level, now, self._top_pa > 0 and self._is_suspect(fit))
+
+    def _waits(self, fit: LevelFit, now: int) -> bool:
+        """Plan another look, if this one shows too little noise, or may not show the open pore."""
+        self.due = now + self._look
+        if fit.independent < T.independent_samples:
+            self._look *= 2
+        elif self.direction_in_doubt and fit.level.pa < T.molecule_rise * self._top_pa:
+            self.pore = "learning"
+        elif self._is_suspect(fit):
+            self._top_pa = max(self._top_pa, fit.level.pa)
+            self.pore = "blocked" if now - self._begin > T.review_s * self._trace.rate_hz else "learning"
+        else:
+            return False
+        return True
 
     def _usable(self, first: int, now: int) -> tuple[float, int]:
         """The current's sign, and how many samples come before it reverses or leaps to a rail."""
         pa = self._trace.read(first, now)
-        polarity, usable = before_reversal(pa, self._former.polarity if self._former else None)
+        polarity, usable = before_reversal(pa)
         low_rail, high_rail = self._trace.rails_pa
         clipped = (pa[:usable] <= low_rail) | (pa[:usable] >= high_rail)
         # Noise that reaches a rail keeps leaving it.
@@ -116,15 +112,13 @@ class Learning(Phase):
     def _is_suspect(self, fit: LevelFit) -> bool:
         model = self._model
         confirmed = self._former is not None and self._parts.screen.learnt_at is None
-        pulsed = self._change and self._change.entry == "pulse"
-        same = pulsed and model.pulses.survived(max(fit.level.pa, self._top_pa), self._begin) >= T.pulses_to_trust
-        if confirmed or same or model.direction <= 0 or model.is_fixed(fit.level.polarity):
+        if confirmed or model.direction <= 0 or model.is_fixed(fit.level.polarity):
             return False
         return fit.may_be_a_molecule or fit.level.pa < (1 - T.same_level_share) * self._top_pa
 
     def _has_risen(self, former: Level, level: Level, first: int, stop: int) -> bool:
         """Tell a new baseline from a burst of current that came and went, and from a transient."""
-        if level.pa > (T.most_second_pore if self._parts.screen.learnt_at is None else T.molecule_rise) * former.pa:
+        if level.pa > T.most_second_pore * former.pa:
             louder = level.noise_pa / former.noise_pa  # a rail has no noise, and a tail seems to have much
             return T.unseen_ratio < louder < T.leap_ratio or self._model.is_gain_change(level)
         if self._leapt and level.pa < former.pa:
@@ -144,23 +138,19 @@ class Learning(Phase):
             start = self._begin
             screen.begin_probation(begin, toggling=toggling)
         elif screen.learnt_at is not None and self._was_a_molecule(former, level, begin - screen.learnt_at):
-            model.change_to(level, begin, "toggling" if self._top_pa or screen.toggling else "unconfirmed")
+            model.change_to(level, begin, "toggling" if screen.toggling else "unconfirmed")
             start = max(screen.learnt_at, screen.passed_to)
-            if now - begin < self._trace.kept // 2 and model.voltages.since <= start:
+            if model.voltages.since <= start:
                 begin = automaton.start_over(max(start, now - self._trace.kept), begin, now)
             screen.discard()
             automaton.state.found.count = 0
             screen.begin_probation(start if toggling else self._begin, toggling)
         else:
-            usual = automaton.state.found
-            restless = usual.count >= T.molecule_toggles and usual.residual > T.halved_ratio
-            model.change_to(
-                level, begin, "toggling" if restless and level.pa > T.most_second_pore * former.pa else "usual"
-            )
+            # No second pore adds so much to a level that has had only a molecule's own shallow dips.
+            opened = automaton.state.found.residual > T.halved_ratio and level.pa > T.most_second_pore * former.pa
+            model.change_to(level, begin, "toggling" if opened else "confirmed")
             edge = level.polarity * self._trace.read(begin, min(begin + automaton.state.hold, now - FRAME // 2))
             begin += int(np.argmax(edge > level.pa - level.noise_pa)) if len(edge) else 0
-            if toggling and screen.learnt_at is not None:
-                screen.begin_probation(screen.learnt_at, toggling=True)
         model.use(level, begin)
         self._parts.reviewer.plan()
         automaton.resume(begin, "seen" if start is None else "break", start)
@@ -169,11 +159,11 @@ class Learning(Phase):
     def _was_a_molecule(self, former: Level, level: Level, lasted: int) -> bool:
         """Whether a level that no event has confirmed was itself a blockade."""
         ratio = level.pa / former.pa
-        if self._model.direction <= 0 or ratio < 1 + T.sub_level_share or self._model.is_gain_change(level):
+        if ratio < 1 + T.sub_level_share or self._model.is_gain_change(level):
             return False
-        if is_doubled(level.pa, former.pa) and self._model.voltages.is_as_elsewhere(former.pa):
+        if is_doubled(level.pa, former.pa) and self._model.voltages.is_as_usual(former.pa):
             return False
-        if ratio > T.most_second_pore or self._top_pa or self._parts.screen.toggling:
+        if ratio > T.most_second_pore or self._parts.screen.toggling:
             return lasted < T.longest_capture_s * self._trace.rate_hz
         longest = T.shallow_clog_times * self._parts.reviewer.clog_after
         return lasted < longest and not self._parts.screen.held
@@ -199,11 +189,14 @@ class Rescaling(Phase):
     def __init__(self, parts: Parts, begin: int, factor: float) -> None:
         super().__init__(parts)
         self._factor, self.due = factor, begin + _FEWEST
-        self._before = self._trace.roughness(begin - _FEWEST, begin), self._model.state.roughness
 
     def look(self, now: int) -> Phase:
         roughness = self._trace.roughness(now - _FEWEST, now)
-        if all((roughness - before * self._factor) * (self._factor - 1) > 0 for before in self._before):
+        before_pa, after_pa = (
+            abs(self._trace.span(now - back, now - back + _FEWEST)[0]) for back in (2 * _FEWEST, _FEWEST)
+        )
+        louder = (roughness / self._model.state.roughness - self._factor) * (self._factor - 1) > 0
+        if louder and (after_pa - before_pa * math.sqrt(self._factor)) * (self._factor - 1) > 0:
             self._model.rescale(self._factor)
             self._model.known = False
         return Settling(self._parts, Change(now, "step"))
@@ -229,15 +222,11 @@ class Settling(Joining):
         self._restart(change.begin)
 
     def _expect(self) -> None:
-        model, ramp = self._model, self._change.ramp
-        either = (
-            [ramp] if ramp else filter(None, (model.voltages.expected(sign, model.voltages.mv) for sign in (1.0, -1.0)))
-        )
-        self._undriven = not ramp and model.voltages.is_undriven
-        self._expected = [one for one in either if one.level.pa > model.voltages.least_pore_pa(one.level)]
-        self._quiet_pa = (
-            model.voltages.least_pore_pa(model.voltages.quiet) if model.voltages.quiet and not ramp else 0.0
-        )
+        voltages = self._model.voltages
+        either = filter(None, (voltages.expected(sign, voltages.mv) for sign in (1.0, -1.0)))
+        self._undriven = voltages.is_undriven
+        self._expected = [one for one in either if one.level.pa > voltages.least_pore_pa(one.level)]
+        self._quiet_pa = voltages.least_pore_pa(voltages.quiet) if voltages.quiet else 0.0
 
     def _restart(self, begin: int) -> None:
         self.pore = "blocked" if self._automaton.event.start >= 0 else "settling"
@@ -271,17 +260,17 @@ class Settling(Joining):
         elif sign != self._sign and least * most > 0:
             self._sign, self._plateau_pa = sign, 0.0
             self._stepped_at = self._calm_from = self._steady_from = now - span
-        elif samples := self._new_level_samples(abs(mean), least < most and moved < T.steady_share * abs(mean), now):
+        elif samples := self._new_level_samples(abs(mean), moved < T.steady_share * abs(mean), now):
             return self._learn(now - samples, now)
         longest = self._longest if self._settling else 4 * self._longest
         self._span = max(min((now - self._stepped_at) // 4, longest), self._shortest)
         self.due = now + self._span
         return self
 
-    def conclude(self, now: int, pulse: bool) -> Phase | None:
+    def conclude(self, now: int) -> Phase | None:
         run = now - max(self._calm_from, self._unlearnt_from)
-        if self._settling and self._change.entry != "transient" and not self._expected and run >= 2 * _FEWEST:
-            return self._learn(now - run // 2, now, patient=False)
+        if not self._expected and run >= 2 * _FEWEST:
+            return self._learn(now - run // 2, now)
         return self
 
     def _is_railed(self, mean: float, least: float, most: float) -> bool:
@@ -302,9 +291,10 @@ class Settling(Joining):
             self.pore, model.has_pore = "absent", False
             return
         self.current_pa = mean if math.isnan(self.current_pa) else self.current_pa + (mean - self.current_pa) / 8
-        offset = model.voltages.quiet is not None and model.voltages.quiet.pa > model.voltages.quiet.noise_pa / 2
         if self._automaton.event.start < 0:
-            self.pore = "open" if model.has_pore or (model.has_pore is None and offset) else "absent"
+            # Until a voltage has shown it, the only sign of a pore is the current that an offset drives.
+            has_pore = model.voltages.has_offset if model.has_pore is None else model.has_pore
+            self.pore = "open" if has_pore else "absent"
 
     def _end_molecule(self) -> None:
         if self._automaton.event.start >= 0:
@@ -321,47 +311,45 @@ class Settling(Joining):
             self._plateau_pa = size_pa
         # A second pore must be learnt in the short time for which a busy pore is open after a pulse.
         samples = now - max(self._steady_from, self._unlearnt_from)
-        near_known = any(size_pa < T.leap_ratio * one.level.pa for one in self._expected)
-        if self._change.entry == "pulse" and near_known and samples > max(look // 4, 2 * _FEWEST):
+        if self._change.entry == "pulse" and samples > max(look // 4, 2 * _FEWEST):
             return samples
         # Untold, this may be a pulse's own current, which is not worth learning.
         needed = 3 * look if self._change.entry == "transient" else 3 * look // 2
         return look if now - max(self._calm_from, self._unlearnt_from) >= needed else 0
 
-    def _learn(self, begin: int, now: int, patient: bool = True) -> Phase:
+    def _learn(self, begin: int, now: int) -> Phase:
         model = self._model
-        fit = model.fit(begin, now, before_reversal(self._trace.read(begin, now), None)[0])
+        fit = model.fit(begin, now, before_reversal(self._trace.read(begin, now))[0])
         level, calm_from = fit.level, max(self._calm_from, self._unlearnt_from)
-        if not fit.is_sound and level.pa > T.leap_ratio * self._plateau_pa > 0:  # the transient of an untold pulse
+        if level.pa > T.leap_ratio * self._plateau_pa > 0:  # the transient of an untold pulse
             self._unlearnt_from, self.due = now, now + self._span
             return self
         if level.pa < model.voltages.least_pore_pa(level):
             mean = self._trace.span(begin, now)[0]
-            model.keep_quiet(level, mean)
+            model.voltages.keep_quiet(level, mean)
             self._expect()
             self._be_quiet(now, mean)
             self.due = now + self._span
             return self
-        if self._plateau_pa > level.pa / T.shallow_ratio and model.direction >= 0:  # a molecule came in the meantime
+        if self._plateau_pa > level.pa / T.shallow_ratio:  # a molecule came in the meantime
             level = level._replace(pa=(1 - T.known_doubt) * self._plateau_pa)
         expected = model.voltages.expected(level.polarity, model.voltages.mv)
         change = self._change._replace(begin=calm_from)
         doubled = expected and is_doubled(self._plateau_pa, expected.level.pa)
-        if expected and doubled and level.pa * T.beside_ratio < self._plateau_pa:  # the same, in one of two pores
+        if doubled and level.pa * T.beside_ratio < self._plateau_pa:  # the same, in one of two pores
             level = level._replace(pa=(1 - T.known_doubt) * self._plateau_pa)
         if expected and (doubled or not expected.doubt) and self._change.entry != "transient":
             model.use(expected.level, now)
-            trust: Trust = "usual" if self._parts.screen.learnt_at is None else "unconfirmed"
+            trust: Trust = "confirmed" if self._parts.screen.learnt_at is None else "unconfirmed"
             if model.change_to(level, calm_from, trust, self._change.entry == "pulse") == "molecule":
                 self._parts.screen.discard()
                 self._parts.screen.begin_probation(calm_from)
             self._parts.reviewer.plan()
-        unsure = fit.may_be_a_molecule or fit.independent < T.independent_samples
-        if unsure and patient and not expected and level is fit.level and self._change.entry != "transient":
+        if fit.may_be_a_molecule and not expected and level is fit.level and self._change.entry != "transient":
             return Learning(self._parts, calm_from, change=change)
         # The tail may not be over, so the level is taken a little low.
         model.voltages.keep(level._replace(pa=T.tail_allowance * level.pa) if model.direction >= 0 else level)
-        inserted = model.has_pore is False and self._change.begin < calm_from - model.step_look
+        inserted = self._change.begin < calm_from - model.step_look
         self._change, self._unlearnt_from, self._on_probation = change, now, not expected and not inserted
         self._expect()
         self._restart(calm_from)

@@ -4,14 +4,13 @@ import math
 
 from poreloop.engine.detector.levels import is_doubled
 from poreloop.engine.detector.tuning import T
-from poreloop.engine.detector.voltages import MOST_VOLTAGES
 
 
 class Pulses:
     def __init__(self) -> None:
         self.raised = False  # one was followed by a second pore, and none since has left the level as it was before
         self._survivor = (0.0, -1, 0)  # a level that pulses have left as it was, since when, and how many
-        self._emptied_pa: dict[float | None, float] = {}  # by voltage: at the end of a pulse that opened the pore
+        self._emptied_pa: dict[float | None, float] = {}  # at the end of the last pulse that opened the pore
 
     def survived(self, level_pa: float, since: int) -> int:
         """How many pulses in a row have been followed by this level, which has been seen from `since` on."""
@@ -22,11 +21,9 @@ class Pulses:
         return self._survivor[2]
 
     def keep_emptied(self, pulse_mv: float | None, pa: float) -> None:
-        if len(self._emptied_pa) > MOST_VOLTAGES:
-            self.forget()
         # The molecule may have left at the very end, so a lower current counts for less.
         before = self._emptied_pa.get(pulse_mv, 0.0)
-        self._survivor, self._emptied_pa[pulse_mv] = (0.0, -1, 0), max(abs(pa), before + (abs(pa) - before) / 8)
+        self._survivor, self._emptied_pa = (0.0, -1, 0), {pulse_mv: max(abs(pa), before + (abs(pa) - before) / 8)}
 
     def was_emptied(self, pulse_mv: float | None, pa: float) -> bool:
         """Whether the current at the end of a pulse is that of earlier pulses that left the pore open."""

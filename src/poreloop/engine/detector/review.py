@@ -41,6 +41,7 @@ class Reviewer:
 
     def review(self, now: int) -> Why | None:
         """If the blockade proves to be a new open level, go over it again, and say why the level changed."""
+        self._model.age(now)
         if why := self.find_baseline(now, last=False):
             return why
         a, e = self._automaton.state, self._event
@@ -60,17 +61,17 @@ class Reviewer:
     def end_sweep(self, stepped_at: int, now: int) -> None:
         """A pore that was shut from a change of voltage until the next was clogged, however it flickered."""
         e = self._event
-        if self._automaton.state.mode == BLOCKED and self._automaton.entry != "seen" and not e.carried:
-            unlisted = e.end == UNLISTED and now - e.start > max(T.shut_sweep_share * (now - stepped_at), self._period)
-            if unlisted or (self._automaton.entry == "step" and now - e.start > self.clog_after):
-                self._mark_clog()
+        unlisted = e.end == UNLISTED and now - e.start > max(T.shut_sweep_share * (now - stepped_at), self._period)
+        long = self._automaton.entry == "step" and now - e.start > self.clog_after
+        if self._automaton.state.mode == BLOCKED and (unlisted or long):
+            self._mark_clog()
 
     def note_pulse(self, now: int) -> None:
         """A pore that no pulse opens, and that still passes much of its current, has a lower level than was thought."""
         a, e, p = self._automaton.state, self._event, self._model.state
         self._futile_pulses = self._futile_pulses + 1 if a.open_samples == self._open_at_pulse else 0
         self._open_at_pulse = a.open_samples
-        if self._futile_pulses < T.futile_pulses or a.mode != BLOCKED or p.fixed or now - e.since < 8 * FRAME:
+        if self._futile_pulses < T.futile_pulses or a.mode != BLOCKED or now - e.since < 8 * FRAME:
             return
         fit = self._model.fit(max(e.since, now - self._period), now, p.polarity)
         size_pa = fit.level.pa * (1 if fit.share > T.resting_share else 1 - T.known_doubt)  # seen on the tail
@@ -86,11 +87,11 @@ class Reviewer:
     def find_return(self, now: int, last: bool) -> bool:
         """Go back to one pore's level, if the blockade shows that a second pore has left."""
         automaton, model, e, p = self._automaton, self._model, self._event, self._model.state
-        if not p.former or p.ramp_mv or p.open - e.depth > T.beside_ratio * p.former:
+        if not p.former or p.open - e.depth > T.beside_ratio * p.former:  # for speed
             return False
         level = model.level._replace(pa=p.former)
         found = left_at(automaton, max(e.since, now - self._period), now, last)
-        if not found or not model.is_return(level, now) or self._is_quieter:
+        if not found or self._is_quieter:
             return False
         at, stayed = found
         if stayed:
@@ -109,85 +110,76 @@ class Reviewer:
         begin = max(e.since, now - self._period)
         top = 1 - e.sign * e.shallowest / p.open if p.open else 0.0
         quieter = self._is_quieter
-        if p.fixed or p.ramp_mv or now - begin < 8 * FRAME or (top < T.lowest_ratio and not quieter):
+        if p.fixed or p.ramp_mv or now - begin < 8 * FRAME:
+            return None
+        if top < T.lowest_ratio and not quieter:  # for speed
             self._risen = (-1, 0)
             return None
         if self._risen[0] != e.since:
-            self._risen = (e.since, e.since if now - e.since <= 2 * self._period else begin)
+            self._risen = (e.since, begin)
         at_former = abs(top * p.open - p.former) < (T.beside_ratio - 1) * p.former
-        if p.former and not at_former and now - self._fitted_at < min(self._period, now - e.since) // 2:
+        if p.former and not at_former and now - self._fitted_at < min(self._period, now - e.since) // 2:  # for speed
             return None
         if not (quieter or at_former or self._is_worth_fitting(top, now)):
             return None
         self._fitted_at = now
         fit = self._model.fit(begin, now, p.polarity)
-        level = fit.level.after(self._model.level)
-        if level.pa < self._model.voltages.least_pore_pa(level) or not self._is_baseline(level, fit, now, last):
+        if not self._is_baseline(fit, now, last):
             return None
-        return self._replay(level, max(e.since, self._risen[1] - self._period))
+        return self._replay(fit.level, max(e.since, self._risen[1] - self._period))
 
     @property
     def _is_quieter(self) -> bool:
         """Whether the blockade has less noise than the open pore, as after a turn of the gain knob."""
         return self._event.roughness < self._model.state.roughness / (T.gain_step * T.gain_noise) ** 2
 
-    def _is_unusual(self, samples: int, times: float) -> bool:
-        """Whether a blockade has outlasted the usual event by so many times."""
-        usual = self._automaton.state.found
-        return not usual.count or samples > times * math.exp(usual.log_samples)
+    def _is_unusual(self, samples: int) -> bool:
+        """Whether a blockade has far outlasted the usual event."""
+        return samples > T.unusual_dwells * math.exp(self._automaton.state.found.log_samples)
 
     def _may_be_one_pore(self, size_pa: float) -> bool:
         """Whether the open level may have been learnt with two pores, of which this is one."""
         model, usual = self._model, self._automaton.state.found
         if model.past.has("unproven", size_pa):
             return True
-        halved = abs(size_pa / model.state.open - 0.5) < T.half_ratio and not model.state.former
-        return halved and (
-            usual.count < 2 or usual.residual > T.two_pore_residual or model.voltages.is_as_elsewhere(size_pa)
-        )
+        if abs(size_pa / model.state.open - 0.5) > T.half_ratio:
+            return False
+        return usual.count < 2 or usual.residual > T.two_pore_residual or model.voltages.is_as_usual(size_pa)
 
     def _is_worth_fitting(self, top: float, now: int) -> bool:
-        e = self._event
-        halved = abs(e.depth / self._model.state.open - 0.5) < T.half_ratio and e.toggles < T.molecule_toggles
-        if self._may_be_one_pore(top * self._model.state.open):
+        age = now - self._event.start
+        if top > T.shallow_ratio or age > self._longest or self._may_be_one_pore(top * self._model.state.open):
             return True
-        if top > T.shallow_ratio or halved or now - e.start > self._longest:
-            return True
-        if self._automaton.entry == "transient" or self._model.state.doubt:
-            return top > T.unseen_ratio
-        precedent = self._automaton.state.found.count > 1
-        return self._is_unusual(now - e.start, T.unusual_dwells) if precedent else top > T.halved_ratio
+        return self._is_unusual(age) if self._automaton.state.found.count > 1 else top > T.halved_ratio
 
-    def _is_baseline(self, level: Level, fit: LevelFit, now: int, last: bool) -> bool:
-        share = fit.share
+    def _is_baseline(self, fit: LevelFit, now: int, last: bool) -> bool:
         model, e, p, entry = self._model, self._event, self._model.state, self._automaton.entry
-        age, ratio, rate_hz = now - self._risen[1], level.pa / p.open, self._automaton.trace.rate_hz
-        if entry != "break" and model.is_return(level, now):
-            unlike_molecule = last or entry == "pulse" or self._is_unusual(age, T.unusual_dwells)
+        level, share, rate_hz = fit.level, fit.share, self._automaton.trace.rate_hz
+        age, ratio = now - self._risen[1], level.pa / p.open
+        if entry != "break" and model.past.has("pores", level.pa):
+            unlike_molecule = last or entry == "pulse" or self._is_unusual(age)
             return age >= self._period or (share > T.baseline_time_share and unlike_molecule)
-        if ratio < 1 and self._is_quieter and model.is_gain_change(level):
+        if self._is_quieter and model.is_gain_change(level):
             return entry == "pulse" or age >= T.gain_wait_s * rate_hz
         if abs(level.pa - p.open) < p.noise[len(p.noise) - 1]:  # a burst, with the open pore between its events
             return False
         noisy = level.noise_pa > T.louder_level * p.noise[0] * max(ratio, 1.0)
-        if not (noisy or (fit.may_be_a_molecule and entry == "transient")) and self._may_be_mispredicted(ratio, share):
-            survived = entry == "pulse" and model.pulses.survived(level.pa, e.since) > 1
-            return survived or age >= T.unseen_wait_s * rate_hz
-        if not noisy and (self._were_two(level, share, age) or self._is_on_every_tail(level)):
+        if not (noisy or fit.may_be_a_molecule) and self._may_be_mispredicted(ratio, share):
+            return model.pulses.survived(level.pa, e.since) > 1 or age >= T.unseen_wait_s * rate_hz
+        if self._were_two(level, share):
             return True
         if now - e.start > self._longest:
             return ratio > T.unseen_ratio
         if self._is_drift(level):
             return age >= self._period
-        if ratio < T.lowest_ratio or noisy or model.past.has("molecule", level.pa):
+        if ratio < T.lowest_ratio or noisy:
             return ratio > T.shallow_ratio and age >= T.shallow_clog_times * self.clog_after
-        return (age >= self._period or last) and self._has_events_of_its_own(level, share, now, last)
+        return self._has_events_of_its_own(level, share, now, last)
 
     def _may_be_mispredicted(self, ratio: float, share: float) -> bool:
         """Whether the voltage has changed, and the level is near enough to what was predicted to be the open one."""
         e, p = self._event, self._model.state
-        clear = p.open > T.knob_bias_sd * p.noise[0]
-        same_molecule = e.carried and not (clear and ratio > self._automaton.residual + T.sub_level_share)
+        same_molecule = e.carried and ratio < self._automaton.residual + T.sub_level_share
         in_one_of_two = is_doubled(p.open, p.former) and ratio < 1 / T.beside_ratio
         if same_molecule or in_one_of_two or not (e.end == UNLISTED or p.doubt):
             return False
@@ -195,13 +187,6 @@ class Reviewer:
             return ratio > T.shallow_ratio
         untold = self._automaton.entry == "transient"
         return ratio > (T.unseen_ratio if untold else T.sub_level_ratio if p.doubt else T.shallow_ratio)
-
-    def _is_on_every_tail(self, level: Level) -> bool:
-        """No molecule comes in at once after every pulse."""
-        model = self._model
-        if self._automaton.entry != "pulse" or level.pa <= T.shallow_ratio * model.state.open or model.state.former:
-            return False
-        return model.pulses.survived(level.pa, self._event.since) >= T.pulses_to_trust
 
     def _is_drift(self, level: Level) -> bool:
         """Whether the level crept in, or hardly stands out of the noise."""
@@ -220,8 +205,11 @@ class Reviewer:
         usual = self._automaton.state.found
         # A molecule's own dips are not deep, and do not go on while the current is doubled.
         as_beside = usual.count and abs((1 - events.residual) * ratio / (1 - usual.residual) - 1) < T.guess_doubt
-        if events.count >= T.events_to_trust and (deep or as_beside) and self._may_be_one_pore(level.pa):
+        enough = events.count >= T.events_to_trust
+        if enough and (deep or as_beside) and self._may_be_one_pore(level.pa):
             return True
+        if model.past.has("molecule", level.pa) and not deep:
+            return False
         if self._are_like_the_usual(events) and (resting or ratio > T.shallow_ratio):
             return ratio > T.shallow_ratio or self._is_unlike_a_molecule(ratio, age, events)
         if ratio > T.shallow_ratio:
@@ -229,28 +217,22 @@ class Reviewer:
             if events.count > last:  # beside a second pore, every molecule is shallow
                 return resting and not model.state.former and (last or age >= self._patience)
             return age >= flat_for
-        many = events.count >= T.molecule_toggles and lasting
-        if abs(usual.residual - ratio) < T.like_residual and not self._is_unusual(age, T.unusual_dwells):
-            return False  # earlier molecules stood at this level, and as long
-        return ratio > T.halved_ratio and many and share > T.resting_share and (last or age >= self._patience)
+        return ratio > T.halved_ratio and enough and deep and (last or age >= self._patience)
 
-    def _were_two(self, level: Level, share: float, age: int) -> bool:
+    def _were_two(self, level: Level, share: float) -> bool:
         """Whether a level at half of the open one is one pore's, the open one having been learnt with two."""
-        model, e = self._model, self._event
         if share <= T.resting_share or not self._may_be_one_pore(level.pa):
             return False
         if self._automaton.entry == "pulse":
-            return model.pulses.survived(level.pa, e.since) >= T.pulses_to_trust
-        return age >= self._period and model.voltages.is_as_elsewhere(level.pa)
+            return self._model.pulses.survived(level.pa, self._event.since) >= T.pulses_to_trust
+        return self._model.voltages.is_as_usual(level.pa)
 
     def _is_unlike_a_molecule(self, ratio: float, age: int, events: Record) -> bool:
         """A stuck molecule has dips too. Among events of every depth, those look usual by chance."""
         usual = self._automaton.state.found
-        spread = T.return_sd * math.sqrt(max(usual.residual_variance, events.residual_variance))
-        if spread < T.known_doubt:
-            return self._is_unusual(age, T.unusual_dwells)
-        apart = ratio > T.stuck_ratio or abs(ratio - usual.residual) > spread
-        return apart and events.count >= T.molecule_toggles and self._is_unusual(age, T.unusual_dwells)
+        if T.return_sd * math.sqrt(max(usual.residual_variance, events.residual_variance)) < T.known_doubt:
+            return self._is_unusual(age)
+        return ratio > T.stuck_ratio and events.count >= T.molecule_toggles
 
     def _are_like_the_usual(self, events: Record) -> bool:
         usual = self._automaton.state.found
@@ -264,31 +246,23 @@ class Reviewer:
     def _replay(self, level: Level, since: int) -> Why:
         """Go through the blockade again with a new open level, from where it rose to that if this is still kept."""
         automaton, model, a, e = self._automaton, self._model, self._automaton.state, self._event
-        seen_to, loud = a.cursor, model.state.roughness
+        seen_to, roughness = a.cursor, model.state.roughness
         again = automaton.rewind(since, seen_to - FRAME)
-        guessed = model.state.doubt > 0 and not model.is_return(level, again)
-        why: Why = "baseline" if guessed else model.change_to(level, again, pulsed=automaton.entry == "pulse")
-        if why in (
-            "return",
-            "gain",
-        ):  # what came before the second pore left, or the knob was turned, is not on this level
-            frames = automaton.trace.read(again, again + (seen_to - again) // FRAME * FRAME).reshape(-1, FRAME)[:-1]
-            other = (
-                level.polarity * frames.mean(axis=1) > (1 + T.sub_level_share) * level.pa + T.stray_sd * level.noise_pa
-            )
-            if why == "gain" and len(frames):
-                odds = np.sign(frames.var(axis=1) - math.sqrt(loud * level.roughness)).cumsum()
-                other[odds.argmax()] |= odds.max() > 0
-            again += FRAME * (int(np.flatnonzero(other)[-1]) + 1) if other.any() else 0
+        why = model.change_to(level, again, pulsed=automaton.entry == "pulse")
+        frames = automaton.trace.read(again, again + (seen_to - again - FRAME) // FRAME * FRAME).reshape(-1, FRAME)
+        # What came before the second pore left, or before the knob was turned, is not on this level.
+        if why == "return":
+            highest_pa = (1 + T.sub_level_share) * level.pa + T.stray_sd * level.noise_pa
+            again += FRAME * int(np.flatnonzero(np.append(True, level.polarity * frames.mean(axis=1) > highest_pa))[-1])
+        elif why == "gain":
+            louder = np.sign(frames.var(axis=1) - math.sqrt(roughness * level.roughness))
+            again += FRAME * int(np.append(0, louder.cumsum()).argmax())
         automaton.withdraw(e.start + 1)
         automaton.sum_to(again)
         model.use(level, again)
         depth = e.sign * (level.pa - level.polarity * automaton.trace.span(again, again + FRAME // 2)[0])
         if depth > max(model.state.least_depth, T.stray_sd * level.noise_pa):  # a true blockade came first
-            whole = again == e.start or (again <= e.since + FRAME and not e.carried)
             automaton.resume_blocked(again, "seen")
-            if whole:
-                e.open_pa, e.clogged = level.polarity * level.pa, 0
         else:
             if e.carried:  # it left while the voltage changed
                 automaton.close(again, e.end)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from poreloop.engine.detector.event import NATURAL, ROW, TRUNCATED, WITHDRAWN, may_be_a_reset
+from poreloop.engine.detector.event import ROW, TRUNCATED, WITHDRAWN, may_be_a_reset
 from poreloop.engine.detector.frames import NEVER
 from poreloop.engine.detector.tuning import T
 
 _NO_ROWS = np.empty(0, ROW)
 _may_be_a_reset: Any = may_be_a_reset.py_func  # type: ignore[attr-defined]
-_SCREENED = ["start", "stop", "residual", "open_pa", "end", "live", "noise_pa", "bias_mv", "exit_mv"]
+_SCREENED = ["start", "stop", "residual", "open_pa", "live", "noise_pa", "bias_mv", "exit_mv"]
 
 
 class Resets:
@@ -60,7 +60,7 @@ class Resets:
         else:
             self._credit = min(self._credit + 1, most)
         full = _may_be_a_reset(residual + T.full_reset_margin, samples / self._rate_hz)
-        self.presumed &= full and not self.found
+        self.presumed &= full
         return self.found
 
 
@@ -76,10 +76,12 @@ class Screen:
         self.learnt_at: int | None = None  # when the level was learnt, unless an event has since confirmed it
         self.holding = False  # brief and shallow rows, since the level is on probation
         self.toggling = False  # all rows, since it looked like the top level of a molecule
+        self._holding_until = 0.0
         self.held: list[np.ndarray] = []
 
     def begin_probation(self, at: int, toggling: bool = False) -> None:
         self.learnt_at, self.holding, self.toggling = at, True, toggling or self.toggling
+        self._holding_until = at + (T.toggling_probation_s if self.toggling else T.probation_s) * self._rate_hz
         self._resets.pass_open(0, at, 0.0)
 
     def note_step(self, at: int) -> None:
@@ -97,40 +99,45 @@ class Screen:
     def add(self, rows: np.ndarray, may_have_dips: bool = True) -> None:
         if self.toggling:
             self.held.append(rows)
-            return
-        done = 0
-        if may_have_dips or self.expects_dips or self.held:
-            for index, (start, stop, residual, open_pa, end, live, noise_pa, mv, exit_mv) in enumerate(
-                rows[_SCREENED].tolist()
-            ):
-                # A reset on a ramp also takes away the current that charges the membrane.
-                doubt = noise_pa / abs(open_pa) + T.guess_doubt * (abs(exit_mv - mv) > 0)
-                least = residual - doubt * self._resets.found
-                is_dip = end == NATURAL and _may_be_a_reset(least, (stop - start) / self._rate_hz)
-                deciding = self.is_deciding or self.held
-                if deciding:
-                    self._resets.pass_open(start, stop, open_pa)
-                is_reset = is_dip and self._resets.is_reset(start, stop - start, residual, open_pa, doubt)
-                if not (is_reset or deciding):
-                    continue
-                self._pass(rows[done:index])
-                row, done = rows[index : index + 1], index + 1
-                slight = stop - start < self.spike or abs(1 - residual) < T.sub_level_share or end == TRUNCATED
-                doubtful = (self.holding and slight) or (is_dip and self._resets.presumed)
-                if is_reset:
-                    self._drop_dips()
-                    row["end"] = WITHDRAWN
-                    self._pass(row[: int(live)])
-                elif doubtful and not live and len(self.held) < T.probation_events:
-                    self.held.append(row)
-                else:
-                    self.give_way()
-                    self._pass(row)
-        self._pass(rows[done:])
+        elif not (may_have_dips or self.expects_dips or self.held):  # for speed
+            self._pass(rows)
+        else:
+            done = 0
+            for index, row in enumerate(rows[_SCREENED].tolist()):
+                deciding, is_reset = self.is_deciding or self.held, self._is_reset(*row)
+                if is_reset or deciding:
+                    self._pass(rows[done:index])
+                    self._judge(rows[index : index + 1], is_reset)
+                    done = index + 1
+            self._pass(rows[done:])
+
+    def _is_reset(
+        self, start: int, stop: int, residual: float, open_pa: float, live: bool, noise_pa: float, *mv: float
+    ) -> bool:
+        if live:
+            self.give_way(start, open_pa)
+        self._resets.pass_open(start, stop, open_pa)
+        # A reset on a ramp also takes away the current that charges the membrane.
+        doubt = noise_pa / abs(open_pa) + T.guess_doubt * (abs(mv[1] - mv[0]) > 0)
+        is_dip = _may_be_a_reset(residual - doubt * self._resets.found, (stop - start) / self._rate_hz)
+        return is_dip and self._resets.is_reset(start, stop - start, residual, open_pa, doubt)
+
+    def _judge(self, row: np.ndarray, is_reset: bool) -> None:
+        start, stop, residual, open_pa, live, *_ = row[_SCREENED].item()
+        slight = stop - start < self.spike or abs(1 - residual) < T.sub_level_share or row["end"][0] == TRUNCATED
+        if is_reset:
+            self._drop_dips()
+            row["end"] = WITHDRAWN
+            self._pass(row[: int(live)])
+        elif not live and ((self.holding and slight) or self._is_dip(row)):
+            self.held.append(row)
+        else:
+            self.give_way(stop, open_pa)
+            self._pass(row)
 
     def _is_dip(self, row: np.ndarray) -> bool:
-        start, stop, residual, _, end, *_ = row[_SCREENED].item()
-        return bool(end == NATURAL and _may_be_a_reset(residual, (stop - start) / self._rate_hz))
+        start, stop, residual, *_ = row[_SCREENED].item()
+        return bool(_may_be_a_reset(residual, (stop - start) / self._rate_hz))
 
     def _drop_dips(self) -> None:
         self.held = [row for row in self.held if not self._is_dip(row)]
@@ -144,15 +151,15 @@ class Screen:
 
     def review(self, now: int) -> None:
         """End a probation that has lasted long enough; later, if the few rows held may all be resets."""
-        wait_s = T.toggling_probation_s if self.toggling else T.probation_s
-        until = self.learnt_at + wait_s * self._rate_hz if self.holding and self.learnt_at is not None else 0
-        if self.held and self._resets.presumed and not self.toggling and self._is_dip(self.held[-1]):
+        until = self._holding_until
+        if self.held and not self.toggling and self._is_dip(self.held[-1]):
             until = max(until, self.held[-1]["start"][0] + T.longest_reset_period_s * self._rate_hz)
         if now >= until:
             self.release()
 
-    def give_way(self) -> None:
+    def give_way(self, start: int, open_pa: float) -> None:
         """A longer event has come. The dips before it are taken for resets, if nothing speaks against that."""
+        self._resets.pass_open(start, start, open_pa)
         if self._resets.presumed:
             self._drop_dips()
         self.release()
@@ -160,11 +167,14 @@ class Screen:
     def release(self) -> None:
         held, toggling = self.held, self.toggling
         self.held, self.holding, self.toggling = [], False, False
-        if held and toggling:
-            self.add(np.frombuffer(bytearray().join(rows.data for rows in held), ROW))
+        if not held:  # for speed
+            return
+        rows = np.frombuffer(bytearray().join(rows.data for rows in held), ROW)
+        if toggling:
+            self.add(rows)
             self.release()
-        elif held:
-            self._pass(np.frombuffer(b"".join(row.data for row in held), ROW))
+        else:
+            self._pass(rows)
 
     def discard(self) -> None:
         self.held, self.toggling = [], False
@@ -174,7 +184,7 @@ class Screen:
         self.held = [kept for rows in self.held if len(kept := rows[rows["end"] != TRUNCATED])]
 
     def take(self) -> np.ndarray:
-        if not self.passed:
+        if not self.passed:  # for speed
             return _NO_ROWS
         passed, self.passed = self.passed, bytearray()
         return np.frombuffer(passed, ROW)

@@ -10,7 +10,6 @@ from poreloop.engine.detector.automaton import Automaton
 from poreloop.engine.detector.frames import FRAME
 from poreloop.engine.detector.levels import Level, LevelFit, is_doubled, middle
 from poreloop.engine.detector.tuning import T
-from poreloop.records import Samples
 
 
 def _cell(automaton: Automaton) -> int:
@@ -27,16 +26,11 @@ def _is_passing(blocked_pa: float, pore_pa: float) -> bool:
     return blocked_pa > (T.beside_ratio - 1) * pore_pa
 
 
-def _jitter_pa(pa: Samples) -> float:
-    """The usual move from sample to sample. Unlike a variance, it is not raised by an edge or a molecule's switch."""
-    return middle(np.abs(np.diff(pa)))
-
-
 def came_beside(automaton: Automaton) -> Level | None:
     """The new open level, if the current has risen straight out of a blockade by one pore's worth."""
     a, e, model, trace = automaton.state, automaton.event, automaton.model, automaton.trace
     p, cell = model.state, _cell(automaton)
-    if e.start < 0 or e.sign < 0 or a.high_from - e.stop > 2 * cell or e.stop - e.since < 3 * cell:
+    if a.high_from - e.stop > 2 * cell or e.stop - e.since < 3 * cell:
         return None
     if automaton.entry in ("step", "transient") and e.stop - e.since < T.unsure_memories * p.memory:
         return None  # the tail of the step lifts the open pore as far
@@ -48,9 +42,6 @@ def came_beside(automaton: Automaton) -> Level | None:
     passing = _is_passing(before_pa, e.left_open)
     if not (risen and passing and _is_one_pore(after_pa - before_pa, min(model.past.of("pores"), default=e.left_open))):
         return None
-    before, after = trace.read(max(e.since, e.stop - 8 * FRAME), e.stop), trace.read(a.high_from, a.cursor)
-    if _jitter_pa(after) > T.leap_ratio * max(_jitter_pa(before), p.step_pa):  # a gain knob
-        return None
     return model.level._replace(pa=e.left_open + after_pa - before_pa)
 
 
@@ -60,15 +51,13 @@ def with_both_open(automaton: Automaton, former: Level, fit: LevelFit, begin: in
     A molecule may be there already, or enter so soon that the fit finds its top level and not the open one.
     """
     trace, hold = automaton.trace, automaton.state.hold
-    if now - begin < hold:
-        return None
-    first, cell = max(begin, now - trace.kept), max(hold // 8, FRAME // 2)
+    first, cell = max(begin, now - trace.kept), min(max(hold // 8, FRAME // 2), now - begin)
     sizes = former.polarity * means_of(trace.read(first, now), cell)
     if middle(sizes) < T.beside_ratio * former.pa:  # it did not stay; on real pores, a tail rises so
         return None
     if not is_doubled(sizes.max(), former.pa):
         return _after_missed_edge(automaton, former, first)
-    if fit.is_sound and fit.level.pa * T.beside_ratio > sizes.max():
+    if fit.level.pa * T.beside_ratio > sizes.max():
         return fit.level
     return former._replace(pa=middle(sizes[sizes * T.beside_ratio > sizes.max()]))
 
@@ -78,7 +67,7 @@ def _after_missed_edge(automaton: Automaton, former: Level, begin: int) -> Level
     hold = automaton.state.hold
     sizes = former.polarity * automaton.trace.read(max(begin - T.hold_factor * hold, 0), begin + hold)
     low = sizes < former.pa
-    if low.sum() < hold or low.all():
+    if not hold <= low.sum() < len(low):
         return None
     before_pa, after_pa = middle(sizes[low]), middle(sizes[~low])
     if _is_passing(before_pa, former.pa) and _is_one_pore(after_pa - before_pa, former.pa):
@@ -89,7 +78,7 @@ def _after_missed_edge(automaton: Automaton, former: Level, begin: int) -> Level
 def came_in_pulse(automaton: Automaton, pulse: tuple[float | None, float], now: int) -> Level | None:
     """The new open level, if a pulse ends at twice its usual current. A busy pore may hardly be open after it."""
     model = automaton.model
-    if model.direction <= 0 or not model.pulses.is_doubled(*pulse):
+    if not model.pulses.is_doubled(*pulse):
         return None
     level = model.level._replace(pa=min(model.level.pa, model.used_pa))
     louder = level.scaled(2)._replace(roughness=automaton.trace.roughness(now - 8 * FRAME, now))
@@ -104,8 +93,6 @@ def left_at(automaton: Automaton, begin: int, now: int, last: bool) -> tuple[int
     """
     e, p, cell = automaton.event, automaton.model.state, _cell(automaton)
     first = max(begin - 3 * cell * (begin == e.start), 0)
-    if now - begin < T.hold_factor * cell:
-        return None
     sizes = p.polarity * means_of(automaton.trace.read(first, now), cell)
     margin_pa = max((T.beside_ratio - 1) * p.former, T.stray_sd * p.noise[2])
     higher = np.flatnonzero(sizes > p.former + margin_pa)
@@ -117,6 +104,6 @@ def left_at(automaton: Automaton, begin: int, now: int, last: bool) -> tuple[int
     if automaton.entry in ("pulse", "step") and at - e.since < automaton.model.step_look // 2:
         return (at, False) if not under[0] else None  # a full blockade of one of two is less likely
     step_pa = sizes[max(edge - 1, 0)] - since[0]
-    if (_is_one_pore(step_pa, p.open - p.former) or _is_one_pore(step_pa, p.former)) and (last or under.any()):
-        return at, bool(under.all()) and at - e.since > 2 * cell
+    if _is_one_pore(step_pa, p.open - p.former) and (last or under.any()):
+        return at, bool(under.all())
     return None

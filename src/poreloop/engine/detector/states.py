@@ -138,12 +138,12 @@ def _is_excursion(a: Record, p: Record, ring: Samples, first: int) -> bool:
     crossing, sign = first, 1.0
     for sample in range(first + FRAME - 1, first - 1, -1):
         size = p.open - depth_at(p, ring, sample, 1.0)
-        if size <= low or size >= high or size < _reversed_mean(p):
+        if not max(low, _reversed_mean(p)) < size < high:
             crossing, sign = sample, 1.0 if size < p.open else -1.0
     foot = crossing
     top = reached = depth_at(p, ring, crossing, sign)
     stride = max(T.edge_stride_sd * p.noise[0] * math.sqrt(loudness(a.event, p)), T.edge_stride_share * p.open)
-    earliest = a.event.since if a.mode == BLOCKED else a.open_from
+    earliest = max(a.event.since, a.open_from)
     for sample in range(crossing - 1, max(earliest, crossing - REACH) - 1, -1):
         depth = depth_at(p, ring, sample, sign)
         if depth < reached - stride:
@@ -205,7 +205,7 @@ def _pass_quiet(a: Record, p: Record, ring: Samples, position: int, gain: float)
         if _is_doubtful(gates, 0.0, 0.0, mean, next_mid, next_slow):
             break
         first, level, mid, slow = first + FRAME, level - mean * gain, next_mid, next_slow
-    if first > a.cursor:
+    if first > a.cursor:  # for speed
         p.open, a.mid, a.slow = level, mid, slow
         _count_open(a, p, first)
 
@@ -229,9 +229,9 @@ def _stands_out(
         return True
     if sign * slow > max(threshold(p, SLOW_SCALE, first), fading):
         return True
-    if deepest < p.least_depth:
+    if deepest < p.least_depth:  # for speed
         return False
-    if deepest < T.sample_gate * p.limit[0] and sign * mean < T.frame_gate * p.limit[FRAME_SCALE]:
+    if deepest < T.sample_gate * p.limit[0] and sign * mean < T.frame_gate * p.limit[FRAME_SCALE]:  # for speed
         return False
     return strongest(p, ring, a.open_from, first, first + FRAME, sign, fading)[0] >= 0
 
@@ -252,11 +252,11 @@ def _has_faded(a: Record, p: Record) -> bool:
 @bare_kernel
 def _watch_open(a: Record, p: Record, ring: Samples, position: int) -> int:
     """Pass over frames of open pore, following its level, until one needs more than that or the samples run out."""
-    while a.cursor + FRAME <= position and a.cursor < a.cut_at:
+    while a.cursor + FRAME <= position:
         if a.event.start >= 0 and a.high_from == NEVER and _has_faded(a, p):
             return _OVER
         steady, gain = is_steady(p, a.cursor), follow_gain(p, a.cursor)
-        if steady and a.event.start < 0 and p.measurements >= FIRST_MEASUREMENTS and a.cut_at == NEVER:
+        if steady and a.event.start < 0 and p.measurements >= FIRST_MEASUREMENTS:  # for speed
             _pass_quiet(a, p, ring, position, gain)
             if a.cursor + FRAME > position:
                 break
@@ -272,8 +272,6 @@ def _watch_open(a: Record, p: Record, ring: Samples, position: int) -> int:
                 return DONE
             stray = T.stray_sd * p.noise[FRAME_SCALE]
             high = max(stray, p.least_depth if steady else (T.rise_unsure_share + p.doubt) * p.open)
-            if a.high_from != NEVER and a.event.start >= 0:  # beside a second pore, the molecule still has its spikes
-                high = 0.0
             if -p.direction * mean > high and not (p.fixed or p.ramp_mv):
                 a.high_from, a.cursor = min(a.high_from, first), first + FRAME
                 if a.cursor - a.high_from > 2 * max(T.hold_s * p.second, 2 * FRAME) and first >= a.high_ignored_until:
@@ -364,10 +362,6 @@ def _enter(a: Record, p: Record, ring: Samples, rows: np.ndarray, scratch: np.nd
     start, inside, depth, levelled = find_edge(p, ring, outer, crossing, last + (last == outer), scale, sign, 1e-30)
     if not levelled and last - crossing < REACH:
         return DONE
-    if depth < threshold(p, scale, a.cursor) / 2 or start >= a.cut_at:
-        a.mode, a.mid, a.slow = OPEN, 0.0, 0.0
-        a.cursor += FRAME
-        return DONE
     inside = max(inside, start)
     if e.start >= 0 and not (_is_cut(a) or (sign == e.sign and _goes_on(a, p, ring, start, inside, depth))):
         _close(a, p, ring, rows, scratch, min(start - 1, a.cut_at))
@@ -414,7 +408,7 @@ def _follow_blockade(e: Record, p: Record, first: int, least: float, mean: float
     e.last_roughness = roughness
     moved = mean - e.plateau
     clear = T.resolved_gap_sd**2 * loudness(e, p) * p.variance[FRAME_SCALE]
-    if abs(moved) > T.toggle_share * p.open and moved * moved > clear:
+    if moved * moved > max(clear, (T.toggle_share * p.open) ** 2):
         e.plateau, e.toggled_at = mean, first
         e.toggles += 1
     else:
@@ -434,13 +428,11 @@ def _watch_blocked(a: Record, p: Record, ring: Samples, position: int) -> int:
             return REVIEW
         a.horizon = max(a.horizon, first + FRAME)
         least, most, mean, square = frame_depths(p, ring, first, e.sign)
-        if (e.sign < 0 or most > p.open or least < 0) and _is_excursion(a, p, ring, first):
+        if (e.sign < 0 or most > p.open or least < 0) and _is_excursion(a, p, ring, first):  # for speed
             return EXCURSION
         # Average just enough that this level's noise does not reach the open level.
         doubt = slack(p, first)
         margin, needed, scale = max(e.depth - doubt, 0.0), T.clear_sd**2 * loudness(e, p), 0
-        if p.doubt:  # the molecule's next level may be much nearer
-            margin = min(margin, T.doubt_margin * doubt)
         while scale < SLOW_SCALE and margin * margin < needed * p.variance[scale]:
             if scale >= e.scale and WIDTHS[scale + 1] > max(16, 2 * (first - e.start)):
                 break
@@ -485,10 +477,8 @@ def _advance(a: Record, p: Record, ring: Samples, rows: np.ndarray, scratch: np.
         if (a.entered if a.mode == ENTERING else a.cursor) + FRAME > position:
             break
         if a.mode == OPEN:
-            before = a.cursor
             why = _watch_open(a, p, ring, position)
-            if a.cursor > before and a.cut_at == NEVER:
-                _note_residual(a, 1.0, a.cursor)
+            _note_residual(a, 1.0, a.cursor)
         else:
             why = _watch_blocked(a, p, ring, position) if a.mode == BLOCKED else _enter(a, p, ring, rows, scratch)
         if why == _OVER:

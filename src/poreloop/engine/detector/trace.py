@@ -61,7 +61,7 @@ def take(t: Record, ring: Samples, pa: Samples) -> None:
         into[index] = value
     if t.hum_step:
         _take_off_hum(t, into, t.position)
-    if t.line_pa or t.line_slope:
+    if t.line_slope:
         for index in range(len(pa)):
             if low < into[index] < high:
                 into[index] -= t.line_pa + t.line_slope * (t.position + index - t.line_from)
@@ -136,7 +136,7 @@ class Trace:
     def is_stuck_at_rail(self, samples: int) -> bool:
         """Whether so many of the last samples were all at one rail."""
         t = self.state
-        if t.clipped < samples or not self.is_at_rail(*self.span(t.position - 1, t.position)[1:]):
+        if t.clipped < samples or not self.is_at_rail(*self.span(t.position - 1, t.position)[1:]):  # for speed
             return False
         _, least, most = self.span(t.position - samples, t.position)
         return least == most

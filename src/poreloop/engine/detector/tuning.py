@@ -56,7 +56,6 @@ class Tuning(NamedTuple):
     step_of_level: float = 0.6  # a step gains all of its level across the edge, and a slope under 0.4
     burst_variance: float = 1.5  # ÷ the open pore's; gaps would raise an event's variance by more
     burst_most_sd: float = 16.0  # deeper events show their gaps without averaging
-    burst_least_sd: float = 2.5  # and shallower ones not at all
     burst_switch_odds: float = 6.0  # against a switch at each independent sample
     burst_gap_sd: float = 1.0  # the gaps' mean is so near the open level, or they are a level of the molecule
     bursts_usual: float = 0.3  # if so many faint events were bursts of one depth, the next is taken for one too,
@@ -93,12 +92,10 @@ class Tuning(NamedTuple):
     events_to_trust: int = 3  # nor under so many deep events
     direction_look_s: float = 1.0  # holds enough upward events to tell them from a molecule's levels
     futile_pulses: int = 12  # even a stubborn molecule is out after so many
-    same_noise: float = 0.1  # noise within this is unchanged, so the better measurement stays
 
     # A level that no molecule has yet confirmed may be a molecule's own.
     probation_s: float = 2.0
     toggling_probation_s: float = 30.0  # few hairpins stay longer
-    probation_events: int = 100  # no molecule has so many dips in that time
     spike_s: float = 0.0005  # a molecule's own dips are briefer than this,
     sub_level_share: float = 0.15  # or shallower than this
     molecule_rise: float = 1.3  # a rise by this from such a level shows that it was a blockade

@@ -8,7 +8,7 @@ from poreloop.engine.detector.levels import Level
 from poreloop.engine.detector.open_level import FRESH_MEASUREMENTS
 from poreloop.engine.detector.tuning import T
 
-MOST_VOLTAGES = 1000
+_MOST_VOLTAGES = 1000
 
 
 class Expected(NamedTuple):
@@ -21,6 +21,7 @@ class Voltages:
         self.mv: float | None = None  # the present one; None if it is not told, or on a ramp
         self.since = 0
         self.zero_pa = 0.0  # the current at 0 mV
+        self.has_offset = False  # whether the last quiet current stood out of its noise
         self._levels: dict[tuple[float | None, float], Level] = {}  # by voltage and polarity, the latest last
         self._quiet: dict[float | None, Level] = {}  # what was seen where no pore current flowed
         self._held: Counter[float | None] = Counter()  # samples at each voltage, up to `since`
@@ -28,7 +29,7 @@ class Voltages:
     def set(self, mv: float | None, now: int) -> None:
         self._held[self.mv] += now - self.since
         self.mv, self.since = mv, now
-        if len(self._held) > MOST_VOLTAGES:
+        if len(self._held) > _MOST_VOLTAGES:
             self._levels, self._quiet, self._held = dict(list(self._levels.items())[-2:]), {}, Counter()
 
     def held(self, now: int) -> int:
@@ -45,10 +46,10 @@ class Voltages:
         self._levels = {key: level.scaled(factor) for key, level in self._levels.items()}
 
     def share_change(self, before_pa: float, ratio: float) -> None:
-        """The pore has changed, and so at the other voltages too, unless they clearly had the new conductance."""
+        """The pore has changed, and so at each other voltage that had about the same conductance."""
         for (mv, polarity), seen in self._levels.items():
             share = seen.pa * abs(self.mv / mv) / before_pa if mv and self.mv else 1.0
-            if share * (1 - T.guess_doubt) < 1 if ratio > 1 else share > 1 - T.guess_doubt:
+            if 1 - T.guess_doubt < share < 1 / (1 - T.guess_doubt):
                 self._levels[mv, polarity] = seen._replace(pa=seen.pa * ratio)
 
     def expected(self, polarity: float, mv: float | None) -> Expected | None:
@@ -82,10 +83,11 @@ class Voltages:
         seen = [abs((sign * level.pa - self.zero_pa) / mv) for (mv, sign), level in self._levels.items() if mv]
         return seen[-1] if seen else math.nan
 
-    def is_as_elsewhere(self, size_pa: float) -> bool:
-        """Whether this current gives the conductance of the voltage that was held longest, if that is another."""
-        others = [(self._held[mv], seen.pa / abs(mv)) for (mv, _), seen in self._levels.items() if mv and mv != self.mv]
-        return bool(others and self.mv and abs(size_pa / abs(self.mv) / max(others)[1] - 1) < T.guess_doubt)
+    def is_as_usual(self, size_pa: float) -> bool:
+        """Whether this current gives the conductance that was seen at the voltage that was held longest."""
+        seen = [(self._held[mv], level.pa / abs(mv)) for (mv, _), level in self._levels.items() if mv]
+        usual_pa = max(seen, default=(0, 0.0))[1] * abs(self.mv or 0.0)
+        return abs(size_pa - usual_pa) < T.guess_doubt * usual_pa
 
     # No current.
 
@@ -105,6 +107,6 @@ class Voltages:
         return self._quiet.get(self.mv)
 
     def keep_quiet(self, level: Level, mean_pa: float) -> None:
-        self._quiet[self.mv] = level
+        self._quiet[self.mv], self.has_offset = level, level.pa > level.noise_pa / 2
         if self.mv == 0:
             self.zero_pa = mean_pa
