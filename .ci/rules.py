@@ -33,6 +33,7 @@ from numba import types  # noqa: E402
 from numba.extending import intrinsic  # noqa: E402
 
 RULES = {}  # by number: the name and the line
+SHORTCUTS = []
 switches = (ctypes.c_uint8 * (IN_A_FILE * len(FILES)))()
 binding.add_symbol("rule_switches", ctypes.addressof(switches))
 
@@ -62,7 +63,7 @@ def switched_in_kernel(typing_context, number, value, without):
 class Switching(ast.NodeTransformer):
     def __init__(self, path):
         self._path, self._number, self._named = path, IN_A_FILE * FILES.index(path), Counter()
-        self._function, self._in_kernel = None, False
+        self._lines, self._function, self._in_kernel = path.read_text().splitlines(), None, False
 
     def visit_FunctionDef(self, node):
         outer = self._function, self._in_kernel
@@ -95,6 +96,9 @@ class Switching(ast.NodeTransformer):
         return node
 
     def _switch(self, node, without, text):
+        if self._lines[node.lineno - 1].endswith("# for speed"):
+            SHORTCUTS.append(text)
+            return node
         self._named[name := f"{self._path.name} {self._function}: {text}"] += 1
         self._number += 1
         RULES[self._number] = (name + "'" * (self._named[name] - 1), node.lineno)

@@ -108,7 +108,10 @@ def sketched(seed):
             marks += [VoltageChange(sketch.at(at + lasting) - early, bias_mv, early)] * told
             cuts.append(sample)
         elif what == "step" and told:
-            share, tail = rng.choice([0, 0.4, 0.7, 1.5]), np.exp(-np.arange(sketch.at(30 * edge_s)) / sketch.at(3 * edge_s))
+            share, tail = (
+                rng.choice([0, 0.4, 0.7, 1.5]),
+                np.exp(-np.arange(sketch.at(30 * edge_s)) / sketch.at(3 * edge_s)),
+            )
             sketch.baseline[sample : sketch.at(at + lasting)] *= share * rng.uniform(0.85, 1.1)
             for edge, rise, mv in ((sample, share - 1, share * bias_mv), (sketch.at(at + lasting), 1 - share, bias_mv)):
                 sketch.added[edge : edge + len(tail)] += 2 * rise * tail[: len(sketch.added) - edge]
@@ -139,7 +142,9 @@ def sketched(seed):
             sketch.residual[start:stop] = 2 - sketch.residual[start:stop]
     blocked = (sketch.residual != 1) & (sketch.residual > -0.5)
     sketch.added += blocked * rng.normal(0, rng.choice([0, 0, 4]) * noise, len(blocked))
-    trace = sketch.record(noise * size_pa, filter_hz, flicker_pa=chance(0.3) * noise * size_pa / 3, drift=0.03 * chance(0.3))
+    trace = sketch.record(
+        noise * size_pa, filter_hz, flicker_pa=chance(0.3) * noise * size_pa / 3, drift=0.03 * chance(0.3)
+    )
     pa = trace.pa + chance(0.25) * troubles.hum(rng, len(trace.pa), rate_hz, between(0.3, 4) * noise * size_pa)
     rail_pa = size_pa * rng.choice([3, 8, 100])
     pa = np.clip(pa, -rail_pa, rail_pa).astype(np.float32)
@@ -158,8 +163,12 @@ def sketched(seed):
         choices |= {"min_depth": depth[0] / 2, "clog_after": seconds / 20, "open_pa": sketch.open_pa}
         name = rng.choice(list(choices))
         settings[str(name)] = choices[name]
-    source = Source(rate_hz, scaling=Scaling(rails=(-rail_pa, rail_pa) if chance(0.5) else None), bias_mv=bias_mv if told else None)
-    return Bench(pa, source, truth, sorted(marks, key=attrgetter("sample")), tuple(settings.items()), cuts + gaps, tuple(alarms))
+    source = Source(
+        rate_hz, scaling=Scaling(rails=(-rail_pa, rail_pa) if chance(0.5) else None), bias_mv=bias_mv if told else None
+    )
+    return Bench(
+        pa, source, truth, sorted(marks, key=attrgetter("sample")), tuple(settings.items()), cuts + gaps, tuple(alarms)
+    )
 
 
 def troubled(seed):

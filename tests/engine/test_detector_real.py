@@ -4,12 +4,13 @@ import numpy as np
 import pandas
 import pyabf
 import pytest
-from engine.detecting import detect, ends, spans
+from engine.detecting import blocks, detect, ends, spans
 from engine.traces import match, score
 from scipy import ndimage
 
 import poreloop
-from poreloop.records import VoltageChange
+from poreloop.engine.detector import Detector
+from poreloop.records import Source, VoltageChange
 
 SWEEP = 127_500
 STEPS = {1992: 180.0, 24_492: -100.0, 124_492: 0.0}
@@ -69,3 +70,13 @@ def test_the_authors_minion_captures_are_events(data, channel, captures):
     rows = rows[(rows["bias_mv"] == -180) & (rows["stop"] - rows["start"] > 10_000)]
     assert np.abs(spans(rows) - np.cumsum(captures, axis=1)).max() < 15
     assert ends(rows) == ["ejected"] * 2
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_the_tails_of_a_real_pore_are_no_second_pores(protein, told):
+    marks = [VoltageChange(sweep * SWEEP + at, mv) for sweep in range(101) for at, mv in STEPS.items()]
+    detector, whys = Detector(Source(5e4)), []
+    for block in blocks(protein, marks * told, [SWEEP]):
+        assert not detector.feed(*block)["second_pore"].any()
+        whys += [change.why for change in detector.take_changes()]
+    assert whys.count("second-pore") <= 2  # twice, its current stays a third higher for a sweep

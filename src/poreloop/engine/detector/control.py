@@ -11,7 +11,7 @@ from poreloop.engine.detector.frames import CHUNK, FRAME, NEVER
 from poreloop.engine.detector.hum import Mains
 from poreloop.engine.detector.model import PoreModel
 from poreloop.engine.detector.parts import Change, Parts, Phase
-from poreloop.engine.detector.phases import Learning, Rescaling, Resuming, Settling
+from poreloop.engine.detector.phases import Learning, Resuming, Settling
 from poreloop.engine.detector.review import Reviewer
 from poreloop.engine.detector.screening import Screen
 from poreloop.engine.detector.second_pore import came_beside, came_in_pulse
@@ -52,7 +52,7 @@ class Control:
             phase = self.phase
             limit = min(stop, self._tick_at, phase.due) if phase else min(stop, self._tick_at)
             why = automaton.scan(pa, stop, limit)
-            if automaton.found or self.screen.held:
+            if automaton.found or self.screen.is_waiting:  # for speed
                 self._screen_rows()
             if why:
                 self._answer(why)
@@ -188,7 +188,7 @@ class Control:
         self.screen.note_step(now)
         model.end_ramp()
         self._emptied |= pulse is not None and model.pulses.was_emptied(*pulse)
-        if pulse and (level := came_in_pulse(automaton, pulse, now)):
+        if pulse and (level := came_in_pulse(automaton, pulse, last.sample, now)):
             model.change_to(level, last.sample, pulsed=True)
             self._before_pulse_pa = 0.0
 
@@ -225,7 +225,7 @@ class Control:
         mean, least, most = self.trace.span(now - max(min((now - pulse.sample) // 8, self.model.step_look), 1), now)
         return None if least == most else (pulse.mv, mean)
 
-    def interrupt(self, now: int) -> None:
+    def interrupt(self, now: int, gain_factor: float = 1.0) -> None:
         """The next sample does not follow the last."""
         a, e = self.automaton.state, self.automaton.event
         at = self._conclude(now)
@@ -233,18 +233,15 @@ class Control:
             self.model.remember()
             self.automaton.cut(at, CLOG if e.clogged else TRUNCATED)
             # The course of a ramp is lost with the samples.
-            self.phase = Phase(self._parts) if self.model.state.ramp_mv else Resuming(self._parts, now)
+            self.phase = Phase(self._parts) if self.model.state.ramp_mv else Resuming(self._parts, now, gain_factor)
         elif e.start >= 0:
             self.automaton.close(at, e.end or TRUNCATED)
         self._screen_rows()
         self._emptied = False
 
     def change_gain(self, scaling: Scaling, now: int) -> None:
-        factor = abs(scaling.coefficients[1] / self.trace.scaling.coefficients[1])
-        self.interrupt(now)
+        self.interrupt(now, abs(scaling.coefficients[1] / self.trace.scaling.coefficients[1]))
         self.trace.set_scaling(scaling)
-        if isinstance(self.phase, Resuming):
-            self.phase = Rescaling(self._parts, now, factor)
 
     def filler_pa(self, now: int) -> float | None:
         """What to put for blanked samples: the open level if the pore is open, since one held sample is all noise."""

@@ -170,36 +170,29 @@ class Learning(Phase):
 
 
 class Resuming(Phase):
-    """Waits for enough samples after a gap to tell whether the pore is open."""
+    """Waits for enough samples after a gap, or a told change of gain, to tell whether the pore is open."""
 
     pore = None
 
-    def __init__(self, parts: Parts, begin: int) -> None:
+    def __init__(self, parts: Parts, begin: int, gain_factor: float) -> None:
         super().__init__(parts)
-        self.due = begin + FRAME
+        self._begin, self._factor = begin, gain_factor
+        self.due = begin + (_FEWEST if gain_factor != 1 else FRAME)
 
     def look(self, now: int) -> None:
-        self._model.use(self._model.level, now - FRAME)
-        self._automaton.resume(now - FRAME, "break")
-
-
-class Rescaling(Phase):
-    """After a told change of gain: corrects the levels if they were learnt with the wrong one."""
-
-    def __init__(self, parts: Parts, begin: int, factor: float) -> None:
-        super().__init__(parts)
-        self._factor, self.due = factor, begin + _FEWEST
-
-    def look(self, now: int) -> Phase:
-        roughness = self._trace.roughness(now - _FEWEST, now)
-        before_pa, after_pa = (
-            abs(self._trace.span(now - back, now - back + _FEWEST)[0]) for back in (2 * _FEWEST, _FEWEST)
-        )
-        louder = (roughness / self._model.state.roughness - self._factor) * (self._factor - 1) > 0
-        if louder and (after_pa - before_pa * math.sqrt(self._factor)) * (self._factor - 1) > 0:
+        level = self._model.level
+        if self._has_scaled(now):
             self._model.rescale(self._factor)
-            self._model.known = False
-        return Settling(self._parts, Change(now, "step"))
+            level = level.scaled(self._factor)
+        self._model.use(level, self._begin)
+        self._automaton.resume(self._begin, "break")
+
+    def _has_scaled(self, now: int) -> bool:
+        """Whether current and noise both went with the gain, so that the levels were learnt with the wrong one."""
+        begin, factor = self._begin, self._factor
+        before_pa, after_pa = (abs(self._trace.span(*span)[0]) for span in ((begin - _FEWEST, begin), (begin, now)))
+        louder = (self._trace.roughness(begin, now) / self._model.state.roughness - factor) * (factor - 1) > 0
+        return louder and (after_pa - before_pa * math.sqrt(factor)) * (factor - 1) > 0
 
 
 class Settling(Joining):

@@ -92,6 +92,11 @@ class Screen:
         return self.holding or self._resets.presumed
 
     @property
+    def is_waiting(self) -> bool:
+        """Whether a capture would force a verdict."""
+        return bool(self.held or self.is_deciding)
+
+    @property
     def expects_dips(self) -> bool:
         """Whether a brief row may be held or thrown out."""
         return self.is_deciding or self._resets.found
@@ -99,12 +104,12 @@ class Screen:
     def add(self, rows: np.ndarray, may_have_dips: bool = True) -> None:
         if self.toggling:
             self.held.append(rows)
-        elif not (may_have_dips or self.expects_dips or self.held):  # for speed
+        elif not (may_have_dips or self.is_waiting or self._resets.found):  # for speed
             self._pass(rows)
         else:
             done = 0
             for index, row in enumerate(rows[_SCREENED].tolist()):
-                deciding, is_reset = self.is_deciding or self.held, self._is_reset(*row)
+                deciding, is_reset = self.is_waiting, self._is_reset(*row)
                 if is_reset or deciding:
                     self._pass(rows[done:index])
                     self._judge(rows[index : index + 1], is_reset)

@@ -75,13 +75,15 @@ def _after_missed_edge(automaton: Automaton, former: Level, begin: int) -> Level
     return None
 
 
-def came_in_pulse(automaton: Automaton, pulse: tuple[float | None, float], now: int) -> Level | None:
+def came_in_pulse(automaton: Automaton, pulse: tuple[float | None, float], begin: int, now: int) -> Level | None:
     """The new open level, if a pulse ends at twice its usual current. A busy pore may hardly be open after it."""
     model = automaton.model
     if not model.pulses.is_doubled(*pulse):
         return None
     level = model.level._replace(pa=min(model.level.pa, model.used_pa))
-    louder = level.scaled(2)._replace(roughness=automaton.trace.roughness(now - 8 * FRAME, now))
+    louder = level.scaled(2)._replace(
+        roughness=automaton.trace.roughness(now - min(max((now - begin) // 2, 8 * FRAME), model.step_look), now)
+    )
     return louder if model.is_gain_change(louder) else level._replace(pa=2 * level.pa)
 
 

@@ -362,6 +362,9 @@ def _enter(a: Record, p: Record, ring: Samples, rows: np.ndarray, scratch: np.nd
     start, inside, depth, levelled = find_edge(p, ring, outer, crossing, last + (last == outer), scale, sign, 1e-30)
     if not levelled and last - crossing < REACH:
         return DONE
+    if start >= a.cut_at:
+        a.mode, a.cursor = OPEN, a.cursor + FRAME
+        return DONE
     inside = max(inside, start)
     if e.start >= 0 and not (_is_cut(a) or (sign == e.sign and _goes_on(a, p, ring, start, inside, depth))):
         _close(a, p, ring, rows, scratch, min(start - 1, a.cut_at))
