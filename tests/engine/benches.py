@@ -1,5 +1,6 @@
 """Simulated runs in which the sample, the voltage, the troubles and the settings are all drawn from one seed."""
 
+from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -156,7 +157,7 @@ def sketched(seed):
         span
         for start, stop in trace.events.tolist()
         for edges in [[start, *(at for at in gaps if start < at < stop), min(stop, len(pa))]]
-        for span in zip(edges, edges[1:], strict=False)
+        for span in pairwise(edges)
     ]
     if chance(0.25):
         choices = {"threshold_pa": depth[0] * size_pa / 2, "threshold_sd": 6, "merge_gap": edge_s, "hum": False}

@@ -6,7 +6,7 @@ from engine.traces import Sketch
 
 from poreloop.engine.detector import Detector
 from poreloop.errors import PoreloopError
-from poreloop.records import Scaling, Source, VoltageChange
+from poreloop.records import Gap, Scaling, Source, VoltageChange
 
 RAILED = Source(250e3, scaling=Scaling(rails=(-1000, 1000)), bias_mv=120.0)
 
@@ -25,6 +25,7 @@ def after(*parts, source=RAILED):
     [
         ([(0.0, 4)], "open"),
         ([(0.0, 0)], "absent"),
+        ([(None, 4.5)], "absent"),
         ([(120.0, 0), (0.0, 4)], "absent"),
         ([(120.0, 120), (0.0, 0)], "open"),
         ([(120.0, 120), (1.0, 1)], "open"),
@@ -40,6 +41,13 @@ def test_the_state_of_the_pore(parts, pore):
     assert after(*parts).pore == pore
 
 
+def test_a_current_that_creeps_to_a_rail_is_railed():
+    sketch, detector = Sketch(3, open_pa=990), Detector(RAILED)
+    sketch.baseline[:] = np.linspace(1, 1.03, 750_000)
+    detector.feed(sketch.record(rail_pa=1000).pa)
+    assert detector.pore == "railed"
+
+
 def test_the_noise_is_known_where_the_open_current_is():
     assert after((120.0, 120), (0.0, 4)).noise_pa == pytest.approx(2.7, abs=0.3)
     assert np.isnan(after((120.0, 0)).noise_pa)
@@ -48,6 +56,7 @@ def test_the_noise_is_known_where_the_open_current_is():
 def test_the_conductance_is_the_present_one_or_else_the_last_and_leaves_out_the_offset():
     assert after((0.0, 10), (100.0, 110), (None, 130)).reading().conductance_ns == pytest.approx(1.2, abs=0.01)
     assert after((0.0, 10), (100.0, 110), (0.0, 10)).reading().conductance_ns == pytest.approx(1, abs=0.01)
+    assert np.isnan(after((0.0, 110)).reading().conductance_ns)
     assert np.isnan(after((None, 110), source=Source(250e3)).reading().conductance_ns)
 
 
@@ -59,6 +68,7 @@ def test_the_conductance_follows_a_drift_and_is_not_that_of_a_transient():
     assert detector.reading().conductance_ns == pytest.approx(1.1, abs=0.01)
 
 
+@pytest.mark.filterwarnings("error")
 def test_before_any_sample_nothing_is_known_or_in_doubt():
     detector = Detector(RAILED)
     assert np.isnan([*detector.reading(), detector.residual]).all()
@@ -73,7 +83,7 @@ def test_the_moment_at_which_a_level_was_met_stays():
     detector, pa = Detector(RAILED), Sketch(0.5).event(0.3, 0.01, 0.4).record().pa
     detector.feed(pa[:50_000])
     detector.watch_level(0.9, 1.1, 1000)
-    detector.feed(pa[50_000:])
+    detector.feed(pa[50_000:], [Gap(60_000, 0)])
     assert detector.level_met_at == 51_000
 
 

@@ -16,8 +16,8 @@ from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.records import GainChange, Gap, Scaling, Source, VoltageChange
 
 
-def scored(trace):
-    return score(spans(detect(trace.pa, trace.rate_hz)), trace.events)
+def scored(trace, **settings):
+    return score(spans(detect(trace.pa, trace.rate_hz, **settings)), trace.events)
 
 
 def test_faint_events_with_noise_of_their_own_are_not_split_into_bursts():
@@ -102,12 +102,17 @@ def test_a_faint_flat_shoulder_is_no_foot():
     assert is_right(sketch.record(), within=150)
 
 
-@pytest.mark.parametrize(("depth", "dwell_s", "flicker_pa"), [(0.012, 0.03, 0), (0.025, 0.002, 0.7)])
-def test_an_event_that_no_frame_shows_is_found_by_a_longer_mean(depth, dwell_s, flicker_pa):
+def test_an_event_that_no_frame_shows_is_found_by_a_longer_mean():
     sketch = Sketch(8, rate_hz=5e4)
     for at in np.arange(3, 7.9, 0.1):
-        sketch.event(at, dwell_s, 1 - depth)
-    assert scored(sketch.record(filter_hz=None, flicker_pa=flicker_pa)).recall >= 0.6
+        sketch.event(at, 0.03, 0.988)
+    assert scored(sketch.record(filter_hz=None)).recall >= 0.8
+
+
+def test_a_blip_counts_if_it_passes_the_users_threshold():
+    pa = Sketch(0.5).record(filter_hz=None).pa
+    pa[100_000] = 120 - 7.5 * 2.7
+    assert (len(detect(pa)), len(detect(pa, threshold_sd=6))) == (0, 1)
 
 
 def test_events_in_opposite_directions_are_not_merged():
@@ -116,9 +121,10 @@ def test_events_in_opposite_directions_are_not_merged():
 
 
 def test_more_events_than_the_kernel_has_room_for_come_in_one_block():
-    pa = np.tile(np.repeat(np.float32([120, 65]), [48, 16]), 180_000)
-    pa[:1_200_000] = 120
-    assert len(detect(pa + np.random.default_rng(0).standard_normal(len(pa), np.float32), 2e7, hum=False)) > 155_000
+    pa = np.tile(np.repeat(np.float32([120, 65]), [48, 16]), 195_000)
+    pa[:2_700_000], pa[2_550_000:2_600_000] = 120, 65
+    pa += np.random.default_rng(0).standard_normal(len(pa), np.float32)
+    assert len(Detector(Source(5e7), DetectorSettings(hum=False)).feed(pa)) > 150_000
 
 
 # Noise and hum.
@@ -153,6 +159,15 @@ def test_hum_with_sharp_peaks_is_taken_out():
 def test_hum_is_no_longer_taken_out_once_it(hum_pa):
     rows = detect(with_hum(Sketch(8, rate_hz=5e4).event(0.7, 0.01, 0.4).event(7.9, 0.01, 0.4).record(), hum_pa).pa, 5e4)
     assert (rows["hum_cycles"][0] > 0, rows["hum_cycles"][-1]) == (True, 0)
+
+
+def test_a_rise_does_not_cut_short_a_measurement_of_hum():
+    detector = Detector(Source(250e3))
+    detector.feed(with_hum(Sketch(0.5).record(), lambda s: 8 * np.sin(100 * np.pi * s)).pa)
+    mains = detector._control.mains
+    due = mains.due
+    mains.suspect(due - 100)
+    assert (mains.following, mains.due) == (True, due)
 
 
 def test_an_event_that_outlasts_the_history_keeps_its_hum():
@@ -211,8 +226,8 @@ def test_a_first_molecule_at_half_is_not_expected_back_as_one_of_two_pores(first
 
 @pytest.mark.parametrize(
     "levels",
-    [([0.5] * 199 + [0.1]) * 40, ([0.4] * 19 + [0.1]) * 10, ([0.6] * 19 + [0.42]) * 60],
-    ids=["at half, with brief spikes", "with deep dips", "over half, with shallow dips"],
+    [([0.5] * 199 + [0.1]) * 40, ([0.4] * 19 + [0.1]) * 10, ([0.6] * 19 + [0.42]) * 60, ([0.6] * 19 + [0.1]) * 10],
+    ids=["at half, with brief spikes", "with deep dips", "over half, with shallow dips", "over half, but soon gone"],
 )
 def test_a_first_molecule_with_dips_of_its_own_is_no_baseline(levels):
     dwell_s = 1 if len(levels) != 1200 else 6
@@ -229,7 +244,25 @@ def test_a_baseline_that_falls_before_the_first_event_is_known_by_its_deep_event
     assert len(detector.feed(trace.pa)) >= (100 if seconds > 2 else 0)
 
 
+def test_a_second_pore_that_comes_and_goes_before_any_event_leaves_no_row():
+    assert len(detect(Sketch(1.5).step(1, 120).step(1.1, -120).record().pa)) == 0
+
+
+def test_resets_are_taken_out_of_the_rows_that_waited_for_a_busy_pores_level():
+    sketch = Sketch(5).scatter(0.002, (0.003, 0.006), (0.3, 0.3))
+    for at in range(5000, 1_250_000, 25_000):
+        if (sketch.residual[at - 300 : at + 300] == 1).all():
+            sketch.added[at : at + 12] = -1
+    assert scored(sketch.record(), direction="blockade").precision >= 0.995
+
+
 # Long blockades.
+
+
+def test_a_fall_that_hardly_stands_out_of_the_noise_is_soon_the_baseline():
+    detector = Detector(Source(250e3))
+    detector.feed(Sketch(1.6).step(1, -8).record().pa)
+    assert (detector.pore, detector.open_pa) == ("open", pytest.approx(112, abs=1))
 
 
 def test_a_shallow_blockade_is_a_clog_at_the_users_word():
@@ -252,8 +285,8 @@ def test_a_molecule_that_toggles_for_over_two_minutes_is_a_clog():
 
 def test_a_flat_level_near_half_is_the_baseline_after_two_minutes():
     detector = Detector(Source(5e3))
-    detector.feed(slow(130).step(5, -67).record(filter_hz=1e3).pa)
-    assert (detector.pore, detector.open_pa) == ("open", pytest.approx(53, abs=1))
+    detector.feed(slow(130).step(5, -70).record(filter_hz=1e3).pa)
+    assert (detector.pore, detector.open_pa) == ("open", pytest.approx(50, abs=1))
 
 
 def test_a_deep_noisy_blockade_never_becomes_the_baseline():
@@ -263,7 +296,9 @@ def test_a_deep_noisy_blockade_never_becomes_the_baseline():
 
 
 def test_a_second_pore_that_has_stayed_for_minutes_is_no_longer_expected_to_leave():
-    assert is_right(slow(320).event(2, 0.05, 0.3).step(5, 120).event(315, 0.6, 0.5).record(filter_hz=1e3), min_depth=0.2)
+    assert is_right(
+        slow(320).event(2, 0.05, 0.3).step(5, 120).event(315, 0.6, 0.5).record(filter_hz=1e3), min_depth=0.2
+    )
 
 
 def test_a_baseline_that_falls_and_rises_a_little_is_no_molecule():
@@ -311,6 +346,20 @@ def test_a_pulse_of_the_same_sign_ends_the_event():
     marks = [VoltageChange(50_000, 240.0, pulse=True), VoltageChange(52_500, 120.0)]
     (row,) = detect(sketch.record().pa, marks=marks, source=Source(250e3, bias_mv=120.0))
     assert (row["stop"], ENDS[row["end"]]) == (50_000, "ejected")
+
+
+def test_long_after_a_pulse_an_event_has_the_open_current_of_its_own_time():
+    sketch = Sketch(2.2).reversal(0.2).event(2.1, 0.01, 0.4)
+    sketch.baseline[100_000:] = np.linspace(1, 1.1, 450_000)
+    marks = [VoltageChange(50_000, -120.0, pulse=True), VoltageChange(52_500, 120.0)]
+    rows = detect(sketch.record().pa, marks=marks, source=Source(250e3, bias_mv=120.0))
+    assert rows["open_pa"] == pytest.approx([131], abs=1)
+
+
+def test_a_knob_that_is_turned_far_up_is_named():
+    pa = Sketch(1.5).event(0.2, 0.01, 0.4).record().pa
+    pa[250_000:] *= 10
+    assert whys(pa) == ["gain"]
 
 
 def test_a_pulse_may_end_at_another_voltage():

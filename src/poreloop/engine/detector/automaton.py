@@ -117,8 +117,7 @@ class Automaton:
         a = self.state
         a.mode, a.cursor, a.open_from, a.mid, a.slow, a.high_from = OPEN, at, at, 0.0, 0.0, NEVER
         a.window.since = max(a.window.since, at)
-        if self.event.start < 0:
-            self.event.roughness = self.model.state.roughness
+        self.event.roughness = self.model.state.roughness
 
     def resume_blocked(self, at: int, entry: Entry, end: int = UNLISTED, start: int | None = None) -> None:
         """Go on in a blockade: the event under way, or else a new one from `start`."""

@@ -60,14 +60,13 @@ def split_burst(
     for index in range(count):
         blocked[index] = (lead > switch) + 2 * (lead > -switch)  # the state before an open and a blocked sample
         lead = max(-switch, min(lead, switch)) + weight * level * (depth_at(p, ring, start + index, sign) - level / 2)
-    state, pieces, gap_samples, gap_total, squares = int(lead > switch), 0, 0, 0.0, 0.0
+    state, pieces, squares = int(lead > switch), 0, 0.0
     for index in range(count - 1, -1, -1):
         depth, before = depth_at(p, ring, start + index, sign), (blocked[index] >> state) & 1
         squares += (depth - state * level) ** 2
-        gap_samples, gap_total = gap_samples + 1 - state, gap_total + (1 - state) * depth
         pieces += state > before
         blocked[index], state = state, before
-    if pieces < 2 or gap_total > gap_samples * max(T.burst_gap_sd * noise, T.negligible_of_depth * 2 * level):
+    if pieces < 2:
         return 0.0
     independent, switches = count / correlated, 2 * (pieces - 1)
     fit = independent * (1 + math.log(variance / (noise * noise))) / 2 - weight * squares / 2

@@ -37,7 +37,6 @@ class Control:
         self._mv_per_sample = 0.0  # if that is a ramp
         self._turn_at = NEVER  # when the ramp ends, or passes zero
         self._emptied = source.bias_mv == 0  # whether the pore was open when last seen
-        self._refit_at = NEVER  # when hum that is newly found will be well known, and the noise without it
         self._before_pulse_pa = 0.0
         self._before_change = trace.samples(2 * T.shortest_span_s, FRAME // 2)
         self._screen_every = trace.samples(T.review_s, 1024)
@@ -134,11 +133,7 @@ class Control:
             return
         oldest = now - self.trace.kept
         self.mains.forget_before(min(oldest, e.start) if e.start >= 0 else oldest)
-        if self.mains.look(now, max(oldest, a.found.last_stop, self._voltage.sample) if e.start < 0 else now):
-            self._refit_at = now + self.trace.samples(T.hum_search_s, 1)
-        elif now >= self._refit_at and a.mode != WAITING:
-            model.lower_noise(model.fit(now - model.first_look, now, model.state.polarity), now)
-            self._refit_at = NEVER
+        self.mains.look(now, max(oldest, a.found.last_stop, self._voltage.sample) if e.start < 0 else now)
 
     # Marks.
 
@@ -256,7 +251,7 @@ class Control:
         a, e = self.automaton.state, self.automaton.event
         a.horizon = max(now, a.horizon)
         at = self._end_phases(now)
-        if at < now or a.mode != BLOCKED:
+        if a.mode != BLOCKED:
             return at
         find = self._reviewer.find_baseline if now - e.since >= self.model.first_look else self._reviewer.find_return
         find(a.cursor, last=True)

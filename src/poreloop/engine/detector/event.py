@@ -196,6 +196,8 @@ def _add_burst(
     found: Record, rows: np.ndarray, e: Record, p: Record, ring: Samples, free_to: int, blocked: np.ndarray
 ) -> bool:
     """Write a row for each piece, if the event is a burst. Among many bursts, its faint outer pieces are sought too."""
+    if e.deepest > T.burst_most_sd * p.noise[0]:  # for speed
+        return False
     usual = found.burst_depth if found.burst_share > T.bursts_usual else 0.0
     margin = T.burst_margin if usual else 0
     start = max(e.start - min(margin, e.outside), min(found.last_stop + 1, e.start))
@@ -229,10 +231,9 @@ def close_event(
     chosen = max(p.threshold_pa, p.threshold_sd) > 0
     at_hand = seen - e.start < min(len(ring) // 2, LONGEST_BURST - 2 * T.burst_margin)
     shaped = at_hand and not (chosen or e.carried)
-    faint = e.deepest < T.burst_most_sd * p.noise[0]
     if e.end == UNLISTED or (not chosen and _is_too_slight(e, p)):
         withdraw(found, rows, e, p)
-    elif not (shaped and faint and free_to >= 0 and _add_burst(found, rows, e, p, ring, free_to, scratch)):
+    elif not (shaped and free_to >= 0 and _add_burst(found, rows, e, p, ring, free_to, scratch)):
         if shaped:
             _trim_feet(found, rows, e, p, ring, seen)
         _add_row(found, rows, e, p, e.start, e.stop, mean_size(e, p))

@@ -171,16 +171,16 @@ class Mains:
             self.due = now + self._search_every
         return routine
 
-    def look(self, now: int, since: int) -> bool:
-        """Measure up to `now`. True if hum is newly found; it is then taken out from `since` on."""
+    def look(self, now: int, since: int) -> None:
+        """Measure up to `now`. Hum that is newly found is taken out from `since` on."""
         if self.following:
             self._correct(self._at, now)
-            return False
+            return
         trace, begin = self._trace, max(0, now - self._search)
         self.due = next_search = now + min(max(2 * (now - self._eager_from), self._search // 8), self._search_every)
         mains_hz = _search(trace.read(begin, now), self._skipped(begin, now), trace.rate_hz)
         if mains_hz is None:
-            return False
+            return
         self._step, self._phase = mains_hz / trace.rate_hz, 0.0
         cycles = min(_CYCLES, int(now * self._step))
         self._at = start = min(since, now - round(cycles / self._step))
@@ -202,7 +202,6 @@ class Mains:
         self._known = known + [self._moved(one, since) for one in self._known]
         if not self.following:
             self.due = next_search
-        return self.following
 
     @staticmethod
     def _moved(known: Interference, earliest: int) -> Interference:

@@ -36,13 +36,7 @@ class Joining(Phase):
         return min(T.guess_doubt, T.return_of_depth * abs(1 - self._automaton.residual))
 
     def _join_any(self, earlier: float, mean: float, moved: float, now: int) -> bool:
-        for expected in self._expected:
-            size_pa = expected.level.polarity * mean
-            if -expected.level.pa / 2 < size_pa < T.enhanced_ratio * expected.level.pa and self._join(
-                expected, earlier, mean, moved, now
-            ):
-                return True
-        return False
+        return any(self._join(expected, earlier, mean, moved, now) for expected in self._expected)
 
     def _join(self, expected: Expected, earlier: float, mean: float, moved: float, now: int) -> bool:
         """Look for events again, if the current is that of the expected pore, open or blocked."""
@@ -68,8 +62,7 @@ class Joining(Phase):
         # After a step down, the open pore's own tail looks like a blockade.
         fall_pa = max(level.polarity * (self._change.last_pa or 0.0) - level.pa, 0.0)
         steady &= e.start >= 0 or last < lowest_open - T.tail_of_step * fall_pa
-        # A molecule that never stands still is not waited for.
-        if (e.start >= 0 or self._change.emptied) and not steady and now - self._stepped_at < self._model.step_look:
+        if (e.start >= 0 or self._change.emptied) and not steady:
             return False
         self._resume("blocked", level, doubt, last, now)
         return True
@@ -87,7 +80,7 @@ class Joining(Phase):
         moved -= 2 * self._span * blocked * abs(model.state.ramp_pa)
         if moved > max(T.steady_share * max(open_pa, abs(excess) / 4), T.stray_sd * noise_pa):
             return False
-        error_pa = 2 * noise_pa + abs(open_pa) * (T.sub_level_share if blocked else T.steady_share)
+        error_pa = 2 * noise_pa + abs(open_pa) * T.steady_share
         charging_pa = model.charging_pa(excess, error_pa)
         model.take_off_ramp(level.polarity * charging_pa)
         begin = now - 2 * self._span

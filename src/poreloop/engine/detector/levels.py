@@ -100,7 +100,7 @@ def fit_level(pa: Samples, polarity: float, direction: int) -> LevelFit:
         least_width = max(float(steps.mean()), 1.4 * slow_noise)
         level, noise = _outer_mode(_spread_ties(values, step_pa), T.top_quantile if direction else 0.5, least_width)
     variances = np.full(len(WIDTHS), noise**2)  # until measured, no gain from averaging is taken on trust
-    if clipped or slow_noise:
+    if clipped:
         measurements = NOISE_MEMORY  # the next frames would tell less
     else:
         for scale in range(1, FRAME_SCALE + 1):

@@ -132,16 +132,6 @@ class PoreModel:
         most = (T.least_hum_sd * p.noise[0]) ** 2 / 2
         return p.wander_measurements > NOISE_MEMORY and p.wander * p.open**2 < most  # for speed
 
-    def lower_noise(self, fit: LevelFit, at: int) -> None:
-        """Part of what was taken for noise is gone."""
-        p, level = self.state, fit.level
-        variances = np.array(p.variance[:])
-        if fit.is_sound:
-            variances = np.minimum(level.variances, variances)
-        p.variance[:], p.noise[:] = variances.tolist(), np.sqrt(variances).tolist()
-        p.measurements, p.wander = min(p.measurements, level.measurements), 0.0
-        renew_thresholds(self.record, at)
-
     # Changes of level.
 
     def change_to(self, level: Level, at: int, trust: Trust = "confirmed", pulsed: bool = False) -> Why:
@@ -180,7 +170,8 @@ class PoreModel:
             return "molecule"
         seen_s = (self.state.frames - self._frames_at_change) * FRAME / self._trace.rate_hz
         lone_pore = is_doubled(level.pa, before.pa) and seen_s > T.lone_pore_s
-        if trust == "toggling" or (trust == "unconfirmed" and not lone_pore):
+        doubted = trust == "unconfirmed" or (pulsed and not self._is_established(before, at))
+        if trust == "toggling" or (doubted and not lone_pore):
             past.note("unproven", before.pa)
             return "molecule"
         if ratio < T.least_second_pore:
@@ -232,7 +223,7 @@ class PoreModel:
     def remember(self) -> None:
         """Keep the present level for this voltage, unless it has only been predicted, or glimpsed on a tail."""
         p = self.state
-        seen = p.unsure_since == -NEVER or p.brief_upset or (p.frames - self._frames_at_use) * FRAME > p.memory / 2
+        seen = p.unsure_since == -NEVER or (p.frames - self._frames_at_use) * FRAME > p.memory / 2
         if seen and not (p.doubt or p.ramp_mv):
             self.voltages.keep(self.level)
 

@@ -28,12 +28,10 @@ class Learning(Phase):
 
     pore: Pore | None = "learning"
 
-    def __init__(
-        self, parts: Parts, begin: int, former: Level | None = None, change: Change | None = None, leapt: bool = False
-    ) -> None:
-        """`leapt` says that the rise may be a transient. With a `change`, the level is found for its `Settling`."""
+    def __init__(self, parts: Parts, begin: int, former: Level | None = None, leapt: bool = False) -> None:
+        """`leapt` says that the rise may be a transient."""
         super().__init__(parts)
-        self._begin, self._former, self._change, self._leapt = begin, former, change, leapt
+        self._begin, self._former, self._leapt = begin, former, leapt
         # With events to both sides, the open level shows only as the middle one of a long look.
         self._look = self._trace.samples(0 if self._model.direction else T.direction_look_s, self._model.first_look)
         self._top_pa = 0.0  # of what seems to be a molecule
@@ -131,9 +129,6 @@ class Learning(Phase):
         """`toggling` says that the level may still be the top one of a molecule."""
         model, automaton, screen, former = self._model, self._automaton, self._parts.screen, self._former
         begin, start = max(self._begin, now - self._trace.kept), None
-        if self._change:
-            model.voltages.keep(level._replace(pa=T.tail_allowance * level.pa))
-            return Settling(self._parts, self._change._replace(begin=begin), learnt_to=now)
         if not former:
             start = self._begin
             screen.begin_probation(begin, toggling=toggling)
@@ -177,7 +172,7 @@ class Resuming(Phase):
     def __init__(self, parts: Parts, begin: int, gain_factor: float) -> None:
         super().__init__(parts)
         self._begin, self._factor = begin, gain_factor
-        self.due = begin + (_FEWEST if gain_factor != 1 else FRAME)
+        self.due = begin + _FEWEST
 
     def look(self, now: int) -> None:
         level = self._model.level
@@ -198,7 +193,7 @@ class Resuming(Phase):
 class Settling(Joining):
     """Compares the means of ever longer spans after a change of voltage with the levels that the model expects."""
 
-    def __init__(self, parts: Parts, change: Change, learnt_to: int | None = None) -> None:
+    def __init__(self, parts: Parts, change: Change) -> None:
         super().__init__(parts)
         self._change = change
         p = self._model.state
@@ -208,8 +203,8 @@ class Settling(Joining):
         # Where a file does not name its rails, a large current with no noise on it is at one.
         has_noise = p.noise[0] > max(100 * RESOLUTION * p.open, p.step_pa)
         self._noiseless_rail_pa = (1 + T.known_doubt) * p.open if has_noise else math.inf
-        self._unlearnt_from = change.begin if learnt_to is None else learnt_to
-        self._on_probation = learnt_to is not None
+        self._unlearnt_from = change.begin
+        self._on_probation = False
         self.current_pa = math.nan  # where the voltage is too low for the pore to show
         self._expect()
         self._restart(change.begin)
@@ -329,8 +324,6 @@ class Settling(Joining):
         expected = model.voltages.expected(level.polarity, model.voltages.mv)
         change = self._change._replace(begin=calm_from)
         doubled = expected and is_doubled(self._plateau_pa, expected.level.pa)
-        if doubled and level.pa * T.beside_ratio < self._plateau_pa:  # the same, in one of two pores
-            level = level._replace(pa=(1 - T.known_doubt) * self._plateau_pa)
         if expected and (doubled or not expected.doubt) and self._change.entry != "transient":
             model.use(expected.level, now)
             trust: Trust = "confirmed" if self._parts.screen.learnt_at is None else "unconfirmed"
@@ -338,12 +331,11 @@ class Settling(Joining):
                 self._parts.screen.discard()
                 self._parts.screen.begin_probation(calm_from)
             self._parts.reviewer.plan()
-        if fit.may_be_a_molecule and not expected and level is fit.level and self._change.entry != "transient":
-            return Learning(self._parts, calm_from, change=change)
+        if fit.may_be_a_molecule and level is fit.level and self._change.entry != "transient":
+            return Learning(self._parts, calm_from)
         # The tail may not be over, so the level is taken a little low.
         model.voltages.keep(level._replace(pa=T.tail_allowance * level.pa) if model.direction >= 0 else level)
-        inserted = self._change.begin < calm_from - model.step_look
-        self._change, self._unlearnt_from, self._on_probation = change, now, not expected and not inserted
+        self._change, self._unlearnt_from, self._on_probation = change, now, not expected
         self._expect()
         self._restart(calm_from)
         return self

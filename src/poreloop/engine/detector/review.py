@@ -110,7 +110,7 @@ class Reviewer:
         begin = max(e.since, now - self._period)
         top = 1 - e.sign * e.shallowest / p.open if p.open else 0.0
         quieter = self._is_quieter
-        if p.fixed or p.ramp_mv or now - begin < 8 * FRAME:
+        if p.fixed or p.ramp_mv:
             return None
         if top < T.lowest_ratio and not quieter:  # for speed
             self._risen = (-1, 0)
@@ -120,10 +120,10 @@ class Reviewer:
         at_former = abs(top * p.open - p.former) < (T.beside_ratio - 1) * p.former
         if p.former and not at_former and now - self._fitted_at < min(self._period, now - e.since) // 2:  # for speed
             return None
-        if not (quieter or at_former or self._is_worth_fitting(top, now)):
+        if not (quieter or at_former or self._is_worth_fitting(top, now)):  # for speed
             return None
         self._fitted_at = now
-        fit = self._model.fit(begin, now, p.polarity)
+        fit = self._model.fit(min(begin, now - FRAME), now, p.polarity)
         if not self._is_baseline(fit, now, last):
             return None
         return self._replay(fit.level, max(e.since, self._risen[1] - self._period))
@@ -172,7 +172,7 @@ class Reviewer:
             return ratio > T.unseen_ratio
         if self._is_drift(level):
             return age >= self._period
-        if ratio < T.lowest_ratio or noisy:
+        if noisy:
             return ratio > T.shallow_ratio and age >= T.shallow_clog_times * self.clog_after
         return self._has_events_of_its_own(level, share, now, last)
 
@@ -204,7 +204,7 @@ class Reviewer:
         deep = events.residual < T.halved_ratio and lasting
         usual = self._automaton.state.found
         # A molecule's own dips are not deep, and do not go on while the current is doubled.
-        as_beside = usual.count and abs((1 - events.residual) * ratio / (1 - usual.residual) - 1) < T.guess_doubt
+        as_beside = abs((1 - events.residual) * ratio - (1 - usual.residual)) < T.guess_doubt * (1 - usual.residual)
         enough = events.count >= T.events_to_trust
         if enough and (deep or as_beside) and self._may_be_one_pore(level.pa):
             return True

@@ -119,7 +119,7 @@ class Screen:
     def _is_reset(
         self, start: int, stop: int, residual: float, open_pa: float, live: bool, noise_pa: float, *mv: float
     ) -> bool:
-        if live:
+        if live:  # as it would have with smaller blocks
             self.give_way(start, open_pa)
         self._resets.pass_open(start, stop, open_pa)
         # A reset on a ramp also takes away the current that charges the membrane.

@@ -30,7 +30,7 @@ def came_beside(automaton: Automaton) -> Level | None:
     """The new open level, if the current has risen straight out of a blockade by one pore's worth."""
     a, e, model, trace = automaton.state, automaton.event, automaton.model, automaton.trace
     p, cell = model.state, _cell(automaton)
-    if a.high_from - e.stop > 2 * cell or e.stop - e.since < 3 * cell:
+    if e.stop - e.since < 3 * cell:
         return None
     if automaton.entry in ("step", "transient") and e.stop - e.since < T.unsure_memories * p.memory:
         return None  # the tail of the step lifts the open pore as far

@@ -217,16 +217,12 @@ def _last_edge(a: Record, p: Record) -> float:
 
 
 @bare_kernel
-def _stands_out(
-    a: Record, p: Record, ring: Samples, least: float, most: float, mean: float, mid: float, slow: float
-) -> bool:
+def _stands_out(a: Record, p: Record, ring: Samples, least: float, most: float, mean: float, slow: float) -> bool:
     """Whether an event begins in the frame at the cursor, whose depths as a blockade these are."""
     a.next_sign = sign = float(p.direction) if p.direction else 1.0 if most > -least else -1.0
     first, deepest, fading = a.cursor, most if sign > 0 else -least, _last_edge(a, p)
     if not is_driven(p, first):
         return False
-    if sign * mid > max(threshold(p, MID_SCALE, first), fading):
-        return True
     if sign * slow > max(threshold(p, SLOW_SCALE, first), fading):
         return True
     if deepest < p.least_depth:  # for speed
@@ -267,7 +263,7 @@ def _watch_open(a: Record, p: Record, ring: Samples, position: int) -> int:
         if _is_doubtful(_gates(p), least, most, mean, mid, slow):
             if _is_excursion(a, p, ring, first):
                 return EXCURSION
-            if _stands_out(a, p, ring, least, most, mean, mid, slow):
+            if _stands_out(a, p, ring, least, most, mean, slow):
                 a.mode, a.entered, a.mid, a.slow = ENTERING, first + FRAME, mid, slow
                 return DONE
             stray = T.stray_sd * p.noise[FRAME_SCALE]
@@ -437,7 +433,7 @@ def _watch_blocked(a: Record, p: Record, ring: Samples, position: int) -> int:
         doubt = slack(p, first)
         margin, needed, scale = max(e.depth - doubt, 0.0), T.clear_sd**2 * loudness(e, p), 0
         while scale < SLOW_SCALE and margin * margin < needed * p.variance[scale]:
-            if scale >= e.scale and WIDTHS[scale + 1] > max(16, 2 * (first - e.start)):
+            if WIDTHS[scale + 1] > max(16, 2 * (first - e.start)):
                 break
             scale += 1
         e.scale = scale
@@ -475,8 +471,6 @@ def _advance(a: Record, p: Record, ring: Samples, rows: np.ndarray, scratch: np.
     while a.mode != WAITING:
         if a.found.rows >= ROWS_AT_ONCE:
             return FULL
-        if a.mode == OPEN and a.cursor >= a.cut_at:
-            break
         if (a.entered if a.mode == ENTERING else a.cursor) + FRAME > position:
             break
         if a.mode == OPEN:

@@ -131,7 +131,7 @@ class Trace:
         return float(np.sort(frames.var(axis=1))[(len(frames) - 1) // 2])
 
     def is_at_rail(self, least_pa: float, most_pa: float) -> bool:
-        return least_pa <= self.rails_pa[0] or most_pa >= self.rails_pa[1]
+        return not self.rails_pa[0] < least_pa <= most_pa < self.rails_pa[1]
 
     def is_stuck_at_rail(self, samples: int) -> bool:
         """Whether so many of the last samples were all at one rail."""

@@ -57,7 +57,6 @@ class Tuning(NamedTuple):
     burst_variance: float = 1.5  # ÷ the open pore's; gaps would raise an event's variance by more
     burst_most_sd: float = 16.0  # deeper events show their gaps without averaging
     burst_switch_odds: float = 6.0  # against a switch at each independent sample
-    burst_gap_sd: float = 1.0  # the gaps' mean is so near the open level, or they are a level of the molecule
     bursts_usual: float = 0.3  # if so many faint events were bursts of one depth, the next is taken for one too,
     burst_margin: int = 16  # and may have pieces so many samples beyond its ends
     usual_switch_odds: float = 3.0  # its pieces and gaps then last a few independent samples each

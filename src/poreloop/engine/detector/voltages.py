@@ -97,9 +97,8 @@ class Voltages:
 
     @property
     def is_undriven(self) -> bool:
-        """Whether the voltage is too low for the pore to show."""
-        expected = self.expected_either(self.mv)
-        return self.mv == 0 or bool(expected and expected.level.pa < self.least_pore_pa(expected.level))
+        """Whether a lack of current is the voltage's doing: it is zero, or a pore has been seen at a higher one."""
+        return self.mv == 0 or self.expected_either(self.mv) is not None
 
     @property
     def quiet(self) -> Level | None:
