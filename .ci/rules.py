@@ -19,6 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = "poreloop.engine.detector"
 FILES = sorted((ROOT / "src").joinpath(*PACKAGE.split(".")).glob("*.py"))
+TESTS = "engine", "programs/test_pore.py", "programs/test_shipped.py"
 IN_A_FILE = 400  # rules, at most
 REACHED, OFF = 1, 2
 
@@ -172,7 +173,7 @@ def run(plugin):
     import_with_switches()
     # That test starts a process of its own.
     options = ["-q", "-n0", "--tb=no", "--assert=plain", "-p", "no:faulthandler", "-k", "not after_the_warm_up"]
-    return pytest.main([str(ROOT / "tests" / "engine"), *options], [plugin])
+    return pytest.main([*(str(ROOT / "tests" / name) for name in TESTS), *options], [plugin])
 
 
 if __name__ == "__main__":

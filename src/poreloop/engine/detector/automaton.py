@@ -110,6 +110,10 @@ class Automaton:
         self._started_over_at = now
         return wanted
 
+    def forget_events(self) -> None:
+        """The events so far may have been a molecule's own dips, so they do not show what is usual."""
+        self.state.found.count, self.state.found.residual = 0, 0.0
+
     def wait(self) -> None:
         self.state.mode = WAITING
 

@@ -87,7 +87,7 @@ class Joining(Phase):
         self._trace.overwrite(begin, self._trace.read(begin, now) - np.float32(level.polarity * charging_pa))
         size_pa, doubt = level.polarity * mean - charging_pa, self._doubt(expected)
         driven = open_pa > T.least_pore_sd * level.noise_pa
-        leeway_pa = T.return_sd * noise_pa + (0.0 if blocked else depth_pa)
+        leeway_pa = -T.return_sd * noise_pa if blocked else T.return_sd * noise_pa + depth_pa
         is_open = level.pa - size_pa < doubt * open_pa + leeway_pa if driven else not blocked
         self._resume("open" if is_open else "blocked", level, doubt, size_pa, now, begin)
         return True

@@ -158,6 +158,7 @@ class PoreModel:
         if self.is_gain_change(level):
             return "gain"
         if past.has("pores", level.pa) or past.has("unproven", level.pa):
+            past.forget("higher")
             return "return"
         with_every_pulse = pulsed and self.pulses.raised and not former  # as no second pore comes
         if ratio < 1 / T.least_second_pore:

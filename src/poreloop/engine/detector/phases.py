@@ -73,7 +73,7 @@ class Learning(Phase):
         a.high_ignored_until = max(stop, a.high_ignored_until)
         if former and not self._leapt and (both := with_both_open(self._automaton, former, fit, self._begin, stop)):
             return self._adopt(both, now)
-        if former and not self._has_risen(former, fit.level, first, stop):
+        if former and not self._top_pa and not self._has_risen(former, fit.level, first, stop):
             if self._leapt:
                 return Settling(self._parts, Change(self._begin, "transient"))
             model.use(former, self._begin)
@@ -138,7 +138,7 @@ class Learning(Phase):
             if model.voltages.since <= start:
                 begin = automaton.start_over(max(start, now - self._trace.kept), begin, now)
             screen.discard()
-            automaton.state.found.count = 0
+            automaton.forget_events()
             screen.begin_probation(start if toggling else self._begin, toggling)
         else:
             # No second pore adds so much to a level that has had only a molecule's own shallow dips.
@@ -158,7 +158,7 @@ class Learning(Phase):
             return False
         if is_doubled(level.pa, former.pa) and self._model.voltages.is_as_usual(former.pa):
             return False
-        if ratio > T.most_second_pore or self._parts.screen.toggling:
+        if ratio > T.most_second_pore or self._top_pa or self._parts.screen.toggling:
             return lasted < T.longest_capture_s * self._trace.rate_hz
         longest = T.shallow_clog_times * self._parts.reviewer.clog_after
         return lasted < longest and not self._parts.screen.held
@@ -257,7 +257,7 @@ class Settling(Joining):
 
     def conclude(self, now: int) -> Phase | None:
         run = now - max(self._calm_from, self._unlearnt_from)
-        if not self._expected and run >= 2 * _FEWEST:
+        if not (self._expected or self._undriven) and run >= 2 * _FEWEST:
             return self._learn(now - run // 2, now)
         return self
 

@@ -249,6 +249,8 @@ class Reviewer:
         seen_to, roughness = a.cursor, model.state.roughness
         again = automaton.rewind(since, seen_to - FRAME)
         why = model.change_to(level, again, pulsed=automaton.entry == "pulse")
+        if model.past.has("unproven", level.pa):
+            automaton.forget_events()
         frames = automaton.trace.read(again, again + (seen_to - again - FRAME) // FRAME * FRAME).reshape(-1, FRAME)
         # What came before the second pore left, or before the knob was turned, is not on this level.
         if why == "return":
