@@ -1,37 +1,42 @@
-"""Switch off each rule of the detector in turn, and list those that no test of the engine then misses. Linux only.
+"""Switch off each rule of the detector in turn, and list those that no test then misses. Linux only.
 
 python .ci/rules.py [FILE...]
 
-A rule is a branch, or one clause of an `and` or an `or`. Each gets a switch as its module is imported, so kernels are
-compiled only once. A rule is tried on the tests that reach it, beginning with the one that missed it last time.
+A rule is a branch, or one clause of an `and` or an `or`. Those on a line that ends in `# for speed` only spare work,
+and are left on. Each rule gets a switch as its module is imported, so kernels are compiled only once.
+
+For a rule with no test, this looks through random benches for one on which the rule saves a fault, and prints it as a
+line for tests/engine/decided_by_a_rule.txt. A rule that costs more often than it saves should go.
 """
 
 import ast
 import ctypes
+import json
 import os
 import signal
 import sys
 import time
 from collections import Counter
+from functools import partial
 from importlib.machinery import SourceFileLoader
+from itertools import product
 from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+from _pytest.runner import runtestprotocol
+from llvmlite import binding, ir
+from numba import types
+from numba.extending import intrinsic
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = "poreloop.engine.detector"
 FILES = sorted((ROOT / "src").joinpath(*PACKAGE.split(".")).glob("*.py"))
 TESTS = "engine", "programs/test_pore.py", "programs/test_shipped.py"
 IN_A_FILE = 400  # rules, at most
+SEEDS, ENOUGH_BENCHES = range(10_000, 11_000), 12
 REACHED, OFF = 1, 2
-
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".pytest_cache" / "switched")
-os.environ["PORELOOP_COMPILING_FOR_ANOTHER"] = "1"  # a helper process would compile kernels without switches
-
-import numpy as np  # noqa: E402
-import pytest  # noqa: E402
-from _pytest.runner import runtestprotocol  # noqa: E402
-from llvmlite import binding, ir  # noqa: E402
-from numba import types  # noqa: E402
-from numba.extending import intrinsic  # noqa: E402
 
 RULES = {}  # by number: the name and the line
 SHORTCUTS = []
@@ -39,24 +44,24 @@ switches = (ctypes.c_uint8 * (IN_A_FILE * len(FILES)))()
 binding.add_symbol("rule_switches", ctypes.addressof(switches))
 
 
-def switched(number, value, without):
-    """The value of a condition, or what stands in its place `without` the rule."""
-    if bool(value) == without:
+def switched(number, value, neutral):
+    """The value of a condition, or the neutral one if its rule is off."""
+    if bool(value) == neutral:
         return value
     switches[number] |= REACHED
-    return without if switches[number] & OFF else value
+    return neutral if switches[number] & OFF else value
 
 
 @intrinsic
-def switched_in_kernel(typing_context, number, value, without):
+def switched_in_kernel(typing_context, number, value, neutral):
     def generate(context, builder, signature, arguments):
-        number, value, without = arguments
+        number, value, neutral = arguments
         byte = ir.IntType(8)
         first = builder.module.globals.get("rule_switches") or ir.GlobalVariable(builder.module, byte, "rule_switches")
         place = builder.gep(first, [number])
         switch = builder.load(place)
-        builder.store(builder.or_(switch, builder.zext(builder.xor(value, without), byte)), place)
-        return builder.select(builder.icmp_unsigned(">=", switch, byte(OFF)), without, value)
+        builder.store(builder.or_(switch, builder.zext(builder.xor(value, neutral), byte)), place)
+        return builder.select(builder.icmp_unsigned(">=", switch, byte(OFF)), neutral, value)
 
     return types.boolean(types.int64, types.boolean, types.boolean), generate
 
@@ -85,18 +90,18 @@ class Switching(ast.NodeTransformer):
     visit_IfExp = visit_If
 
     def visit_BoolOp(self, node):
-        texts, without = [ast.unparse(value) for value in node.values], isinstance(node.op, ast.And)
+        texts, neutral = [ast.unparse(value) for value in node.values], isinstance(node.op, ast.And)
         compares = any(isinstance(each, ast.Compare | ast.Not) for each in ast.walk(node))
-        gives_a_default = not (without or compares or hasattr(node, "is_condition"))
+        gives_a_default = not (neutral or compares or hasattr(node, "is_condition"))
         for value in node.values:
             value.is_condition = True
         self.generic_visit(node)
         if not gives_a_default:
-            word = "and" if without else "or"
-            node.values = [self._switch(v, without, f"{word} {t}") for v, t in zip(node.values, texts, strict=True)]
+            word = "and" if neutral else "or"
+            node.values = [self._switch(v, neutral, f"{word} {t}") for v, t in zip(node.values, texts, strict=True)]
         return node
 
-    def _switch(self, node, without, text):
+    def _switch(self, node, neutral, text):
         if self._lines[node.lineno - 1].endswith("# for speed"):
             SHORTCUTS.append(text)
             return node
@@ -105,10 +110,13 @@ class Switching(ast.NodeTransformer):
         RULES[self._number] = (name + "'" * (self._named[name] - 1), node.lineno)
         value = ast.Call(ast.Name("bool", ast.Load()), [node], []) if self._in_kernel else node
         call = ast.Name("switched_in_kernel" if self._in_kernel else "switched", ast.Load())
-        return ast.copy_location(ast.Call(call, [ast.Constant(self._number), value, ast.Constant(without)], []), node)
+        return ast.copy_location(ast.Call(call, [ast.Constant(self._number), value, ast.Constant(neutral)], []), node)
 
 
 def import_with_switches():
+    numba.config.CACHE_DIR = str(ROOT / ".pytest_cache" / "switched")
+    os.environ["PORELOOP_COMPILING_FOR_ANOTHER"] = "1"  # a helper process would compile kernels without switches
+
     def exec_module(loader, module):
         if not module.__name__.startswith(PACKAGE) or Path(loader.path) not in FILES:
             return usual(loader, module)
@@ -129,22 +137,46 @@ def passes(test):
     return not any(report.failed for report in runtestprotocol(test, log=False))
 
 
-def first_to_fail(number, tests, seconds):
-    """The test that fails, crashes or hangs without this rule. They run in another process, which names each."""
+def without(number, jobs):
+    """What each function returns with this rule off, until one crashes or hangs. Each comes with its usual seconds."""
     read, write = os.pipe()
     if not (child := os.fork()):
-        switches[number] = OFF
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        for test in tests:
-            os.write(write, test.nodeid.encode() + b"\n")
-            signal.alarm(5 + round(10 * seconds[test]))
-            if not passes(test):
-                os._exit(1)
-        os._exit(0)
+        try:
+            switches[number] = OFF
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            for job, seconds in jobs:
+                signal.alarm(5 + round(10 * seconds))
+                os.write(write, json.dumps(outcome := job()).encode() + b"\n")
+                if outcome is False:
+                    break
+        finally:
+            os._exit(0)
     os.close(write)
     with os.fdopen(read) as pipe:
-        named = pipe.read().splitlines()
-    return named[-1] if os.waitpid(child, 0)[1] else None
+        outcomes = list(map(json.loads, pipe))
+    os.waitpid(child, 0)
+    return outcomes
+
+
+def search(numbers):
+    """For each rule: on how many benches it saves and costs, and a line for the first on which it saves."""
+    from engine.faults import trial
+
+    verdicts, lines = {number: Counter(saves=0, costs=0) for number in numbers}, {}
+    for seed, family in product(SEEDS, ("sketched", "simulated", "troubled", "chaos")):
+        if not (numbers := [number for number in numbers if verdicts[number].total() < ENOUGH_BENCHES]):
+            break
+        faults, reached = reached_in(job := trial(family, seed))
+        for number in reached.intersection(numbers):
+            counts = without(number, [(job, 0)])
+            changed = [each for each in zip(faults._fields, faults, *counts, strict=True) if each[1] != each[-1]]
+            if not counts or (changed and changed[0][1] < changed[0][2]):
+                limit = "".join(f" {kind}={(few + more - 1) // 2}" for kind, few, more in changed[:1])
+                lines.setdefault(number, f"{family} {seed}{limit}")
+                verdicts[number]["saves"] += 1
+            elif changed:
+                verdicts[number]["costs"] += 1
+    return {number: f"{dict(verdict)} {lines.get(number, '')}" for number, verdict in verdicts.items()}
 
 
 class Trial:
@@ -153,20 +185,26 @@ class Trial:
         reached, seconds = {}, {}
         for test in session.items:
             began = time.perf_counter()
-            passed, reached[test] = reached_in(lambda test=test: passes(test))
+            passed, reached[test] = reached_in(partial(passes, test))
             seconds[test] = time.perf_counter() - began
             if not passed:
                 pytest.exit(f"{test.nodeid} fails with every rule on.", 1)
         missed_by, untested = session.config.cache.get("rules", {}), []
-        chosen = {number: rule for number, rule in RULES.items() if rule[0].startswith(tuple(sys.argv[1:]) or "")}
-        for number, (name, line) in chosen.items():
+        chosen = {number: name for number, (name, _) in RULES.items() if name.startswith(tuple(sys.argv[1:]) or "")}
+        for number, name in chosen.items():
             tests = [test for test in session.items if number in reached[test]]
             tests.sort(key=lambda test, name=name: (test.nodeid != missed_by.get(name), seconds[test]))
-            missed_by[name] = first_to_fail(number, tests, seconds)
-            if not missed_by[name]:
-                untested.append(f"line {line} of {name}")
+            passed = sum(without(number, [(partial(passes, test), seconds[test]) for test in tests]))
+            if passed < len(tests):
+                missed_by[name] = tests[passed].nodeid  # to try first next time
+            else:
+                untested.append(number)
         session.config.cache.set("rules", missed_by)
-        pytest.exit("\n".join([f"{len(untested)} of {len(chosen)} rules have no test.", *untested]), bool(untested))
+        print(f"\n{len(untested)} of {len(chosen)} rules have no test. {len(SHORTCUTS)} more are for speed.")
+        print(*("{}, line {}".format(*RULES[number]) for number in untested), sep="\n", flush=True)
+        for number, verdict in search(untested).items():
+            print(f"{RULES[number][0]}\n    {verdict}")
+        pytest.exit("Done.", int(bool(untested)))
 
 
 def run(plugin):

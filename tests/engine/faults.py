@@ -5,6 +5,8 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from engine import benches
+from engine.contract import chaos, check_contract
 from engine.detecting import blocks, spans
 from engine.traces import match
 
@@ -74,3 +76,12 @@ def faults(bench):
         states=states,
         edges=int(off[~far].clip(max=5 * max(ms, 10)).sum()),
     )
+
+
+def trial(family, seed):
+    """A function that runs one bench and counts its faults. Chaos has no truth, so there only the contract holds."""
+    if family == "chaos":
+        signal = chaos(seed, 15_000 if seed % 2 else 40_000)
+        return lambda: check_contract(*signal, [201 + seed % 3000]) or Faults(*[0] * len(Faults._fields))
+    bench = getattr(benches, family)(seed)
+    return lambda: faults(bench)

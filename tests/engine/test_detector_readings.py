@@ -1,5 +1,7 @@
 """What the detector says of the pore at a moment."""
 
+import warnings
+
 import numpy as np
 import pytest
 from engine.traces import Sketch
@@ -68,10 +70,10 @@ def test_the_conductance_follows_a_drift_and_is_not_that_of_a_transient():
     assert detector.reading().conductance_ns == pytest.approx(1.1, abs=0.01)
 
 
-@pytest.mark.filterwarnings("error")
 def test_before_any_sample_nothing_is_known_or_in_doubt():
     detector = Detector(RAILED)
-    assert np.isnan([*detector.reading(), detector.residual]).all()
+    with warnings.catch_warnings(action="error"):
+        assert np.isnan([*detector.reading(), detector.residual]).all()
     assert not detector.direction_in_doubt
 
 

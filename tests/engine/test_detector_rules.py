@@ -1,9 +1,12 @@
-"""Signals on which one small rule decides. Each test fails if its rule is switched off."""
+"""Signals on which one small rule decides. `.ci/rules.py` checks that every rule has a test that misses it."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
 from engine import troubles
 from engine.detecting import detect, ends, spans
+from engine.faults import trial
 from engine.traces import Sketch, score
 
 from poreloop.drivers.settings import SimSettings
@@ -14,6 +17,15 @@ from poreloop.engine.detector.pulses import Pulses
 from poreloop.engine.detector.voltages import Voltages
 from poreloop.engine.detector_settings import DetectorSettings
 from poreloop.records import GainChange, Gap, Scaling, Source, VoltageChange
+
+
+@pytest.mark.parametrize("case", Path(__file__).with_name("decided_by_a_rule.txt").read_text().splitlines())
+def test_a_bench_on_which_one_rule_decides(case):
+    """Each line names a bench and the most faults of some kinds. Without its rule there are more, or an error."""
+    family, seed, *limits = case.split()
+    found = trial(family, int(seed))()
+    for kind, most in (limit.split("=") for limit in limits):
+        assert getattr(found, kind) <= int(most)
 
 
 def scored(trace, **settings):
