@@ -7,6 +7,7 @@ The seeds are other than those of the tests.
 
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from engine import benches, traces, troubles
 from engine.detecting import detect, spans
+from engine.faults import faults
 
 SEEDS = range(100, 130)
 ROUGH = [(4, None, None), (10, None, 0.1), (10, 0.3, None), (20, 0.05, None), (100, 0.02, None)]  # rate, hold, stay
@@ -64,16 +66,20 @@ def rough():
 
 
 def rude():
-    """Troubles together, in runs of 8 s. A run is right with at most one mistake, and one more in 20 molecules."""
+    """Troubles together. A run is right with at most one mistake, and one more in 20 molecules."""
     runs = {}
-    for seed in range(1000):
-        _, marks, source, truth, _ = bench = benches.bench("simulated", seed)
-        mistakes = benches.mistakes(*bench)
-        outcome = mistakes <= 1 + len(truth) / 20, mistakes > 2 + len(truth) / 2
-        steps = "steps or ramps" if marks and not marks[0].pulse else "steady or pulses"
-        runs.setdefault("not recorded" if source.bias_mv is None else steps, []).append(outcome)
-    print("| voltage | runs | right | over half wrong |\n|---|---|---|---|")
-    for name, outcomes in runs.items():
+    for family, seed in product((benches.simulated, benches.sketched), range(20_000, 21_000)):
+        bench = family(seed)
+        mistakes, molecules = faults(bench).rows, len(bench.truth)
+        stepped = any(not mark.pulse for mark in bench.marks[:1] if family is benches.simulated)
+        voltage = (
+            "not recorded" if bench.source.bias_mv is None else "steps or ramps" if stepped else "steady or pulses"
+        )
+        pores = "a second pore or a turned gain" if bench.alarms else "neither"
+        name = f"hairpins | {voltage} | {pores}" if family is benches.simulated else f"any | any | {pores}"
+        runs.setdefault(name, []).append((mistakes <= 1 + molecules / 20, mistakes > 2 + molecules / 2))
+    print("| molecules | voltage | with | runs | right | over half wrong |\n|---|---|---|---|---|---|")
+    for name, outcomes in sorted(runs.items()):
         print("| {} | {} | {:.0%} | {:.0%} |".format(name, len(outcomes), *np.mean(outcomes, axis=0)))
 
 

@@ -109,3 +109,9 @@ def test_a_second_pore_that_came_with_the_first_pulse_is_given_up_after_a_few_mo
     rows = detect(recording.read(), marks=recording.marks, source=recording.source)
     assert truth.second_pores[0][0] < 0.4 * 50e3
     assert np.sum(rows["start"] > 250_000) == pytest.approx(sum(visit.start > 250_000 for visit in truth), abs=1)
+
+
+def test_a_hairpins_top_level_at_half_is_not_one_pore_though_its_dips_are_deep():
+    sim = SimSettings(profile="rough", capture_rate_hz=4, mixture={"9CG": 1.0})
+    recording, truth = simulate(sim, 8, seed=122)
+    assert len(detect(recording.read(), marks=recording.marks, source=recording.source)) == len(truth)

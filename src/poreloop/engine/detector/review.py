@@ -201,7 +201,7 @@ class Reviewer:
         events = self._automaton.events_under(level, max(self._risen[1], now - self._patience), now)
         resting = share > T.baseline_time_share
         lasting = math.exp(events.log_samples) > T.spike_s * rate_hz
-        deep = events.residual < T.halved_ratio and lasting
+        deep = resting and lasting and events.residual < T.halved_ratio
         usual = self._automaton.state.found
         # A molecule's own dips are not deep, and do not go on while the current is doubled.
         as_beside = abs((1 - events.residual) * ratio - (1 - usual.residual)) < T.guess_doubt * (1 - usual.residual)
