@@ -256,6 +256,10 @@ def test_a_baseline_that_falls_before_the_first_event_is_known_by_its_deep_event
     assert len(detector.feed(trace.pa)) >= (100 if seconds > 2 else 0)
 
 
+def test_many_brief_events_confirm_the_first_level():
+    assert len(Detector(Source(250e3)).feed(Sketch(0.5).scatter(0.002, (1e-4, 2e-4)).record().pa)) > 100
+
+
 def test_a_second_pore_that_comes_and_goes_before_any_event_leaves_no_row():
     assert len(detect(Sketch(1.5).step(1, 120).step(1.1, -120).record().pa)) == 0
 

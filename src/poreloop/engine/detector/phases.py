@@ -212,7 +212,6 @@ class Settling(Joining):
     def _expect(self) -> None:
         voltages = self._model.voltages
         either = filter(None, (voltages.expected(sign, voltages.mv) for sign in (1.0, -1.0)))
-        self._undriven = voltages.is_undriven
         self._expected = [one for one in either if one.level.pa > voltages.least_pore_pa(one.level)]
         self._quiet_pa = voltages.least_pore_pa(voltages.quiet) if voltages.quiet else 0.0
 
@@ -257,7 +256,7 @@ class Settling(Joining):
 
     def conclude(self, now: int) -> Phase | None:
         run = now - max(self._calm_from, self._unlearnt_from)
-        if not (self._expected or self._undriven) and run >= 2 * _FEWEST:
+        if not (self._expected or self._model.voltages.is_undriven) and run >= 2 * _FEWEST:
             return self._learn(now - run // 2, now)
         return self
 
@@ -274,7 +273,7 @@ class Settling(Joining):
     def _be_quiet(self, now: int, mean: float) -> None:
         model = self._model
         self._settling, self._calm_from, model.known = False, now, False
-        if not self._undriven:
+        if not self._model.voltages.is_undriven:
             self._end_molecule()
             self.pore, model.has_pore = "absent", False
             return

@@ -12,7 +12,7 @@ from poreloop.engine.detector.tuning import T
 
 _NO_ROWS = np.empty(0, ROW)
 _may_be_a_reset: Any = may_be_a_reset.py_func  # type: ignore[attr-defined]
-_SCREENED = ["start", "stop", "residual", "open_pa", "live", "noise_pa", "bias_mv", "exit_mv"]
+_SCREENED = ["live", "start", "stop", "residual", "open_pa", "noise_pa", "bias_mv", "exit_mv"]
 
 
 class Resets:
@@ -108,40 +108,39 @@ class Screen:
             self._pass(rows)
         else:
             done = 0
-            for index, row in enumerate(rows[_SCREENED].tolist()):
-                deciding, is_reset = self.is_waiting, self._is_reset(*row)
+            for index, (live, start, stop, residual, open_pa, *rest) in enumerate(rows[_SCREENED].tolist()):
+                if deciding := self.is_waiting:
+                    if live:  # as it would have with smaller blocks
+                        self.give_way(start, open_pa)
+                    self._resets.pass_open(start, stop, open_pa)
+                is_reset = self._is_reset(start, stop, residual, open_pa, *rest)
                 if is_reset or deciding:
                     self._pass(rows[done:index])
                     self._judge(rows[index : index + 1], is_reset)
                     done = index + 1
             self._pass(rows[done:])
 
-    def _is_reset(
-        self, start: int, stop: int, residual: float, open_pa: float, live: bool, noise_pa: float, *mv: float
-    ) -> bool:
-        if live:  # as it would have with smaller blocks
-            self.give_way(start, open_pa)
-        self._resets.pass_open(start, stop, open_pa)
+    def _is_reset(self, start: int, stop: int, residual: float, open_pa: float, noise_pa: float, *mv: float) -> bool:
         # A reset on a ramp also takes away the current that charges the membrane.
         doubt = noise_pa / abs(open_pa) + T.guess_doubt * (abs(mv[1] - mv[0]) > 0)
         is_dip = _may_be_a_reset(residual - doubt * self._resets.found, (stop - start) / self._rate_hz)
         return is_dip and self._resets.is_reset(start, stop - start, residual, open_pa, doubt)
 
     def _judge(self, row: np.ndarray, is_reset: bool) -> None:
-        start, stop, residual, open_pa, live, *_ = row[_SCREENED].item()
+        live, start, stop, residual, open_pa, *_ = row[_SCREENED].item()
         slight = stop - start < self.spike or abs(1 - residual) < T.sub_level_share or row["end"][0] == TRUNCATED
         if is_reset:
             self._drop_dips()
             row["end"] = WITHDRAWN
             self._pass(row[: int(live)])
-        elif not live and ((self.holding and slight) or self._is_dip(row)):
+        elif not live and len(self.held) < T.probation_events and ((self.holding and slight) or self._is_dip(row)):
             self.held.append(row)
         else:
             self.give_way(stop, open_pa)
             self._pass(row)
 
     def _is_dip(self, row: np.ndarray) -> bool:
-        start, stop, residual, *_ = row[_SCREENED].item()
+        _, start, stop, residual, *_ = row[_SCREENED].item()
         return bool(_may_be_a_reset(residual, (stop - start) / self._rate_hz))
 
     def _drop_dips(self) -> None:

@@ -95,6 +95,7 @@ class Tuning(NamedTuple):
     # A level that no molecule has yet confirmed may be a molecule's own.
     probation_s: float = 2.0
     toggling_probation_s: float = 30.0  # few hairpins stay longer
+    probation_events: int = 100  # no molecule has so many dips in that time
     spike_s: float = 0.0005  # a molecule's own dips are briefer than this,
     sub_level_share: float = 0.15  # or shallower than this
     molecule_rise: float = 1.3  # a rise by this from such a level shows that it was a blockade
