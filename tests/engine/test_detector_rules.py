@@ -256,6 +256,14 @@ def test_a_baseline_that_falls_before_the_first_event_is_known_by_its_deep_event
     assert len(detector.feed(trace.pa)) >= (100 if seconds > 2 else 0)
 
 
+def test_one_deep_dip_does_not_make_a_long_first_molecule_the_baseline():
+    assert is_right(Sketch(7, rate_hz=5e4).event(0.5, 6, [0.6] * 100 + [0.1] + [0.6] * 100).record())
+
+
+def test_a_brief_event_does_not_wait_once_the_first_level_is_confirmed():
+    assert len(Detector(Source(250e3)).feed(Sketch(0.22).event(0.1, 0.01, 0.4).event(0.2, 1e-4, 0.6).record().pa)) == 2
+
+
 def test_many_brief_events_confirm_the_first_level():
     assert len(Detector(Source(250e3)).feed(Sketch(0.5).scatter(0.002, (1e-4, 2e-4)).record().pa)) > 100
 

@@ -427,8 +427,9 @@ def _watch_blocked(a: Record, p: Record, ring: Samples, position: int) -> int:
             return REVIEW
         a.horizon = max(a.horizon, first + FRAME)
         least, most, mean, square = frame_depths(p, ring, first, e.sign)
-        if (e.sign < 0 or most > p.open or least < 0) and _is_excursion(a, p, ring, first):  # for speed
-            return EXCURSION
+        if e.sign < 0 or most > p.open or least < 0:  # noqa: SIM102  # for speed
+            if _is_excursion(a, p, ring, first):
+                return EXCURSION
         # Average just enough that this level's noise does not reach the open level.
         doubt = slack(p, first)
         margin, needed, scale = max(e.depth - doubt, 0.0), T.clear_sd**2 * loudness(e, p), 0
