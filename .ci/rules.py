@@ -207,12 +207,12 @@ class Trial:
         pytest.exit("Done.", int(bool(untested)))
 
 
-def run(plugin):
+def main():
     import_with_switches()
     # That test starts a process of its own.
     options = ["-q", "-n0", "--tb=no", "--assert=plain", "-p", "no:faulthandler", "-k", "not after_the_warm_up"]
-    return pytest.main([*(str(ROOT / "tests" / name) for name in TESTS), *options], [plugin])
+    return pytest.main([*(str(ROOT / "tests" / name) for name in TESTS), *options], [Trial()])
 
 
 if __name__ == "__main__":
-    sys.exit(run(Trial()))
+    sys.exit(main())

@@ -14,6 +14,7 @@ from poreloop.records import Source, VoltageChange
 
 SWEEP = 127_500
 STEPS = {1992: 180.0, 24_492: -100.0, 124_492: 0.0}
+MARKS = [VoltageChange(sweep * SWEEP + at, mv) for sweep in range(101) for at, mv in STEPS.items()]
 SHUT_FROM_THE_STEP = set(range(87, 101))
 SHUT = SHUT_FROM_THE_STEP | {5, 17, 23, 46, 52, 54, 55, 56, 71, 72, 73}
 
@@ -33,8 +34,7 @@ def protein(data):
 
 @pytest.mark.parametrize("told", [True, False])
 def test_protein_blockades_are_found_none_on_a_step_and_shut_sweeps_are_marked(protein, told):
-    marks = [VoltageChange(sweep * SWEEP + at, mv) for sweep in range(101) for at, mv in STEPS.items()]
-    rows = detect(protein, 5e4, marks if told else ())
+    rows = detect(protein, 5e4, MARKS if told else ())
     sweep, start = np.divmod(rows["start"], SWEEP)
     stop = rows["stop"] - sweep * SWEEP
     # A molecule may enter on a tail, but no row holds the clipped transient of the first millisecond.
@@ -74,9 +74,8 @@ def test_the_authors_minion_captures_are_events(data, channel, captures):
 
 @pytest.mark.parametrize("told", [True, False])
 def test_the_tails_of_a_real_pore_are_no_second_pores(protein, told):
-    marks = [VoltageChange(sweep * SWEEP + at, mv) for sweep in range(101) for at, mv in STEPS.items()]
     detector, whys = Detector(Source(5e4)), []
-    for block in blocks(protein, marks * told, [SWEEP]):
+    for block in blocks(protein, MARKS * told, [SWEEP]):
         assert not detector.feed(*block)["second_pore"].any()
         whys += [change.why for change in detector.take_changes()]
     assert whys.count("second-pore") <= 2  # twice, its current stays a third higher for a sweep

@@ -58,11 +58,6 @@ class LevelFit(NamedTuple):
     independent: float  # samples of noise in the stretch
 
     @property
-    def is_sound(self) -> bool:
-        """Whether enough of the stretch is at the level to give its noise."""
-        return self.share > 1 - T.resting_share
-
-    @property
     def may_be_a_molecule(self) -> bool:
         """Whether this could be the top one of a blockade's own levels, so that the open pore is yet to be seen."""
         return self.share < T.resting_share and T.sub_level_ratio * self.level.pa < self.rest_pa < self.level.pa

@@ -144,7 +144,10 @@ class PoreModel:
             self.rescale(ratio)
         elif why != "baseline" or ratio < 1 / T.least_second_pore:
             self.voltages.share_change(before.pa, ratio)
-            self.pulses.scale(ratio) if why in ("second-pore", "return") else self.pulses.forget()
+            if why in ("second-pore", "return"):
+                self.pulses.scale(ratio)
+            else:
+                self.pulses.forget()
         self.voltages.keep(level)
         self._carry_past(level, self.voltages.mv)
         self._frames_at_change = self.state.frames
@@ -160,11 +163,11 @@ class PoreModel:
         if past.has("pores", level.pa) or past.has("unproven", level.pa):
             past.forget("higher")
             return "return"
-        with_every_pulse = pulsed and self.pulses.raised and not former  # as no second pore comes
         if ratio < 1 / T.least_second_pore:
             if not (former or abs(ratio - 0.5) < T.half_ratio):  # or a pore has left
                 past.note("higher", before.pa)
             return "baseline"
+        with_every_pulse = pulsed and self.pulses.raised and not former  # as no second pore comes
         if with_every_pulse or past.has("higher", level.pa):
             past.note("molecule", before.pa)
             past.forget("higher")

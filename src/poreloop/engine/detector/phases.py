@@ -273,7 +273,7 @@ class Settling(Joining):
     def _be_quiet(self, now: int, mean: float) -> None:
         model = self._model
         self._settling, self._calm_from, model.known = False, now, False
-        if not self._model.voltages.is_undriven:
+        if not model.voltages.is_undriven:
             self._end_molecule()
             self.pore, model.has_pore = "absent", False
             return

@@ -120,9 +120,11 @@ class Screen:
                     done = index + 1
             self._pass(rows[done:])
 
-    def _is_reset(self, start: int, stop: int, residual: float, open_pa: float, noise_pa: float, *mv: float) -> bool:
+    def _is_reset(
+        self, start: int, stop: int, residual: float, open_pa: float, noise_pa: float, bias_mv: float, exit_mv: float
+    ) -> bool:
         # A reset on a ramp also takes away the current that charges the membrane.
-        doubt = noise_pa / abs(open_pa) + T.guess_doubt * (abs(mv[1] - mv[0]) > 0)
+        doubt = noise_pa / abs(open_pa) + T.guess_doubt * (abs(exit_mv - bias_mv) > 0)
         is_dip = _may_be_a_reset(residual - doubt * self._resets.found, (stop - start) / self._rate_hz)
         return is_dip and self._resets.is_reset(start, stop - start, residual, open_pa, doubt)
 
